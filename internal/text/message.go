@@ -1,0 +1,60 @@
+package text
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+	"unicode"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Line makes s safe to print inside one line: every character that could end
+// the line or drive a terminal becomes a question mark.
+func Line(s string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return '?'
+	}, s)
+}
+
+// Quote quotes s for a message, cut short if it is long.
+func Quote(s string) string {
+	const most = 80
+	if len(s) > most {
+		return fmt.Sprintf("%q...", s[:most])
+	}
+	return fmt.Sprintf("%q", s)
+}
+
+// Count writes "1 GPU" or "2 GPUs".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Nearest returns the choice that word most resembles, in any letter case.
+func Nearest(word string, choices []string) string {
+	word = strings.ToLower(word[:min(len(word), 64)])
+	best, least := "", 0
+	for _, choice := range choices {
+		if d := levenshtein.ComputeDistance(word, strings.ToLower(choice)); best == "" || d < least {
+			best, least = choice, d
+		}
+	}
+	return best
+}
+
+// Cause drops the operation and path from a file error, for messages that name
+// the file themselves.
+func Cause(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}

@@ -1,0 +1,51 @@
+// Package text reads users' files within a limit, and keeps foreign text
+// harmless in messages.
+package text
+
+import (
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+// MiB is the unit in which size limits are stated.
+const MiB = 1 << 20
+
+// ReadRaw reads all of r, or refuses once it holds more than limit bytes.
+func ReadRaw(r io.Reader, limit int) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > limit {
+		return nil, fmt.Errorf("it is larger than the limit of %d MiB", limit/MiB)
+	}
+	return data, nil
+}
+
+// Read is ReadRaw with the result in UTF-8 and without a byte-order mark.
+func Read(r io.Reader, limit int) ([]byte, error) {
+	data, err := ReadRaw(r, limit)
+	if err != nil {
+		return nil, err
+	}
+	decoder := unicode.UTF8.NewDecoder()
+	decoder.Transformer = unicode.BOMOverride(decoder.Transformer)
+	return decoder.Bytes(data)
+}
+
+// FromFile applies read, which is Read or ReadRaw, to the file at path.
+func FromFile(path string, limit int, read func(io.Reader, int) ([]byte, error)) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", path, Cause(err))
+	}
+	defer f.Close()
+	data, err := read(f, limit)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", path, Cause(err))
+	}
+	return data, nil
+}
