@@ -1,0 +1,123 @@
+package probe
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"gresgen/generator/inventory"
+)
+
+const cpuDir = "sys/devices/system/cpu"
+
+// topology reads /sys/devices/system/{cpu,node}. It goes by lists of siblings,
+// since sysfs's package and core ids are sparse and need not be unique.
+func (r root) topology() (inventory.Topology, error) {
+	var t inventory.Topology
+	cpus, err := r.cpuList(cpuDir + "/online")
+	if err != nil {
+		return t, err
+	}
+	sibling := func(file string) func(inventory.CPU) (inventory.CPUSet, error) {
+		return func(cpu inventory.CPU) (inventory.CPUSet, error) {
+			return r.cpuList(fmt.Sprintf("%s/cpu%d/topology/%s", cpuDir, cpu, file))
+		}
+	}
+	packages, err := partition(cpus, sibling("core_siblings_list"))
+	if err != nil {
+		return t, err
+	}
+	cores, err := partition(cpus, sibling("thread_siblings_list"))
+	if err != nil {
+		return t, err
+	}
+	t.Packages = packages
+	for _, core := range cores {
+		t.AddCore(core)
+	}
+
+	// These are optional, and kept only if they cover every CPU.
+	t.NUMANodes, _ = partition(cpus, r.numaNodeFinder())
+	t.L3Groups, _ = partition(cpus, r.l3Group)
+	if atoms, err := r.cpuList("sys/devices/cpu_atom/cpus"); err == nil && atoms.Intersect(cpus).Len() < cpus.Len() {
+		t.Efficiency = atoms.Intersect(cpus)
+	}
+	if err := t.Validate(); err != nil {
+		return inventory.Topology{}, fmt.Errorf("%s: %w", r.path(cpuDir), err)
+	}
+	return t, nil
+}
+
+// partition cuts cpus into groups, asking once for each group.
+func partition(cpus inventory.CPUSet, groupOf func(inventory.CPU) (inventory.CPUSet, error)) ([]inventory.CPUSet, error) {
+	var groups []inventory.CPUSet
+	var placed inventory.CPUSet
+	for cpu := range cpus.All() {
+		if placed.Has(cpu) {
+			continue
+		}
+		group, err := groupOf(cpu)
+		if err != nil {
+			return nil, err
+		}
+		if group = group.Intersect(cpus); !group.Has(cpu) || !group.Intersect(placed).IsZero() {
+			return nil, fmt.Errorf("/%s contradicts itself about the siblings of CPU %d", cpuDir, cpu)
+		}
+		for member := range group.All() {
+			placed.Add(member)
+		}
+		groups = append(groups, group)
+	}
+	return groups, nil
+}
+
+func (r root) numaNodeFinder() func(inventory.CPU) (inventory.CPUSet, error) {
+	const dir = "sys/devices/system/node"
+	var nodes []inventory.CPUSet
+	names, _ := r.list(dir)
+	for _, name := range names {
+		if strings.HasPrefix(name, "node") {
+			cpus, _ := r.cpuList(dir + "/" + name + "/cpulist")
+			nodes = append(nodes, cpus)
+		}
+	}
+	return func(cpu inventory.CPU) (inventory.CPUSet, error) {
+		if i := slices.IndexFunc(nodes, func(node inventory.CPUSet) bool { return node.Has(cpu) }); i >= 0 {
+			return nodes[i], nil
+		}
+		return inventory.CPUSet{}, fmt.Errorf("CPU %d is in no NUMA node", cpu)
+	}
+}
+
+func (r root) l3Group(cpu inventory.CPU) (inventory.CPUSet, error) {
+	// The L3 is nearly always index3, after two L1s and the L2.
+	for _, index := range []int{3, 2, 4, 1, 0} {
+		dir := fmt.Sprintf("%s/cpu%d/cache/index%d", cpuDir, cpu, index)
+		if level, _ := r.read(dir + "/level"); level == "3" {
+			return r.cpuList(dir + "/shared_cpu_list")
+		}
+	}
+	return inventory.CPUSet{}, fmt.Errorf("CPU %d has no L3 cache", cpu)
+}
+
+func (r root) cpuList(name string) (inventory.CPUSet, error) {
+	content, err := r.read(name)
+	if err != nil {
+		return inventory.CPUSet{}, err
+	}
+	cpus, err := inventory.ParseCPUSet(content)
+	if err != nil {
+		return cpus, fmt.Errorf("%s: %w", r.path(name), err)
+	}
+	return cpus, nil
+}
+
+func online(t inventory.Topology) inventory.CPUSet {
+	var all inventory.CPUSet
+	for _, pkg := range t.Packages {
+		for cpu := range pkg.All() {
+			all.Add(cpu)
+		}
+	}
+	return all
+}

@@ -1,0 +1,90 @@
+package probe
+
+import (
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"gresgen/generator/inventory"
+	"gresgen/internal/text"
+)
+
+// driverGPU is a GPU as the kernel driver lists it, even inside a job.
+type driverGPU struct {
+	pci         inventory.PCIAddress
+	model, file string
+	// excluded is set by the module option NVreg_ExcludedGpus.
+	excluded bool
+}
+
+// driverGPUs reads /proc/driver/nvidia/gpus/*/information.
+func (r root) driverGPUs() ([]driverGPU, error) {
+	const dir = "proc/driver/nvidia/gpus/"
+	names, err := r.list(dir)
+	var gpus []driverGPU
+	for _, name := range names {
+		if pci, err := inventory.ParsePCIAddress(name); err == nil {
+			// The folder alone proves the GPU; the file only helps to name it.
+			content, _ := r.read(dir + name + "/information")
+			gpus = append(gpus, parseInformation(pci, content))
+		}
+	}
+	return gpus, err
+}
+
+func parseInformation(pci inventory.PCIAddress, content string) driverGPU {
+	gpu := driverGPU{pci: pci}
+	for line := range strings.Lines(content) {
+		key, value, _ := strings.Cut(line, ":")
+		switch value = strings.TrimSpace(value); key {
+		case "Model":
+			gpu.model = text.Line(value)
+		case "Device Minor":
+			if minor, err := strconv.ParseUint(value, 10, 16); err == nil {
+				gpu.file = inventory.DeviceFile(int(minor))
+			}
+		case "GPU Excluded", "Blacklisted":
+			gpu.excluded = value == "Yes"
+		}
+	}
+	return gpu
+}
+
+const migMinorsFile = "proc/driver/nvidia-caps/mig-minors"
+
+// parseMIGMinors maps each name in mig-minors, such as gpu0/gi1/access, to its
+// cap file.
+func parseMIGMinors(content string) map[string]string {
+	caps := map[string]string{}
+	for line := range strings.Lines(content) {
+		name, number, _ := strings.Cut(line, " ")
+		if minor, err := strconv.ParseUint(strings.TrimSpace(number), 10, 20); err == nil {
+			caps[name] = inventory.CapFile(int(minor))
+		}
+	}
+	return caps
+}
+
+// instancePaths returns a slice's two places below its GPU.
+func instancePaths(s inventory.Slice) (gi, ci string) {
+	return fmt.Sprintf("gi%d/access", s.GPUInstance), fmt.Sprintf("gi%d/ci%d/access", s.GPUInstance, s.ComputeInstance)
+}
+
+func capabilitiesDir(minor int) string {
+	return fmt.Sprintf("/proc/driver/nvidia/capabilities/gpu%d/mig/", minor)
+}
+
+// computeInstances counts the slices that the driver lists for a GPU.
+func (r root) computeInstances(minor int) (n int) {
+	instances, _ := r.list(capabilitiesDir(minor))
+	for _, instance := range instances {
+		names, _ := r.list(filepath.Join(capabilitiesDir(minor), instance))
+		for _, name := range names {
+			if strings.HasPrefix(name, "ci") {
+				n++
+			}
+		}
+	}
+	return n
+}
