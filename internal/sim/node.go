@@ -1,0 +1,200 @@
+// Package sim simulates GPU nodes for tests: an NVML library written in C, and
+// the /proc, /sys and /dev trees that go with it. It shares no code with the
+// product, so that a test's expected values are the description's own.
+//
+// The descriptions in nodes/ follow public reports of such machines, with gaps
+// filled by plausible values. None is a capture of one machine.
+package sim
+
+import (
+	"crypto/sha256"
+	"embed"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+//go:embed nodes/*.json cases.json c/nvml.c
+var files embed.FS
+
+// Node describes a machine, and what is wrong with it.
+type Node struct {
+	Name   string `json:"name"`
+	About  string `json:"about"`
+	Driver string `json:"driver"`
+	CPU    CPU    `json:"cpu"`
+	// GPUs are in NVML's order, which is PCI order.
+	GPUs []GPU `json:"gpus"`
+
+	Host      string    `json:"-"`
+	MemoryMiB int       `json:"-"`
+	Failures  []Failure `json:"-"`
+	// Lacks lists symbols that the library does not export.
+	Lacks []string `json:"-"`
+	// NamelessSlices names each slice like its parent, as old drivers do.
+	NamelessSlices bool `json:"-"`
+	// Confined hides what the device cgroup denies below the real /dev.
+	Confined bool `json:"-"`
+}
+
+// GPU describes one GPU.
+type GPU struct {
+	Name              string `json:"name"`
+	PCI               string `json:"pci"`
+	Minor             int    `json:"minor"`
+	Architecture      string `json:"architecture"`
+	ComputeCapability string `json:"compute_capability"`
+	// MemoryMiB is 0 where NVML answers NOT_SUPPORTED.
+	MemoryMiB int `json:"memory_mib"`
+	CUDACores int `json:"cuda_cores"`
+	// CPUs is the affinity, in Linux CPU numbers.
+	CPUs string `json:"cpus"`
+	// NVLinks counts links by their far end. An address that is no GPU is a switch.
+	NVLinks       map[string]int `json:"nvlinks"`
+	DisplayActive bool           `json:"display_active"`
+	MIGCapable    bool           `json:"mig_capable"`
+	// MIG is not nil when MIG mode is on.
+	MIG []Slice `json:"mig"`
+
+	MIGPending bool  `json:"-"`
+	State      State `json:"-"`
+}
+
+// Slice describes one MIG device.
+type Slice struct {
+	Profile   string `json:"profile"`
+	GI        int    `json:"gi"`
+	CI        int    `json:"ci"`
+	MemoryMiB int    `json:"memory_mib"`
+	// Index is the MIG index, where it is not the position.
+	Index  *int `json:"index"`
+	Hidden bool `json:"-"`
+}
+
+// State is how a GPU is doing.
+type State int
+
+// The states of a GPU.
+const (
+	Working State = iota
+	Lost          // counted by NVML, but its handle fails
+	Hidden        // left out by NVML, as under a device cgroup
+	Denied        // the same on very old drivers: its handle gives NO_PERMISSION
+	Unbound       // on the bus, with no driver
+	VFIO          // on the bus, held for a guest
+)
+
+// Failure makes an NVML function fail, for the GPU at one position or for AnyGPU.
+type Failure struct {
+	Function string
+	GPU      int
+	Code     Code
+}
+
+// AnyGPU makes a Failure hit every call.
+const AnyGPU = -1
+
+// Code is an nvmlReturn_t, or a way never to return one.
+type Code int
+
+// The codes that tests inject.
+const (
+	Crash           Code = -2
+	Hang            Code = -1
+	NotSupported    Code = 3
+	NoPermission    Code = 4
+	DriverNotLoaded Code = 9
+	GPUIsLost       Code = 15
+	VersionMismatch Code = 18
+	Unknown         Code = 999
+)
+
+// Names lists the described nodes.
+func Names() []string {
+	entries, _ := files.ReadDir("nodes")
+	var names []string
+	for _, entry := range entries {
+		names = append(names, strings.TrimSuffix(entry.Name(), ".json"))
+	}
+	return names
+}
+
+// Load returns a fresh copy of a described node, as the host node1.
+func Load(name string) *Node {
+	node := &Node{Host: "node1", MemoryMiB: 515000}
+	decode("nodes/"+name+".json", node)
+	return node
+}
+
+func decode[T Node | []Case](name string, into *T) {
+	data, err := files.ReadFile(name)
+	if err == nil {
+		err = json.Unmarshal(data, into)
+	}
+	if err != nil {
+		panic(err)
+	}
+}
+
+// Device is a whole GPU or a slice, with the files and UUID that it must have.
+type Device struct {
+	GPU     *GPU
+	Profile string
+	Files   []string
+	UUID    string
+}
+
+// Devices returns what the node can offer, in bus order.
+func (n *Node) Devices() []Device {
+	var devices []Device
+	for i := range n.GPUs {
+		gpu := &n.GPUs[i]
+		if gpu.MIG == nil {
+			devices = append(devices, Device{gpu, "", []string{gpu.File()}, n.uuid(gpu, nil)})
+		}
+		for _, s := range gpu.MIG {
+			gi, ci := capMinors(gpu.Minor, s.GI, s.CI)
+			devices = append(devices, Device{gpu, s.Profile, []string{gpu.File(), capFile(gi), capFile(ci)}, n.uuid(gpu, &s)})
+		}
+	}
+	return devices
+}
+
+// DeviceFiles returns every GPU and cap file of the node, sorted.
+func (n *Node) DeviceFiles() []string {
+	var all []string
+	for _, gpu := range n.GPUs {
+		if gpu.held() {
+			all = append(all, gpu.File())
+		}
+	}
+	for _, d := range n.Devices() {
+		all = append(all, d.Files[1:]...)
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+// File returns the GPU's device file.
+func (g *GPU) File() string { return "/dev/nvidia" + strconv.Itoa(g.Minor) }
+
+func (g *GPU) held() bool { return g.State != Unbound && g.State != VFIO }
+
+func (n *Node) uuid(gpu *GPU, s *Slice) string {
+	kind, seed := "GPU", n.Host+gpu.PCI
+	if s != nil {
+		kind, seed = "MIG", fmt.Sprint(seed, s.GI, s.CI)
+	}
+	h := sha256.Sum256([]byte(seed))
+	return fmt.Sprintf("%s-%x-%x-%x-%x-%x", kind, h[:4], h[4:6], h[6:8], h[8:10], h[10:16])
+}
+
+// capMinors is how the driver numbers its caps, after "config" and "monitor".
+func capMinors(minor, gi, ci int) (giCap, ciCap int) {
+	giCap = 3 + 135*minor + 9*gi
+	return giCap, giCap + 1 + ci
+}
+
+func capFile(minor int) string { return "/dev/nvidia-caps/nvidia-cap" + strconv.Itoa(minor) }
