@@ -1,0 +1,71 @@
+package main
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+
+	"gresgen/examples"
+	"gresgen/generator/inventory"
+	"gresgen/internal/sim"
+)
+
+func TestTheProbeReportsEachNodeAsDescribed(t *testing.T) {
+	for _, name := range sim.Names() {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			node := sim.Load(name)
+			node.Host = name
+			m := install(t, node)
+			probed := m.run(t, "probe").ok(t)
+			golden(t, "examples/inventories/"+name+".json", probed)
+
+			var inv inventory.Inventory
+			must(t, json.Unmarshal([]byte(probed), &inv))
+			equal(t, inv.Host, name)
+			equal(t, len(inv.Devices()), len(node.Devices()))
+			for i, want := range node.Devices() {
+				compareDevice(t, node, inv.Devices()[i], want)
+			}
+
+			file := write(t, m.path("inventory.json"), probed)
+			for _, format := range []string{"gres.conf", "slurm.conf", "gres", "json"} {
+				equal(t, run(t, "--inventory", file, "--format", format).ok(t), m.run(t, "--format", format).ok(t))
+			}
+		})
+	}
+}
+
+func compareDevice(t *testing.T, node *sim.Node, got inventory.Device, want sim.Device) {
+	t.Helper()
+	gpu, described := got.GPU, want.GPU
+	equal(t, got.Files(), want.Files)
+	equal(t,
+		[]string{got.UUID(), got.Profile(), gpu.Model, string(gpu.PCI), gpu.Architecture, gpu.ComputeCapability, gpu.CPUs.String()},
+		[]string{want.UUID, want.Profile, described.Name, described.PCI, described.Architecture, described.ComputeCapability, described.CPUs})
+	equal(t, gpu.CUDACores, described.CUDACores)
+	equal(t, *gpu.DisplayActive, described.DisplayActive)
+	equal(t, gpu.MPS == inventory.MPSVolta, !slices.Contains([]string{"kepler", "pascal"}, described.Architecture))
+	if want.Profile == "" {
+		equal(t, gpu.MemoryMiB, described.MemoryMiB)
+	}
+	direct := 0
+	for _, peer := range node.GPUs {
+		equal(t, gpu.NVLinks[inventory.PCIAddress(peer.PCI)], described.NVLinks[peer.PCI])
+		direct += min(described.NVLinks[peer.PCI], 1)
+	}
+	equal(t, len(gpu.NVLinks), direct)
+}
+
+func TestEachExampleGivesItsRecordedOutput(t *testing.T) {
+	for _, name := range examples.Names() {
+		out := run(t, "--example", name).ok(t)
+		golden(t, "examples/output/"+name+".conf", out)
+		for _, text := range []string{out, run(t, "--example", name, "--format", "slurm.conf").ok(t), run(t, "--example", name, "--format", "json").ok(t)} {
+			if !strings.Contains(text, "example") {
+				t.Errorf("the output does not say that it is an example:\n%s", text)
+			}
+		}
+	}
+}
