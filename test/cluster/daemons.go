@@ -1,0 +1,162 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+)
+
+// State is how a node ends up when its daemons start.
+type State string
+
+// The states. All but Idle are refusals.
+const (
+	Idle           State = "idle"
+	Invalid        State = "invalid"
+	SlurmdExits    State = "slurmd exits"
+	SlurmdWaits    State = "slurmd waits"
+	SlurmctldExits State = "slurmctld exits"
+)
+
+const baseConf = `ClusterName=test
+SlurmctldHost=%s
+SlurmUser=root
+StateSaveLocation=/run/test/state
+SlurmdSpoolDir=/run/test/spool
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/cgroup
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core
+SchedulerParameters=sched_min_interval=0,batch_sched_delay=0
+MpiDefault=none
+MailProg=/bin/true
+DebugFlags=Gres
+FirstJobId=%d
+%s
+PartitionName=all Nodes=ALL Default=YES
+`
+
+// starts keeps job ids apart where clusters share a cgroup tree.
+var starts atomic.Int32
+
+// Configure writes Slurm's files. Lines are slurm.conf's GRES and node lines.
+func (m *Machine) Configure(lines, gresConf string) {
+	m.Write("slurm.conf", fmt.Sprintf(baseConf, m.Node.Host, starts.Add(1)*1000, lines))
+	m.Write("gres.conf", gresConf)
+	if hasCgroupV1() {
+		m.Write("cgroup.conf", "ConstrainDevices=yes\nCgroupPlugin=cgroup/v1\n")
+	} else {
+		m.Write("cgroup.conf", "ConstrainDevices=yes\nIgnoreSystemd=yes\n")
+	}
+}
+
+type daemon struct {
+	name   string
+	exited chan struct{}
+}
+
+func (d *daemon) running() bool {
+	select {
+	case <-d.exited:
+		return false
+	default:
+		return true
+	}
+}
+
+// launch runs a program that stays in the foreground, logging to name.log.
+func (m *Machine) launch(name string, args ...string) *daemon {
+	m.t.Helper()
+	log, err := os.Create(filepath.Join(m.Dir, name+".log"))
+	must(m.t, err)
+	defer log.Close()
+	cmd := m.command(context.Background(), append([]string{"sh", "-c", `echo $$ >/run/test/$0.pid; exec "$@"`, name}, args...)...)
+	cmd.Stdout, cmd.Stderr = log, log
+	must(m.t, cmd.Start())
+	d := &daemon{name, make(chan struct{})}
+	go func() {
+		_ = cmd.Wait()
+		close(d.exited)
+	}()
+	m.daemons = append(m.daemons, d)
+	return d
+}
+
+// Start starts both daemons afresh on the files in /etc/slurm, and waits for the
+// node's state. On a made-up CPU tree, reconfiguring would make the node invalid.
+// Slurmd replaces the command that starts slurmd.
+func (m *Machine) Start(slurmd ...string) State {
+	m.t.Helper()
+	m.Stop()
+	m.Run("sh", "-c", "rm -rf /run/test /run/slurm && mkdir -p /run/test/state /run/test/spool")
+	controller := m.launch("slurmctld", "slurmctld", "-D")
+	m.Eventually("slurmctld", func() bool {
+		// 6817 is 1AA1, and state 0A is listening.
+		sockets, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/tcp", m.pid))
+		return !controller.running() || strings.Contains(string(sockets), ":1AA1 00000000:0000 0A")
+	})
+	if slurmd == nil {
+		slurmd = []string{"slurmd", "-D"}
+	}
+	node := m.launch("slurmd", slurmd...)
+
+	var state State
+	m.Eventually("the node to register", func() bool {
+		switch log := m.Read("slurmd.log"); {
+		case !controller.running():
+			state = SlurmctldExits
+		case !node.running():
+			state = SlurmdExits
+		case strings.Contains(log, "Waiting for gres.conf file"):
+			state = SlurmdWaits
+		case strings.Contains(log, "started on"):
+			state = m.State()
+		}
+		return state != ""
+	})
+	return state
+}
+
+// State asks the controller. It is "" until the node has registered.
+func (m *Machine) State() State {
+	word := strings.TrimSpace(m.Try("sinfo", "--noheader", "--nodes", m.Node.Host, "--format", "%T").Stdout)
+	switch {
+	case word == "" || strings.HasPrefix(word, "unk") || strings.HasSuffix(word, "*"):
+		return ""
+	case strings.HasPrefix(word, "inval"):
+		return Invalid
+	}
+	return State(word)
+}
+
+// MustStart configures the machine, and fails the test unless it becomes idle.
+func (m *Machine) MustStart(lines, gresConf string) {
+	m.t.Helper()
+	m.Configure(lines, gresConf)
+	if state := m.Start(); state != Idle {
+		m.t.Fatalf("Slurm %s: %s, with\n%s\n%s\n%s", m.Version, state, lines, gresConf, m.Logs())
+	}
+}
+
+// Stop ends the daemons that Start started.
+func (m *Machine) Stop() {
+	for _, d := range m.daemons {
+		for d.running() {
+			m.Try("sh", "-c", "kill -9 $(cat /run/test/$0.pid)", d.name)
+		}
+	}
+	m.daemons = nil
+}
+
+// Logs returns the daemons' complaints, for a failing test.
+func (m *Machine) Logs() string {
+	lines := strings.Split(m.Read("slurmctld.log")+m.Read("slurmd.log"), "\n")
+	lines = slices.DeleteFunc(lines, func(line string) bool {
+		return !strings.Contains(line, "error") && !strings.Contains(line, "fatal") || strings.Contains(line, "/run/test/state") || strings.Contains(line, "state save file")
+	})
+	return strings.Join(lines[:min(len(lines), 15)], "\n")
+}

@@ -1,0 +1,180 @@
+// Package cluster runs real slurmctld and slurmd on a simulated node, in private
+// namespaces of a chroot that scripts/slurm-chroot made. It needs root.
+package cluster
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	_ "embed"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"gresgen/internal/sim"
+)
+
+//go:embed boot.sh
+var bootScript string
+
+// Slurm is one installed release, with the builds that tests carry into it.
+type Slurm struct {
+	// Version is like "24.11".
+	Version string
+	Root    string
+	// Gresgen and Library are the product and the simulated NVML, on the host.
+	Gresgen, Library string
+}
+
+// Machine is a simulated node with Slurm installed. Its daemons are not running
+// until Start.
+type Machine struct {
+	Slurm
+	Node *sim.Node
+	// Dir is the host's folder that the machine has as /mnt. Its etc is /etc/slurm.
+	Dir string
+
+	t       testing.TB
+	pid     int
+	daemons []*daemon
+}
+
+// Boot makes a machine that lasts until the end of the test.
+func Boot(t testing.TB, slurm Slurm, node *sim.Node) *Machine {
+	t.Helper()
+	m := &Machine{Slurm: slurm, Node: node, Dir: t.TempDir(), t: t}
+	node.Confined = true
+	must(t, node.Install(filepath.Join(m.Dir, "node"), slurm.Library))
+	must(t, os.Mkdir(filepath.Join(m.Dir, "etc"), 0o755))
+	must(t, os.Chmod(m.Dir, 0o755))
+
+	cmd := exec.Command("bash", append([]string{"-c", bootScript, "boot", slurm.Root, m.Dir, node.Host, ownCgroup(t)}, node.DeviceFiles()...)...)
+	cmd.Env = append(os.Environ(), "GRESGEN="+slurm.Gresgen, "LC_ALL=C")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWNET | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS}
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	stdin, err := cmd.StdinPipe()
+	must(t, err)
+	stdout, err := cmd.StdoutPipe()
+	must(t, err)
+	must(t, cmd.Start())
+	m.pid = cmd.Process.Pid
+	t.Cleanup(func() {
+		m.Stop()
+		_ = stdin.Close()
+		_ = cmd.Wait()
+	})
+	if line, _ := bufio.NewReader(stdout).ReadString('\n'); line != "ready\n" {
+		_ = cmd.Wait()
+		t.Fatalf("the machine did not boot: %s", &stderr)
+	}
+	return m
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func hasCgroupV1() bool {
+	_, err := os.Stat("/sys/fs/cgroup/devices")
+	return err == nil
+}
+
+// ownCgroup makes a cgroup v1 subtree for one machine, and returns its name.
+func ownCgroup(t testing.TB) string {
+	if !hasCgroupV1() {
+		return ""
+	}
+	first, err := os.MkdirTemp("/sys/fs/cgroup/devices", "gresgen-test-")
+	must(t, err)
+	name := filepath.Base(first)
+	must(t, os.Mkdir("/sys/fs/cgroup/freezer/"+name, 0o755))
+	t.Cleanup(func() {
+		for _, top := range []string{first, "/sys/fs/cgroup/freezer/" + name} {
+			var dirs []string
+			_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
+				if err == nil && entry.IsDir() {
+					dirs = append(dirs, path)
+				}
+				return nil
+			})
+			for _, dir := range slices.Backward(dirs) {
+				_ = os.Remove(dir)
+			}
+		}
+	})
+	return name
+}
+
+// Result is what a command did.
+type Result struct {
+	Stdout, Stderr string
+	Status         int
+}
+
+func (r Result) String() string { return fmt.Sprintf("status %d\n%s%s", r.Status, r.Stdout, r.Stderr) }
+
+func (m *Machine) command(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, "nsenter", append([]string{"--target", strconv.Itoa(m.pid), "--mount", "--net", "--pid", "--uts", "--root", "--wd"}, args...)...)
+	cmd.Env = []string{"PATH=/usr/local/bin:/usr/bin:/usr/sbin", "LD_LIBRARY_PATH=/mnt/node/lib", "HWLOC_COMPONENTS=-x86,-pci,-linuxio"}
+	cmd.WaitDelay = time.Second
+	return cmd
+}
+
+// Try runs a command on the machine.
+func (m *Machine) Try(args ...string) Result {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
+	defer cancel()
+	cmd := m.command(ctx, args...)
+	var stdout, stderr strings.Builder
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	_ = cmd.Run()
+	return Result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+}
+
+// Run is Try for a command that must succeed. It returns the standard output.
+func (m *Machine) Run(args ...string) string {
+	m.t.Helper()
+	result := m.Try(args...)
+	if result.Status != 0 {
+		m.t.Fatalf("%q: %s\n%s", args, result, m.Logs())
+	}
+	return result.Stdout
+}
+
+// Write puts a file in /etc/slurm. It is executable if it starts with "#!".
+func (m *Machine) Write(name, content string) {
+	m.t.Helper()
+	mode := os.FileMode(0o644)
+	if strings.HasPrefix(content, "#!") {
+		mode = 0o755
+	}
+	must(m.t, os.WriteFile(filepath.Join(m.Dir, "etc", name), []byte(content), mode))
+}
+
+// Read returns a file below /mnt, or "" if there is none.
+func (m *Machine) Read(name string) string {
+	data, _ := os.ReadFile(filepath.Join(m.Dir, name))
+	return string(data)
+}
+
+// Eventually waits until done holds, and fails the test if it never does.
+func (m *Machine) Eventually(what string, done func() bool) {
+	m.t.Helper()
+	for deadline := time.Now().Add(90 * time.Second); !done(); time.Sleep(25 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			m.t.Fatalf("still waiting for %s\n%s", what, m.Logs())
+		}
+	}
+}

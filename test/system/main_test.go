@@ -1,0 +1,127 @@
+//go:build system
+
+// Package system_test tries the built command against real Slurm, Ansible, Puppet
+// and packages. Run it with scripts/test-system. It never skips: a part that is
+// missing fails the test that needs it.
+package system_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"gresgen/internal/sim"
+	"gresgen/test/cluster"
+)
+
+var (
+	roots = flag.String("roots", "", "chroots with Slurm, separated by colons")
+
+	// gresgen and library are built once, as users and the simulator build them.
+	gresgen, library string
+	slurms           []cluster.Slurm
+)
+
+func TestMain(m *testing.M) {
+	flag.Parse()
+	dir, err := os.MkdirTemp("", "gresgen-system-")
+	if err == nil {
+		err = setUp(dir)
+	}
+	status := 1
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+	} else {
+		status = m.Run()
+	}
+	_ = os.RemoveAll(dir)
+	os.Exit(status)
+}
+
+func setUp(dir string) error {
+	if os.Geteuid() != 0 || *roots == "" {
+		return fmt.Errorf("run these tests as root, with scripts/test-system")
+	}
+	gresgen, library = filepath.Join(dir, "gresgen"), filepath.Join(dir, sim.LibraryName)
+	if out, err := exec.Command("go", "build", "-o", gresgen, "gresgen/cmd/gresgen").CombinedOutput(); err != nil {
+		return fmt.Errorf("go build: %w\n%s", err, out)
+	}
+	for _, root := range filepath.SplitList(*roots) {
+		out, err := exec.Command("chroot", root, "/usr/sbin/slurmd", "-V").Output()
+		if err != nil {
+			return fmt.Errorf("no slurmd in %s: %w", root, err)
+		}
+		slurms = append(slurms, cluster.Slurm{Version: string(regexp.MustCompile(`\d\d\.\d\d`).Find(out)), Root: root, Gresgen: gresgen, Library: library})
+	}
+	return sim.BuildLibrary("gcc", library, nil)
+}
+
+// onEachSlurm runs a test on a described node under every version.
+func onEachSlurm(t *testing.T, node string, test func(*testing.T, *cluster.Machine)) {
+	t.Helper()
+	for _, slurm := range slurms {
+		t.Run(node+"/"+slurm.Version, func(t *testing.T) {
+			t.Parallel()
+			test(t, cluster.Boot(t, slurm, sim.Load(node)))
+		})
+	}
+}
+
+var neededParameters = regexp.MustCompile(`(?m)^# These sockets need (SlurmdParameters=\w+)$`)
+
+// generate returns what gresgen writes on the machine: its slurm.conf lines, with
+// the parameter that they ask for, and its gres.conf.
+func generate(m *cluster.Machine, policy ...string) (lines, gresConf string) {
+	lines = m.Run(append([]string{"gresgen", "--format", "slurm.conf"}, policy...)...)
+	return neededParameters.ReplaceAllString(lines, "$1"), m.Run(append([]string{"gresgen"}, policy...)...)
+}
+
+// deploy starts Slurm on what gresgen writes, in which check must find no error.
+// It returns the Gres= entries.
+func deploy(m *cluster.Machine, policy ...string) []string {
+	m.MustStart(generate(m, policy...))
+	m.Run("gresgen", "check")
+	return strings.Split(strings.TrimSpace(m.Run(append([]string{"gresgen", "--format", "gres"}, policy...)...)), ",")
+}
+
+// deviceOf returns the described device that has exactly these files.
+func deviceOf(t *testing.T, m *cluster.Machine, open []string) sim.Device {
+	t.Helper()
+	for _, d := range m.Node.Devices() {
+		if slices.Equal(slices.Sorted(slices.Values(d.Files)), open) {
+			return d
+		}
+	}
+	t.Fatalf("the job can open %v, which is not one device", open)
+	return sim.Device{}
+}
+
+func without(files []string, drop ...string) []string {
+	return slices.DeleteFunc(slices.Clone(files), func(file string) bool { return slices.Contains(drop, file) })
+}
+
+func equal[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+// wrapper returns one of the scripts that the packages install for Slurm.
+func wrapper(t *testing.T, name string) string {
+	t.Helper()
+	data, err := os.ReadFile("../../packaging/libexec/" + name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}

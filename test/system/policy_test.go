@@ -1,0 +1,208 @@
+//go:build system
+
+package system_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"gresgen/internal/sim"
+	"gresgen/test/cluster"
+)
+
+func times(n int, options ...string) [][]string { return slices.Repeat([][]string{options}, n) }
+
+// opened returns each job's files as one string, sorted.
+func opened(sights []cluster.Sight) (all []string) {
+	for _, sight := range sights {
+		all = append(all, strings.Join(sight.Open, ","))
+	}
+	slices.Sort(all)
+	return all
+}
+
+func TestAnExcludedDisplayGPUIsHiddenFromEveryJob(t *testing.T) {
+	for _, c := range []struct {
+		node, file string
+		selectors  []string
+		others     []string
+	}{
+		{"workstation-display", "/dev/nvidia0", []string{"name:GT 710", "01:00.0", "uuid", "/dev/nvidia0", "display"}, []string{"/dev/nvidia1"}},
+		{"dgx-station-a100", "/dev/nvidia3", []string{"name:DGX Display"}, []string{"/dev/nvidia0", "/dev/nvidia1", "/dev/nvidia2", "/dev/nvidia4"}},
+	} {
+		onEachSlurm(t, c.node, func(t *testing.T, m *cluster.Machine) {
+			var fence []string
+			exclusive := c.others
+			if m.Version == "22.05" {
+				// Only names with a plugin are enforced, and "explicit" is not known yet.
+				fence, exclusive = []string{"--fence", "nic"}, slices.Sorted(slices.Values(append(slices.Clone(c.others), c.file)))
+			}
+			var first string
+			for _, selector := range c.selectors {
+				if selector == "uuid" {
+					selector = deviceOf(t, m, []string{c.file}).UUID
+				}
+				if _, gresConf := generate(m, append(fence, "--exclude", selector)...); first == "" {
+					first = gresConf
+					deploy(m, append(fence, "--exclude", selector)...)
+				} else {
+					equal(t, "the file with --exclude "+selector, gresConf, first)
+				}
+			}
+			equal(t, "a job without GPUs", m.Srun()[0].Open, nil)
+			equal(t, "a job with every GPU", m.Srun(fmt.Sprint("--gres=gpu:", len(c.others)))[0].Open, c.others)
+			equal(t, "an exclusive job", m.Hold(1, []string{"--exclusive"})[0].Open, exclusive)
+			if !m.Refuses(fmt.Sprint("--gres=gpu:", len(c.others)+1)) {
+				t.Error("a job can ask for the display GPU too")
+			}
+		})
+	}
+}
+
+func TestAnExcludedSliceIsHiddenAndItsSiblingsStillWork(t *testing.T) {
+	onEachSlurm(t, "h200-compute-instances", func(t *testing.T, m *cluster.Machine) {
+		deploy(m, "--exclude", "profile:1c.3g.71gb", "--fence", "nic")
+		equal(t, "a job without GPUs", m.Srun()[0].Open, nil)
+		equal(t, "the sibling's job", deviceOf(t, m, m.Srun("--gres=gpu:nvidia_h200_2c.3g.71gb:1")[0].Open).Profile, "2c.3g.71gb")
+	})
+}
+
+func TestMPSJobsUseAllGPUsOnlyWhenAskedTo(t *testing.T) {
+	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
+		deploy(m, "--mps", "200", "--mps-sharing", "all")
+		equal(t, "six jobs' files", opened(m.Hold(6, times(6, "--gres=mps:100")...)),
+			[]string{"/dev/nvidia0", "/dev/nvidia0", "/dev/nvidia1", "/dev/nvidia1", "/dev/nvidia2", "/dev/nvidia2"})
+		equal(t, "a typed request", m.Srun("--gres=mps:tesla_v100-pcie-32gb:50")[0].Open, []string{"/dev/nvidia0"})
+		deploy(m, "--mps", "200")
+		m.Hold(2, times(6, "--gres=mps:100")...)
+	})
+}
+
+func TestMPSOnSomeGPUsStillUsesAllOfThose(t *testing.T) {
+	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
+		deploy(m, "--mps", "name:RTX=200", "--mps-sharing", "all")
+		equal(t, "with a type left out", opened(m.Hold(4, times(5, "--gres=mps:100")...)), []string{"/dev/nvidia1", "/dev/nvidia1", "/dev/nvidia2", "/dev/nvidia2"})
+		deploy(m, "--mps", "/dev/nvidia0=100", "--mps", "/dev/nvidia1=100", "--mps-sharing", "all")
+		equal(t, "with one GPU of a type left out", opened(m.Hold(2, times(3, "--gres=mps:100")...)), []string{"/dev/nvidia0", "/dev/nvidia1"})
+	})
+}
+
+func TestMPSGoesOnlyToTheVoltaBesidePascals(t *testing.T) {
+	onEachSlurm(t, "pascal-and-volta", func(t *testing.T, m *cluster.Machine) {
+		deploy(m, "--mps", "200", "--mps-sharing", "all")
+		equal(t, "the jobs' files", opened(m.Hold(2, times(3, "--gres=mps:100")...)), []string{"/dev/nvidia2", "/dev/nvidia2"})
+		if warning := m.Try("gresgen", "--mps", "200").Stderr; !strings.Contains(warning, "pre-Volta") {
+			t.Errorf("the warning does not say why: %s", warning)
+		}
+	})
+}
+
+func TestShardsShareWholeGPUsAndSlices(t *testing.T) {
+	onEachSlurm(t, "a100-mig-and-whole", func(t *testing.T, m *cluster.Machine) {
+		deploy(m, "--shards", "ca:00.0=20G", "--shards", "e3:00.0=1")
+		equal(t, "the jobs' files", opened(m.Hold(3, times(4, "--gres=shard:1")...)), []string{"/dev/nvidia2", "/dev/nvidia2", "/dev/nvidia3"})
+	})
+	onEachSlurm(t, "h200-compute-instances", func(t *testing.T, m *cluster.Machine) {
+		if deploy(m, "--shards", "2"); m.Version == "22.05" {
+			return // It takes the file, but shards slices only from 23.02.7.
+		}
+		jobsOf := map[string]int{}
+		for _, sight := range m.Hold(10, times(11, "--gres=shard:1")...) {
+			jobsOf[deviceOf(t, m, sight.Open).Profile]++
+		}
+		equal(t, "jobs on each slice", jobsOf, map[string]int{"1c.3g.71gb": 2, "2c.3g.71gb": 2, "2g.35gb": 2, "1g.18gb+me": 2, "1g.18gb": 2})
+	})
+}
+
+func TestJobsAskForGPUsByMemoryAndCUDACores(t *testing.T) {
+	onEachSlurm(t, "gtx-1050-ti", func(t *testing.T, m *cluster.Machine) {
+		deploy(m, "--attr", "vram=memory", "--attr", "cudacores=cuda-cores")
+		equal(t, "the job's files", m.Srun("--gres=gpu:1,vram:4G,cudacores:768")[0].Open, []string{"/dev/nvidia0"})
+		for _, request := range []string{"--gres=gpu:1,vram:5G", "--gres=gpu:1,cudacores:769"} {
+			if !m.Refuses(request) {
+				t.Errorf("%s is taken", request)
+			}
+		}
+	})
+}
+
+func TestJobsAskForOneGPUOrOneSizeOfSlice(t *testing.T) {
+	onEachSlurm(t, "dgx-station-a100", func(t *testing.T, m *cluster.Machine) {
+		deploy(m, "--type", "all=gpu{{.Minor}}")
+		equal(t, "the job's files", without(m.Srun("--gres=gpu:gpu4:1")[0].Open, unenforced(m)...), []string{"/dev/nvidia4"})
+	})
+	onEachSlurm(t, "a100-mig", func(t *testing.T, m *cluster.Machine) {
+		deploy(m, "--type", "profile:3g.20gb=large")
+		equal(t, "the job's slice", deviceOf(t, m, m.Srun("-G", "large:1")[0].Open).Profile, "3g.20gb")
+	})
+}
+
+func TestEverySliceRunsAJobOfItsOwn(t *testing.T) {
+	onEachSlurm(t, "a100-mig", func(t *testing.T, m *cluster.Machine) {
+		deploy(m)
+		used := map[string]bool{}
+		for _, sight := range m.Hold(12, times(13, "--gres=gpu:1")...) {
+			used[deviceOf(t, m, sight.Open).UUID] = true
+		}
+		equal(t, "slices in use", len(used), 12)
+	})
+}
+
+// uuidsOf returns the UUIDs of the devices whose files a task can all open.
+func uuidsOf(node *sim.Node, sight cluster.Sight) (uuids []string) {
+	for _, d := range node.Devices() {
+		if len(without(d.Files, sight.Open...)) == 0 {
+			uuids = append(uuids, d.UUID)
+		}
+	}
+	return uuids
+}
+
+func TestTaskPrologGivesEachTaskItsSlicesUUIDs(t *testing.T) {
+	onEachSlurm(t, "a100-mig", func(t *testing.T, m *cluster.Machine) {
+		m.Write("task-prolog", wrapper(t, "task-prolog"))
+		lines, gresConf := generate(m)
+		m.MustStart(lines+"TaskProlog=/etc/slurm/task-prolog", gresConf)
+
+		for perTask, options := range map[int][]string{2: {"--gres=gpu:2"}, 1: {"--ntasks=3", "--gpus-per-task=1"}} {
+			seen := map[string]bool{}
+			sights := m.Srun(options...)
+			for _, sight := range sights {
+				want := uuidsOf(m.Node, sight)
+				equal(t, "slices that the task can open", len(want), perTask)
+				equal(t, "CUDA_VISIBLE_DEVICES", sight.CUDA, strings.Join(want, ","))
+				seen[sight.CUDA] = true
+			}
+			equal(t, "tasks with slices of their own", len(seen), len(sights))
+		}
+		equal(t, "a job without GPUs", m.Srun()[0].CUDA, "")
+	})
+}
+
+func TestSocketModelsKeepJobsOnTheirGPUsCores(t *testing.T) {
+	for model, c := range map[string]struct{ node, sockets, cores string }{
+		"numa": {"dgx-a100", "8", "48-63"},
+		"l3":   {"dgx-spark", "2", ""},
+	} {
+		onEachSlurm(t, c.node, func(t *testing.T, m *cluster.Machine) {
+			deploy(m, "--socket-model", model)
+			equal(t, "sockets", strings.TrimSpace(m.Run("sinfo", "--noheader", "--format=%X")), c.sockets)
+			equal(t, "the first GPU's Cores=", records(m)[0].Cores, c.cores)
+			if log := m.Read("slurmd.log"); strings.Contains(log, "differs from hardware") || strings.Contains(log, "reconfigured socket") {
+				t.Errorf("slurmd counts otherwise:\n%s", m.Logs())
+			}
+		})
+	}
+}
+
+func TestInsideAJobGresgenRefusesToWriteAShorterFile(t *testing.T) {
+	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
+		deploy(m)
+		result := m.Try("srun", "--cpu-bind=none", "--gres=gpu:1", "gresgen")
+		if result.Status != 3 || result.Stdout != "" || strings.Count(result.Stderr, "hidden by NVML") != 2 {
+			t.Errorf("got %s", result)
+		}
+	})
+}
