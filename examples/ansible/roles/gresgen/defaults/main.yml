@@ -1,0 +1,26 @@
+# The file to write.
+gresgen_output: /etc/slurm/gres.conf
+
+# Flags for writing, such as [--expect, "8"]. They add to /etc/gresgen/config.yaml.
+gresgen_args: []
+
+# Flags for `gresgen check`, such as [--strict].
+gresgen_check_args: []
+
+# Flags for both, which say where the hardware is, such as [--timeout, 2m].
+gresgen_source_args: []
+
+# Whether nvidia-modprobe creates missing device files. Check mode creates none.
+gresgen_create_devices: false
+
+# The service to restart once a new file has passed the check, or a command to
+# run in place of that.
+gresgen_service: slurmd
+gresgen_apply_command: []
+
+# This file exists from a change until the restart, so that a restart which a
+# failed check held back happens in a later run.
+gresgen_pending: /run/gresgen.pending
+
+# Whether to install the local fact ansible_local.gresgen.
+gresgen_fact: false
