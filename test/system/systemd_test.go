@@ -1,0 +1,153 @@
+//go:build system
+
+package system_test
+
+import (
+	"strings"
+	"testing"
+
+	"gresgen/internal/sim"
+)
+
+const (
+	refreshUnit = "gresgen.service"
+	checkUnit   = "gresgen-check.service"
+	unitFolder  = "/etc/systemd/system/"
+)
+
+// withSystemd runs a shell command beside a real service manager that has the
+// sandbox's system units. It is a user instance, so that it boots nothing, and it
+// has a cgroup of its own below the test's.
+const withSystemd = `#!/bin/sh
+set -eu
+export XDG_RUNTIME_DIR=/run/manager SYSTEMD_UNIT_PATH=/etc/systemd/system:
+mkdir -p /run/systemd /run/cgroup $XDG_RUNTIME_DIR
+mount -t tmpfs tmpfs $XDG_RUNTIME_DIR
+mount -t tmpfs tmpfs /run/systemd
+mkdir /run/systemd/system
+mount -t cgroup2 cgroup2 /run/cgroup
+cgroup=$(mktemp -d /run/cgroup/gresgen-test.XXXXXX)
+sh -ec 'echo $$ >"$0/cgroup.procs"
+	exec unshare --cgroup --mount sh -ec "mount -t cgroup2 cgroup2 /sys/fs/cgroup; exec /lib/systemd/systemd --user"' "$cgroup" &
+manager=$!
+trap 'kill $manager || :; wait $manager || :; find "$cgroup" -depth -type d -delete' EXIT
+until systemctl --user show-environment >/dev/null 2>&1; do
+	kill -0 $manager
+	sleep 0.05
+done
+sh -ec "$1"
+`
+
+// newUnitSandbox has both units, and a slurmd.service that only saves the gres.conf it starts on.
+func newUnitSandbox(t *testing.T) *sandbox {
+	t.Helper()
+	s := newGPUSandbox(t)
+	s.run("sh", "-c", "rm /etc/init.d/slurmd && cp /srv/packaging/systemd/* "+unitFolder)
+	s.write("/usr/bin/with-systemd", withSystemd)
+	s.write("/usr/sbin/note-start", "#!/bin/sh\necho slurmd >>/mnt/applied\ncat /etc/slurm/gres.conf >/mnt/seen || :\n")
+	s.write(unitFolder+"slurmd.service", "[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/usr/sbin/note-start\n")
+	return s
+}
+
+func startSlurmd(s *sandbox) {
+	s.t.Helper()
+	s.run("with-systemd", "systemctl --user start slurmd")
+}
+
+// slurmdIsHeldBack checks that slurmd does not start, as unit ends with status.
+func slurmdIsHeldBack(s *sandbox, unit, status string) {
+	s.t.Helper()
+	before := s.applied()
+	s.expect([]string{"with-systemd", "systemctl --user start slurmd || systemctl --user show -p ExecMainStatus " + unit},
+		0, "A dependency job for slurmd.service failed", "ExecMainStatus="+status+"\n")
+	equal(s.t, "starts of slurmd", s.applied(), before)
+}
+
+func TestSystemdVerifiesTheUnits(t *testing.T) {
+	t.Parallel()
+	s := newUnitSandbox(t)
+	for _, unit := range []string{refreshUnit, checkUnit} {
+		// verify only warns about most faults, so any output counts.
+		complaints := func() string {
+			result := s.try("systemd-analyze", "verify", "--man=no", unitFolder+unit)
+			if result.Status != 0 {
+				return result.String()
+			}
+			return result.Stdout + result.Stderr
+		}
+		s.run("systemctl", "enable", unit)
+		equal(t, "complaints about "+unit, complaints(), "")
+
+		source := s.read(unitFolder + unit)
+		for _, fault := range []struct{ old, new, want string }{
+			{"Before=", "Befor=", "Unknown key"},
+			{"ExecStart=gresgen", "ExecStart=gresgem", "not executable"},
+			{"After=remote-fs.target", "After=slurmd.service\nRequires=slurmd.service\nAfter=remote-fs.target", "ordering cycle"},
+		} {
+			s.write(unitFolder+unit, strings.Replace(source, fault.old, fault.new, 1))
+			if got := complaints(); !strings.Contains(got, fault.want) {
+				t.Errorf("%s with %q: want %q, got %q", unit, fault.new, fault.want, got)
+			}
+		}
+		s.write(unitFolder+unit, source)
+	}
+}
+
+func TestSystemdRefreshesTheFileBeforeEachStartOfSlurmd(t *testing.T) {
+	t.Parallel()
+	s := newUnitSandbox(t)
+	startSlurmd(s)
+	equal(t, "gres.conf while the unit is disabled", s.read(sandboxGresConf), "")
+
+	s.run("systemctl", "enable", refreshUnit)
+	s.loseDeviceFile()
+	startSlurmd(s)
+	s.holds("/mnt/seen", sandboxV100Line)
+	s.run("test", "-e", "/dev/nvidia1")
+
+	s.plug(withSwappedMinors())
+	startSlurmd(s)
+	s.holds("/mnt/seen", "Type=tesla_v100-pcie-32gb File=/dev/nvidia2 ")
+	written := s.read(sandboxGresConf)
+
+	s.run("with-systemd", "systemctl --user start slurmd; rm /etc/slurm/gres.conf; systemctl --user restart slurmd")
+	equal(t, "what a restarted slurmd saw", s.read("/mnt/seen"), written)
+
+	s.plug(withBrokenDriver(sim.Load("v100-and-rtx")))
+	slurmdIsHeldBack(s, refreshUnit, "3")
+	s.plug(sim.Load("cloud-t4"))
+	slurmdIsHeldBack(s, refreshUnit, "4")
+	equal(t, "gres.conf", s.read(sandboxGresConf), written)
+}
+
+func TestSystemdCheckHoldsSlurmdBackOnAStaleFile(t *testing.T) {
+	t.Parallel()
+	s := newUnitSandbox(t)
+	s.run("gresgen", "--output", sandboxGresConf)
+	written := s.read(sandboxGresConf)
+	s.run("systemctl", "enable", checkUnit)
+	startSlurmd(s)
+	equal(t, "starts of slurmd", s.applied(), 1)
+
+	s.plug(withSwappedMinors())
+	slurmdIsHeldBack(s, checkUnit, "1")
+	s.plug(withBrokenDriver(sim.Load("v100-and-rtx")))
+	slurmdIsHeldBack(s, checkUnit, "3")
+	equal(t, "gres.conf", s.read(sandboxGresConf), written)
+}
+
+func TestSystemdUnitsWaitForNVIDIAsServicesAndTakeSettings(t *testing.T) {
+	t.Parallel()
+	s := newUnitSandbox(t)
+	s.run("systemctl", "enable", refreshUnit, checkUnit)
+	s.write("/etc/default/gresgen", "GRES_CONF=\"/mnt/own lines.conf\"\nGRESGEN_OPTIONS=\"--node-name node1\"\n")
+	for _, service := range []string{"nvidia-persistenced", "nvidia-fabricmanager", "nvidia-mig-manager"} {
+		// The device file appears only as the service ends.
+		s.run("rm", "-f", "/mnt/node/dev/nvidia1", "/mnt/own lines.conf")
+		s.write(unitFolder+service+".service", "[Service]\nType=oneshot\nExecStart=sh -c 'sleep 1; touch /dev/nvidia1'\n")
+		s.run("with-systemd", "systemctl --user start --no-block "+service+"; systemctl --user start slurmd")
+		s.holds("/mnt/own lines.conf", "NodeName=node1 "+sandboxV100Line)
+	}
+	equal(t, "the default file", s.read(sandboxGresConf), "")
+	equal(t, "starts of slurmd", s.applied(), 3)
+}
