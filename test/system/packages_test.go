@@ -1,0 +1,223 @@
+//go:build system
+
+package system_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"gresgen/internal/config"
+	"gresgen/internal/sim"
+)
+
+// releaseArch is one architecture, as Go and Debian, and as rpm and qemu name it.
+type releaseArch struct{ name, machine string }
+
+var releaseArchs = []releaseArch{{"amd64", "x86_64"}, {"arm64", "aarch64"}}
+
+// release is what scripts/package built.
+type release struct{ dist, version string }
+
+func (r release) tree(a releaseArch) string    { return "gresgen-" + r.version + "-linux-" + a.name }
+func (r release) tarball(a releaseArch) string { return r.tree(a) + ".tar.gz" }
+func (r release) deb(a releaseArch) string     { return "gresgen_" + r.version + "-1_" + a.name + ".deb" }
+func (r release) rpm(a releaseArch) string {
+	return "gresgen-" + r.version + "-1." + a.machine + ".rpm"
+}
+
+// carry copies one of the release's files into a sandbox.
+func (r release) carry(s *sandbox, name string) string { return s.carry(filepath.Join(r.dist, name)) }
+
+func TestPackages(t *testing.T) {
+	t.Parallel()
+	r := release{dist: filepath.Join(t.TempDir(), "dist")}
+	built := projectScript(t, "package", r.dist)
+	found := regexp.MustCompile(`gresgen_(.+)-1_amd64\.deb`).FindStringSubmatch(built)
+	if found == nil {
+		t.Fatalf("no .deb among:\n%s", built)
+	}
+	r.version = found[1]
+	t.Run("checksums", r.testChecksums)
+	t.Run("the deb works in a clean system", r.testCleanInstall)
+	t.Run("upgrade and removal", r.testUpgradeAndRemoval)
+	for _, arch := range releaseArchs {
+		t.Run("contents for "+arch.name, func(t *testing.T) { r.testContents(t, arch) })
+		t.Run("probe on glibc 2.28 for "+arch.name, func(t *testing.T) { r.testProbe(t, arch) })
+	}
+}
+
+func (r release) testChecksums(t *testing.T) {
+	s := newSandbox(t, "clean")
+	var want []string
+	for _, a := range releaseArchs {
+		want = append(want, r.tarball(a)+": OK", r.deb(a)+": OK", r.rpm(a)+": OK")
+	}
+	slices.Sort(want)
+	equal(t, "checked files", sortedLines(s.run("env", "-C", s.carry(r.dist), "sha256sum", "--check", "--strict", "SHA256SUMS")), want)
+}
+
+func sortedLines(text string) []string {
+	return slices.Sorted(slices.Values(strings.Split(strings.TrimSpace(text), "\n")))
+}
+
+func (r release) testCleanInstall(t *testing.T) {
+	s := newSandbox(t, "clean")
+	s.run("dpkg", "--install", r.carry(s, r.deb(releaseArchs[0])))
+	equal(t, "version", s.run("gresgen", "--version"), "gresgen version "+r.version+"\n")
+	equal(t, "links that enable a unit", s.run("find", "/etc", "/usr/lib/systemd", "-type", "l", "-name", "gresgen*"), "")
+	s.expect([]string{"gresgen"}, 3, "gresgen: error: ")
+
+	s.plug(sim.Load("v100-and-rtx"))
+	s.writeSlurmConf(sandboxNodeLine)
+	equal(t, "the first run", s.run("gresgen", "--output", sandboxGresConf), "changed "+sandboxGresConf+"\n")
+	s.holds(sandboxGresConf, sandboxV100Line)
+	s.run("gresgen", "check")
+}
+
+func (r release) testUpgradeAndRemoval(t *testing.T) {
+	for _, manager := range []struct {
+		file            string
+		install, remove []string
+	}{
+		{r.deb(releaseArchs[0]), []string{"dpkg", "--install"}, []string{"dpkg", "--remove", "gresgen"}},
+		// On Debian, rpm knows of no glibc and no shell.
+		{r.rpm(releaseArchs[0]), []string{"rpm", "--upgrade", "--replacepkgs", "--nodeps"}, []string{"rpm", "--erase", "gresgen"}},
+	} {
+		s := newSandbox(t, "tools")
+		install := slices.Concat(manager.install, []string{r.carry(s, manager.file)})
+		enabled := []string{"systemctl", "is-enabled", refreshUnit, checkUnit}
+		s.run(install...)
+		s.expect(enabled, 1, "disabled\ndisabled\n")
+
+		s.run("systemctl", "enable", refreshUnit, checkUnit)
+		s.write(config.DefaultPath, "type-style: short\n")
+		s.run(install...)
+		s.expect(enabled, 0, "enabled\nenabled\n")
+		equal(t, "Gres= by the edited config", s.run("gresgen", "--example", "cloud-t4", "--format", "gres"), "gpu:t4:1\n")
+
+		s.run(manager.remove...)
+		equal(t, "left by "+manager.file, s.run("find", "/etc/systemd", "/usr/bin", "/usr/libexec", "/usr/lib/systemd", "-name", "gresgen*"), "")
+	}
+}
+
+func (r release) testContents(t *testing.T, arch releaseArch) {
+	s := newSandbox(t, "tools")
+	deb, rpm, tree := r.carry(s, r.deb(arch)), r.carry(s, r.rpm(arch)), "/mnt/"+r.tree(arch)
+	s.run("tar", "-C", "/mnt", "-xf", r.carry(s, r.tarball(arch)))
+	s.run("dpkg-deb", "--extract", deb, "/mnt/deb")
+	s.run("rpm", "--install", "--root", "/mnt/rpm", "--dbpath", "/db", "--nodeps", "--noscripts", "--ignorearch", rpm)
+	s.run("rm", "-r", "/mnt/rpm/db")
+	equal(t, "the deb's architecture", s.run("dpkg-deb", "--field", deb, "Architecture"), arch.name+"\n")
+	equal(t, "the deb's conffiles", strings.Fields(s.run("dpkg-deb", "--info", deb, "conffiles")), []string{config.DefaultPath})
+	s.expect([]string{"rpm", "-qp", "--qf", `%{ARCH}\n[%{FILENAMES} %{FILEFLAGS:fflags}\n]`, rpm}, 0, arch.machine+"\n", config.DefaultPath+" cn\n")
+
+	// Each file's mode and content, by its path in the tarball.
+	describe := func(mode, command string) string {
+		return mode + " root " + s.run("sh", "-c", command+" | sha256sum")[:64]
+	}
+	want := map[string]string{
+		"bin/gresgen":               describe("755", "cat "+tree+"/bin/gresgen"),
+		"share/gresgen/config.yaml": describe("644", "cat /srv/packaging/config.yaml"),
+	}
+	for _, part := range []struct{ from, to, suffix, mode string }{
+		{"libexec", "libexec/gresgen/", "", "755"},
+		{"systemd", "lib/systemd/system/", "", "644"},
+		{"man", "share/man/man1/", ".gz", "644"},
+	} {
+		for _, name := range strings.Fields(s.run("ls", "/srv/packaging/"+part.from)) {
+			want[part.to+name+part.suffix] = describe(part.mode, "cat /srv/packaging/"+part.from+"/"+name)
+		}
+	}
+	for shell, path := range map[string]string{"bash": "bash-completion/completions/gresgen", "zsh": "zsh/site-functions/_gresgen", "fish": "fish/vendor_completions.d/gresgen.fish"} {
+		want["share/"+path] = describe("644", s.carry(gresgen)+" completion "+shell)
+	}
+
+	for root, moves := range map[string][]string{
+		tree:       nil,
+		"/mnt/deb": {"etc/", "share/", "usr/share/zsh/vendor-completions/", "share/zsh/site-functions/", "usr/", ""},
+		"/mnt/rpm": {"etc/", "share/", "usr/", ""},
+	} {
+		got := map[string]string{}
+		for line := range strings.Lines(s.run("find", root, "!", "-type", "d", "-printf", "%P %m %u ", "-exec", "sh", "-c", `zcat -f "$0" | sha256sum`, "{}", ";")) {
+			fields := strings.Fields(line)
+			got[strings.NewReplacer(moves...).Replace(fields[0])] = strings.Join(fields[1:4], " ")
+		}
+		equal(t, "files in "+root, got, want)
+	}
+}
+
+// testProbe runs the tarball's binary under qemu-user with the compiler's own
+// glibc, which is RHEL 8's version.
+func (r release) testProbe(t *testing.T, arch releaseArch) {
+	s := newSandbox(t, "tools")
+	s.run("tar", "-C", "/mnt", "-xf", r.carry(s, r.tarball(arch)))
+	cc, nvml := projectScript(t, "release-cc", arch.name), filepath.Join(t.TempDir(), sim.LibraryName)
+	s.must(sim.BuildLibrary(cc, nvml, nil))
+	s.place("grace", sim.Load("gh200-quad"), nvml)
+	sysroot, err := exec.Command(cc, "-print-sysroot").Output()
+	s.must(err)
+	glibc := s.carry(strings.TrimSpace(string(sysroot)) + "/lib64")
+
+	old := []string{"qemu-" + arch.machine, glibc + "/ld-2.28.so", "--library-path", glibc, "/mnt/" + r.tree(arch) + "/bin/gresgen"}
+	s.expect(slices.Concat(old, []string{"--version"}), 0, r.version)
+	s.expect(slices.Concat(old, []string{"--root", "/mnt/grace", "--nvml-library", "/mnt/grace/lib/" + sim.LibraryName}), 0,
+		"Gres=gpu:nvidia_gh200_120gb:4\n", "File=/dev/nvidia3 Cores=216-287 Links=6,6,6,-1 ")
+}
+
+func TestPackagesRefuseABinaryThatRHEL8CannotStart(t *testing.T) {
+	t.Parallel()
+	cc := projectScript(t, "release-cc", "amd64")
+	for _, c := range []struct{ cc, flag, want string }{
+		{cc, "-Wl,-z,lazy", ""},
+		{"gcc", "-Wl,-z,lazy", "above GLIBC_2.28"},
+		{cc, "-Wl,--disable-new-dtags,-rpath,/opt", "RPATH or RUNPATH"},
+		{cc, "-Wl,--enable-new-dtags,-rpath,/opt", "RPATH or RUNPATH"},
+		{cc, "-Wl,-z,now", "not lazily"},
+		{"gcc", "-static", "not linked against glibc"},
+	} {
+		binary := filepath.Join(t.TempDir(), "program")
+		compile := exec.Command(c.cc, "-x", "c", "-", "-o", binary, c.flag)
+		compile.Stdin = strings.NewReader("int main(void) { return 0; }")
+		if out, err := compile.CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", compile, err, out)
+		}
+		out, err := exec.Command("../../scripts/check-portable", binary).CombinedOutput()
+		if (err == nil) != (c.want == "") || !strings.Contains(string(out), c.want) {
+			t.Errorf("%s: want %q, got %v\n%s", compile, c.want, err, out)
+		}
+	}
+}
+
+func TestPackagesConfigSetsNothingAndItsExamplesWork(t *testing.T) {
+	t.Parallel()
+	withConfig := func(content string) string {
+		t.Helper()
+		path := filepath.Join(t.TempDir(), "config.yaml")
+		if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		out, err := exec.Command(gresgen, "--example", "dgx-a100", "--config", path).CombinedOutput()
+		if err != nil {
+			t.Errorf("%v\n%s\nwith\n%s", err, out, content)
+		}
+		return string(out)
+	}
+	shipped := projectFile(t, "packaging/config.yaml")
+	equal(t, "lines in force", regexp.MustCompile(`(?m)^[^#\n].*`).FindAllString(shipped, -1), nil)
+	equal(t, "gres.conf", withConfig(shipped), withConfig("{}"))
+
+	uncommented := regexp.MustCompile(`(?m)^#`).ReplaceAllString(shipped, "")
+	for paragraph := range strings.SplitSeq(uncommented, "\n\n") {
+		withConfig(paragraph)
+	}
+	for _, option := range config.Options {
+		if !strings.Contains(uncommented, "\n"+option.Name+":") {
+			t.Errorf("%s has no example", option.Name)
+		}
+	}
+}
