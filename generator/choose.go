@@ -137,7 +137,7 @@ func (n *nodePlan) addFence() error {
 		}
 	}
 	switch {
-	case !fenced || !n.policy.before(slurm.V2302):
+	case !fenced || !n.policy.for2205():
 	case name == "nic":
 		n.warn("on Slurm 22.05 an --exclusive job can still open the excluded devices; 23.02 and later hide them from every job")
 	default:

@@ -40,7 +40,7 @@ func (n *nodePlan) place() (err error) {
 }
 
 func (n *nodePlan) layoutFor(model inventory.SocketModel) (inventory.Layout, error) {
-	return n.inv.CPU.Layout(model, n.policy.before(slurm.V2302))
+	return n.inv.CPU.Layout(model, n.policy.for2205())
 }
 
 // addLinks reports whether any two scheduled GPUs are linked directly.

@@ -74,9 +74,9 @@ const (
 
 func (p *Policy) fence() string { return cmp.Or(p.Fence, "excluded") }
 
-// before reports whether the policy names a Slurm older than version.
-func (p *Policy) before(version slurm.Version) bool {
-	return p.SlurmVersion != 0 && slurm.Version(p.SlurmVersion) < version
+// for2205 reports whether the policy names Slurm 22.05, which does less with a file.
+func (p *Policy) for2205() bool {
+	return p.SlurmVersion != 0 && slurm.Version(p.SlurmVersion) < slurm.V2302
 }
 
 // Validate reports what is wrong with the policy on any hardware.

@@ -90,11 +90,11 @@ func (n *nodePlan) addShares() error {
 		shared = append(shared, d)
 	}
 	isSlice := func(d *device) bool { return d.source.Slice != nil }
+	if len(shared) > 0 && n.policy.for2205() && slices.ContainsFunc(n.scheduled, isSlice) {
+		n.warn("with mps or shard, Slurm 22.05 counts each MIG slice as three GPUs, so slices cannot be shared and jobs for all but the first slice type fail; 23.02.7 mends that")
+	}
 	if slices.ContainsFunc(shared, isSlice) {
 		return n.addShardTotal(rules[len(rules)-1].Origin)
-	}
-	if first := slices.IndexFunc(n.scheduled, isSlice); len(shared) > 0 && n.policy.before(slurm.V2302) && 0 <= first && first < shared[len(shared)-1].Index {
-		n.warn("Slurm 22.05 shares the wrong devices unless whole GPUs come before slices; change --type-order")
 	}
 	if len(shared) > 0 {
 		n.addShareLines(name, shared)
@@ -138,7 +138,7 @@ func (n *nodePlan) addShareLines(name string, shared []*device) {
 // node. Such lines come first, since Slurm reads only until it has the total.
 func (n *nodePlan) withoutMPS() (idle []*device) {
 	for _, d := range n.scheduled {
-		if d.source.Slice != nil && !n.policy.before(slurm.V2302) {
+		if d.source.Slice != nil && !n.policy.for2205() {
 			n.warn("on a node with MIG slices, Slurm after 22.05 lets only one GPU serve MPS jobs at a time, in spite of --mps-sharing all")
 		} else if d.source.Slice == nil && d.Shares == 0 {
 			idle = append(idle, d)
@@ -174,9 +174,6 @@ func (n *nodePlan) addShardTotal(origin string) error {
 			return fmt.Errorf("%s: Slurm can shard MIG slices only by giving every device of the node the same number, but %s would get %d and %s %d; "+
 				"give one count for all, or select only whole GPUs", origin, first.source, first.Shares, d.source, d.Shares)
 		}
-	}
-	if n.policy.before(slurm.V2302) {
-		n.warn("Slurm 22.05 cannot shard a node with MIG slices; 23.02.7 and later can")
 	}
 	total := first.Shares * len(n.scheduled)
 	n.add(Line{Name: slurm.Shard, Count: strconv.Itoa(total)}, uint64(total))

@@ -131,7 +131,7 @@ func (c *checkCommand) judged(names []string) string {
 }
 
 func writeFinding(out *bytes.Buffer, f check.Finding, withNodes bool) {
-	fmt.Fprintf(out, "%s: %s: %s [%s]\n", text.Line(f.Pos.String()), f.Severity, f.Message, f.Rule)
+	fmt.Fprintf(out, "%s: %s: %s [%s]\n", text.Line(f.String()), f.Severity, f.Message, f.Rule)
 	if len(f.Also) > 0 {
 		const most = 8
 		var places []string

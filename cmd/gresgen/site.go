@@ -39,7 +39,8 @@ func (s *siteFlags) load(cmd *cobra.Command) (site *slurm.Site, err error) {
 	if err := s.source.open(cmd); err != nil {
 		return nil, err
 	}
-	version, installed := slurm.Newest, false
+	var version slurm.Version
+	var installed bool
 	if s.versionFrom = "flag"; s.version != "" {
 		if version, err = slurm.ParseVersion(s.version); err != nil {
 			return nil, about("--slurm-version", err)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"regexp"
@@ -39,7 +38,10 @@ It needs ConstrainDevices=yes, prints nothing for any other task, and always exi
 		Args:              cobra.ArbitraryArgs,
 		PersistentPreRunE: func(*cobra.Command, []string) error { return nil },
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return forgive(cmd, cmp.Or(noArgs(cmd, args), exportUUIDs(cmd, &src)))
+			if err := noArgs(cmd, args); err != nil {
+				return forgive(cmd, err)
+			}
+			return forgive(cmd, exportUUIDs(cmd, &src))
 		},
 	}
 	cmd.SetFlagErrorFunc(forgive)

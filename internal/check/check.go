@@ -104,8 +104,8 @@ func dynamicDef(site *slurm.Site, target Target) *slurm.NodeDef {
 	}
 	def := &slurm.NodeDef{Pos: slurm.Pos{File: site.Conf.Path}, Sockets: 1, CoresPerSocket: 1, ThreadsPerCore: 1}
 	def.Gres = slurm.Setting{Pos: def.Pos, Value: slurm.Implied(site.Gres.For(target.Name)).String()}
-	real := site.Resolve(target.Name, def, target.Inv, site.Version).Layout
-	def.CPUs, def.Sockets, def.CoresPerSocket, def.ThreadsPerCore = real.CPUs(), real.Sockets, real.CoresPerSocket, real.ThreadsPerCore
+	actual := site.Resolve(target.Name, def, target.Inv, site.Version).Layout
+	def.CPUs, def.Sockets, def.CoresPerSocket, def.ThreadsPerCore = actual.CPUs(), actual.Sockets, actual.CoresPerSocket, actual.ThreadsPerCore
 	return def
 }
 

@@ -64,7 +64,7 @@ var fileRules = []Rule{
 	{"types-dropped", Warning, "gres.conf has types and `Gres=` has none, so no job can ask for one.", typesDropped},
 	{"links-unused", Warning, "`Links=` stands on lines with neither `Type=` nor `Cores=`, where it does not count.", linksUnused},
 	{"mps-one-gpu", Warning, "Several GPUs have MPS, only one will serve at a time, and no flag says that this is meant.", mpsOneGPU},
-	{"shards-on-slices", Warning, "Slurm 22.05 cannot shard this node's mix of slices and whole GPUs.", shardsOnSlices},
+	{"shares-beside-slices", Warning, "Slurm 22.05 miscounts MIG slices when `GresTypes=` has `mps` or `shard`.", sharesBesideSlices},
 	{"mig-cap-only", Warning, "A slice is listed without its parent GPU or one of its caps, which stay open to every job.", migCapOnly},
 	{"fence-open", Warning, "A GRES that is meant to hide a GPU does not hide it from every job.", fenceOpen},
 	{"needs-constrain-devices", Warning, "Slurm's GPU numbers are not CUDA's, and devices are not constrained.", needsConstrainDevices},

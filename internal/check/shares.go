@@ -62,10 +62,9 @@ func mpsOneGPU(j *judge) {
 	}
 }
 
-func shardsOnSlices(j *judge) {
-	shards, firstSlice := j.Reported[slurm.Shard], slices.IndexFunc(j.gpus, func(r slurm.Record) bool { return r.Multiple })
-	if j.Version < slurm.V2302 && firstSlice >= 0 && firstSlice < len(shards) && slurm.Total(shards[firstSlice:]) > 0 {
-		j.report(j.at(j.Merged[slurm.Shard][0]), "Slurm 22.05 gives shard jobs the wrong devices, or none, unless only whole GPUs before all slices have shards",
-			"shard only those, or upgrade to 23.02.7 or later")
+func sharesBesideSlices(j *judge) {
+	if i := slices.IndexFunc(j.gpus, func(r slurm.Record) bool { return r.Multiple && !r.Detected }); i >= 0 && j.Version < slurm.V2302 && slices.ContainsFunc(j.Site.GresTypes(), slurm.IsShare) {
+		j.report(j.at(j.gpus[i]), "with mps or shard in GresTypes=, Slurm 22.05 counts each slice as three GPUs, so slices cannot be shared and jobs for all but the first slice type fail",
+			"do without shares, or upgrade to 23.02.7 or later")
 	}
 }

@@ -126,7 +126,7 @@ func unknownKey(key, specialKey string, mapping *yaml.Node) string {
 	for _, option := range Options {
 		names = append(names, option.Name)
 	}
-	if specialKey == "nodes" && strings.Contains(" hosts host hostlist ", " "+key+" ") {
+	if specialKey == "nodes" && strings.HasPrefix(key, "host") {
 		names = names[:1]
 	}
 	return fmt.Sprintf("unknown key %s; did you mean %s?", text.Quote(key), text.Nearest(key, names))

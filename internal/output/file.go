@@ -149,7 +149,7 @@ func (f *File) prepare(path string, content []byte) (*renameio.PendingFile, erro
 	if _, err = pending.Write(content); err == nil && f.info != nil {
 		owner := f.info.Sys().(*syscall.Stat_t)
 		if err = pending.Chown(int(owner.Uid), int(owner.Gid)); err != nil {
-			err = fmt.Errorf("its owner cannot be kept (%v); run gresgen as root or as that user", text.Cause(err))
+			err = fmt.Errorf("its owner cannot be kept (%w); run gresgen as root or as that user", text.Cause(err))
 		}
 	}
 	if err != nil {

@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/google/renameio/v2"
 )
 
 // LibraryName is the file that go-nvml loads. Slurm also wants it without ".1".
@@ -44,6 +46,11 @@ var (
 	architectures = []string{2: "kepler", "maxwell", "pascal", "volta", "turing", "ampere", "ada", "hopper", "blackwell"}
 	sliceSizes    = regexp.MustCompile(`^(?:(\d)c\.)?(\d)g`)
 )
+
+// WriteDescription sets what the library below root says from its next load on.
+func (n *Node) WriteDescription(root string) error {
+	return renameio.WriteFile(filepath.Join(root, "lib/node.txt"), []byte(n.description()+"\n"), 0o644)
+}
 
 // description is the node in the form that c/nvml.c reads.
 func (n *Node) description() string {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"hash/crc32"
 	"os"
@@ -41,7 +42,7 @@ func (n *Node) WriteTree(root string) error {
 	t := &tree{root: root, made: map[string]bool{}}
 	t.file("proc/sys/kernel/hostname", n.Host+".cluster.example")
 	t.file("proc/meminfo", fmt.Sprintf("MemTotal:       %d kB\nMemFree:        1024 kB", n.MemoryMiB*1024))
-	t.file("lib/node.txt", n.description())
+	t.dir("lib")
 	t.dir("dev")
 	for _, file := range n.DeviceFiles() {
 		t.file(file, "")
@@ -49,7 +50,7 @@ func (n *Node) WriteTree(root string) error {
 	n.writeCPUs(t)
 	n.writeBus(t)
 	n.writeDriver(t)
-	return t.err
+	return cmp.Or(t.err, n.WriteDescription(root))
 }
 
 func (n *Node) writeCPUs(t *tree) {
@@ -109,7 +110,8 @@ func (n *Node) writeBus(t *tree) {
 		t.file(at+"class", class)
 		t.file(at+"device", id)
 		if driver != "" {
-			t.link(at+"driver", "../../../bus/pci/drivers/"+driver)
+			t.link(at+"driver", "../../drivers/"+driver)
+			t.link("sys/bus/pci/drivers/"+driver+"/"+pci, "../../devices/"+pci)
 		}
 		return at
 	}

@@ -131,14 +131,14 @@ func (n *Node) register() {
 		// Without such groups Slurm falls back to packages, which a valid inventory has.
 		n.Layout, _ = n.Inv.CPU.Layout(inventory.SocketPackage, efficiency)
 	}
-	real := n.Layout
-	onlyCPUs := n.Version >= V2311 && def.Sockets == real.CPUs() && def.CPUs == def.Sockets && def.CoresPerSocket*def.ThreadsPerCore == 1
+	actual := n.Layout
+	onlyCPUs := n.Version >= V2311 && def.Sockets == actual.CPUs() && def.CPUs == def.Sockets && def.CoresPerSocket*def.ThreadsPerCore == 1
 	switch {
 	case onlyCPUs || n.TrustsNodeLine():
-	case real.CPUs() < def.CPUs:
-		n.Sockets, n.CoresPerSocket, n.ThreadsPerCore = real.Sockets, real.CoresPerSocket, real.ThreadsPerCore
-	case n.Version < V2511 && real.Cores() == def.Sockets*def.CoresPerSocket:
-		n.Sockets, n.CoresPerSocket = real.Sockets, real.CoresPerSocket
+	case actual.CPUs() < def.CPUs:
+		n.Sockets, n.CoresPerSocket, n.ThreadsPerCore = actual.Sockets, actual.CoresPerSocket, actual.ThreadsPerCore
+	case n.Version < V2511 && actual.Cores() == def.Sockets*def.CoresPerSocket:
+		n.Sockets, n.CoresPerSocket = actual.Sockets, actual.CoresPerSocket
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"text/template"
@@ -33,7 +34,7 @@ var Repeatable = sync.OnceValue(func() template.FuncMap {
 	funcs, hermetic := maps.Clone(Funcs()), sprig.HermeticTxtFuncMap()
 	maps.DeleteFunc(funcs, func(name string, _ any) bool {
 		// sprig's own list of repeatable functions lets these through.
-		missed := strings.Contains(" ago durationRound toDate mustToDate randInt shuffle keys values bcrypt htpasswd encryptAES ", " "+name+" ")
+		missed := slices.Contains([]string{"ago", "durationRound", "toDate", "mustToDate", "randInt", "shuffle", "keys", "values", "bcrypt", "htpasswd", "encryptAES"}, name)
 		return hermetic[name] == nil || missed || strings.HasPrefix(name, "gen")
 	})
 	return funcs

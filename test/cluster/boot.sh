@@ -14,7 +14,7 @@ mount --bind "$work" mnt
 mkdir -p etc/slurm etc/gresgen
 mount --bind "$work/etc" etc/slurm
 mount -t tmpfs tmpfs etc/gresgen
-for dir in proc/driver sys/devices/system/cpu sys/devices/system/node sys/bus/pci/devices; do
+for dir in proc/driver sys/devices/system/cpu sys/devices/system/node sys/bus/pci; do
 	mount --bind "$work/node/$dir" $dir
 done
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -138,7 +139,7 @@ func (m *Machine) MustStart(lines, gresConf string) {
 	m.t.Helper()
 	m.Configure(lines, gresConf)
 	if state := m.Start(); state != Idle {
-		m.t.Fatalf("Slurm %s: %s, with\n%s\n%s\n%s", m.Version, state, lines, gresConf, m.Logs())
+		m.t.Fatalf("Slurm %s: %s (%q), with\n%s\n%s\n%s", m.Version, state, m.Try("sinfo", "--noheader", "--format=%E").Stdout, lines, gresConf, m.Logs())
 	}
 }
 
@@ -152,11 +153,14 @@ func (m *Machine) Stop() {
 	m.daemons = nil
 }
 
+// harmless matches what a fresh cluster without MPI always complains of.
+var harmless = regexp.MustCompile(`(?i)/run/test/state|state save file|pmix|http_parser|cgroup/(cpuset|memory)|cgroup namespace`)
+
 // Logs returns the daemons' complaints, for a failing test.
 func (m *Machine) Logs() string {
 	lines := strings.Split(m.Read("slurmctld.log")+m.Read("slurmd.log"), "\n")
 	lines = slices.DeleteFunc(lines, func(line string) bool {
-		return !strings.Contains(line, "error") && !strings.Contains(line, "fatal") || strings.Contains(line, "/run/test/state") || strings.Contains(line, "state save file")
+		return !strings.Contains(line, "error") && !strings.Contains(line, "fatal") || harmless.MatchString(line)
 	})
 	return strings.Join(lines[:min(len(lines), 15)], "\n")
 }

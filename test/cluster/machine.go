@@ -134,7 +134,7 @@ func (m *Machine) command(ctx context.Context, args ...string) *exec.Cmd {
 
 // Try runs a command on the machine.
 func (m *Machine) Try(args ...string) Result {
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	cmd := m.command(ctx, args...)
 	var stdout, stderr strings.Builder

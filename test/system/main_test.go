@@ -97,13 +97,15 @@ func deploy(m *cluster.Machine, policy ...string) []string {
 func deviceOf(t *testing.T, m *cluster.Machine, open []string) sim.Device {
 	t.Helper()
 	for _, d := range m.Node.Devices() {
-		if slices.Equal(slices.Sorted(slices.Values(d.Files)), open) {
+		if slices.Equal(sortedFiles(d), open) {
 			return d
 		}
 	}
 	t.Fatalf("the job can open %v, which is not one device", open)
 	return sim.Device{}
 }
+
+func sortedFiles(d sim.Device) []string { return slices.Sorted(slices.Values(d.Files)) }
 
 func without(files []string, drop ...string) []string {
 	return slices.DeleteFunc(slices.Clone(files), func(file string) bool { return slices.Contains(drop, file) })

@@ -1,0 +1,55 @@
+//go:build system
+
+package system_test
+
+import (
+	"encoding/json"
+	"slices"
+	"testing"
+
+	"gresgen/internal/check"
+	"gresgen/internal/sim"
+	"gresgen/test/cluster"
+)
+
+// opinion is what check says of a machine's files.
+type opinion struct {
+	// hasError and willRefuse: there is an error; it says that Slurm will refuse.
+	hasError, willRefuse bool
+	report               string
+}
+
+func checkOn(t *testing.T, m *cluster.Machine) opinion {
+	t.Helper()
+	result := m.Try("gresgen", "check", "--json")
+	var verdict struct {
+		Version  string `json:"slurm_version"`
+		Findings []check.Finding
+	}
+	if err := json.Unmarshal([]byte(result.Stdout), &verdict); err != nil {
+		t.Fatalf("check gave no JSON: %s", result)
+	}
+	equal(t, "the version that check finds installed", verdict.Version, m.Version)
+	return opinion{result.Status == 1, slices.ContainsFunc(verdict.Findings, func(f check.Finding) bool { return f.Refused }), result.Stdout}
+}
+
+func TestCheckForetellsWhatSlurmDoesWithEachCase(t *testing.T) {
+	for _, c := range sim.Cases() {
+		t.Run(c.Name, func(t *testing.T) {
+			t.Parallel()
+			onEachSlurm(t, c.Node, func(t *testing.T, m *cluster.Machine) {
+				m.Configure(c.SlurmConf(), c.GresConf)
+				for name, content := range c.Files {
+					m.Write(name, content)
+				}
+				state := m.Start()
+				if recorded, ok := c.Slurm[m.Version]; ok {
+					equal(t, "the node's state", state, cluster.State(recorded))
+				}
+				if said := checkOn(t, m); said.willRefuse != (state != cluster.Idle) || said.willRefuse && !said.hasError {
+					t.Errorf("the state is %q, but check says %s", state, said.report)
+				}
+			})
+		})
+	}
+}

@@ -1,0 +1,88 @@
+//go:build system
+
+package system_test
+
+import (
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"gresgen/internal/sim"
+	"gresgen/test/cluster"
+)
+
+// fleet returns nodes of several kinds. gpu003 differs from its likes in its minors.
+func fleet() (nodes []*sim.Node) {
+	for host, name := range map[string]string{"gpu001": "dgx-1", "gpu002": "dgx-1", "gpu003": "dgx-1", "mig1": "a100-mig", "station": "dgx-station-a100", "t4-1": "cloud-t4"} {
+		node := sim.Load(name)
+		if node.Host, node.MemoryMiB = host, 2048; host == "gpu003" {
+			node.GPUs[0].Minor, node.GPUs[7].Minor = 7, 0
+		}
+		nodes = append(nodes, node)
+	}
+	return nodes
+}
+
+func TestEachKindOfNodeTakesTheMergedFile(t *testing.T) {
+	dir := t.TempDir()
+	for _, node := range fleet() {
+		root := t.TempDir()
+		if err := node.Install(root, library); err != nil {
+			t.Fatal(err)
+		}
+		onHost(t, "probe", "--root", root, "--nvml-library", filepath.Join(root, "lib", sim.LibraryName), ">", filepath.Join(dir, node.Host+".json"))
+	}
+	lines, gresConf := onHost(t, "--inventory", dir, "--format", "slurm.conf"), onHost(t, "--inventory", dir)
+	if !strings.Contains(lines, "NodeName=gpu[001-003] ") || !strings.Contains(gresConf, "NodeName=gpu[001-002] Name=gpu") {
+		t.Fatalf("like nodes are not merged:\n%s%s", lines, gresConf)
+	}
+	for _, slurm := range slurms {
+		for _, node := range fleet() {
+			t.Run(node.Host+"/"+slurm.Version, func(t *testing.T) {
+				t.Parallel()
+				m := cluster.Boot(t, slurm, node)
+				m.MustStart(lines, gresConf)
+				m.Run("gresgen", "check")
+				first := node.Devices()[0]
+				sight := m.Srun("--nodelist="+node.Host, "--gres=gpu:"+plainType(first)+":1")[0]
+				equal(t, "the first device", without(sight.Open, unenforced(m)...), sortedFiles(first))
+			})
+		}
+	}
+}
+
+// onHost runs gresgen outside any machine, through a shell.
+func onHost(t *testing.T, words ...string) string {
+	t.Helper()
+	out, err := exec.Command("sh", "-c", gresgen+" "+strings.Join(words, " ")).Output()
+	if err != nil {
+		t.Fatalf("gresgen %q: %v", words, err)
+	}
+	return string(out)
+}
+
+func TestAConfiglessNodeCanIncludeItsOwnLines(t *testing.T) {
+	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
+		lines, _ := generate(m)
+		m.Configure(lines+"SlurmctldParameters=enable_configless", "Include /etc/gresgen/gres.conf\n")
+		// slurmd gets its own /etc, as on another host: no Slurm files, and its own lines.
+		slurmd := []string{"unshare", "--mount", "sh", "-ec", `mount -t tmpfs tmpfs /etc/slurm; mount -t tmpfs tmpfs /etc/gresgen
+			gresgen --output /etc/gresgen/gres.conf; exec slurmd -D --conf-server localhost`}
+
+		// The controller reads the Include too, so the file must be there, if only empty.
+		m.Run("touch", "/etc/gresgen/gres.conf")
+		equal(t, "the state", m.Start(slurmd...), cluster.Idle)
+		equal(t, "the job's files", m.Srun("--gres=gpu:tesla_v100-pcie-32gb:1")[0].Open, []string{"/dev/nvidia0"})
+
+		inNode := func(command string) cluster.Result {
+			return m.Try("sh", "-c", `nsenter --mount --root --target "$(cat /run/test/slurmd.pid)" `+command)
+		}
+		if result := inNode("gresgen check"); result.Status != 0 || !strings.Contains(result.Stdout, "0 errors") {
+			t.Errorf("check does not find the configless cache: %s", result)
+		}
+		if result := inNode("gresgen --output /run/slurm/conf/gres.conf"); result.Status != 2 || !strings.Contains(result.Stderr, "configless cache") {
+			t.Errorf("writing into the cache: %s", result)
+		}
+	})
+}
