@@ -54,11 +54,11 @@ type nodeKey struct {
 }
 
 // Add plans one more node, whose inventory must be valid. Source names it if
-// another claims the same name. Add returns the node's name if its lines are
-// unlike any before, and otherwise "".
-func (f *Fleet) Add(source string, inv *inventory.Inventory, policy Policy) (unlike string, err error) {
+// another claims the same name. Add reports whether the node's lines are
+// unlike any before.
+func (f *Fleet) Add(source string, inv *inventory.Inventory, policy Policy) (unlike bool, err error) {
 	if err := policy.Validate(); err != nil {
-		return "", err
+		return false, err
 	}
 	if f.sources == nil {
 		f.sources, f.groups, f.nodes, f.notices = map[string]string{}, map[string]*member{}, map[nodeKey]*Node{}, map[Notice][]string{}
@@ -66,14 +66,14 @@ func (f *Fleet) Add(source string, inv *inventory.Inventory, policy Policy) (unl
 	n := &nodePlan{inv: inv, policy: &policy}
 	hosts, err := f.claim(source, inv, policy)
 	if err = errors.Join(err, n.trust()); err != nil {
-		return "", err
+		return false, err
 	}
 	if err := n.plan(); err != nil {
-		return "", err
+		return false, err
 	}
 	if len(hosts) > 1 && slices.ContainsFunc(n.scheduled, func(d *device) bool { return d.source.Slice != nil }) {
 		if n.lines[0].UUID != "" {
-			return "", fmt.Errorf("--node-name %s: lines with UUID= fit only one node; probe each, and merge them with --inventory", policy.NodeName)
+			return false, fmt.Errorf("--node-name %s: lines with UUID= fit only one node; probe each, and merge them with --inventory", policy.NodeName)
 		}
 		n.warn("MIG instance ids differ between like nodes, so these lines may not fit all of %s; probe each, and merge them with --inventory", policy.NodeName)
 	}
@@ -111,7 +111,7 @@ func (f *Fleet) claim(source string, inv *inventory.Inventory, policy Policy) (h
 	return hosts, nil
 }
 
-func (f *Fleet) addToGroup(n *nodePlan, needs Needs, hosts []string) (unlike string) {
+func (f *Fleet) addToGroup(n *nodePlan, needs Needs, hosts []string) (unlike bool) {
 	key := make([]byte, 0, 1024)
 	key = strconv.AppendInt(append(append(key, needs.Gres...), needs.SlurmdParameters...), int64(needs.Sockets<<16|needs.CoresPerSocket), 10)
 	key = strconv.AppendBool(key, needs.ConstrainDevices)
@@ -122,10 +122,10 @@ func (f *Fleet) addToGroup(n *nodePlan, needs Needs, hosts []string) (unlike str
 	}
 	m := f.groups[string(key)]
 	if m == nil {
-		m, unlike = &member{Group: Group{Needs: needs, Lines: n.lines}, gres: n.gres}, hosts[0]
+		m, unlike = &member{Group: Group{Needs: needs, Lines: n.lines}, gres: n.gres}, true
 		f.groups[string(key)] = m
 	}
-	if m.Hosts = append(m.Hosts, hosts...); unlike != "" || hostlist.Compare(hosts[0], m.first) < 0 {
+	if m.Hosts = append(m.Hosts, hosts...); unlike || hostlist.Compare(hosts[0], m.first) < 0 {
 		m.first, m.Devices = hosts[0], n.publicDevices()
 	}
 	return unlike

@@ -49,7 +49,7 @@ func (r TypeRule) name(d *device) (string, error) {
 	if r.template == nil {
 		return r.literal, nil
 	}
-	out, err := tmpl.Run(r.template, typeData{d.Hardware, d.Type}, 1024, tmpl.MaxTime)
+	out, err := tmpl.Run(r.template, typeData{d.Hardware, d.Type}, 1024)
 	if err != nil {
 		return "", err
 	}

@@ -3,11 +3,14 @@
 package templates
 
 import (
+	"bytes"
 	"embed"
 	"fmt"
 	"slices"
 	"strings"
 	"text/template"
+
+	"github.com/Masterminds/sprig/v3"
 
 	"gresgen/generator"
 	"gresgen/internal/text"
@@ -16,9 +19,6 @@ import (
 
 //go:embed *.tmpl
 var files embed.FS
-
-// maxOutput is four times the gres.conf of 10,000 unlike 8-GPU nodes.
-const maxOutput = 64 * text.MiB
 
 // Names lists the built-in templates, which are the command's formats.
 func Names() []string { return []string{"gres.conf", "slurm.conf", "gres", "json"} }
@@ -33,7 +33,11 @@ func Source(name string) (string, error) {
 }
 
 // Template is a parsed template.
-type Template struct{ parsed *template.Template }
+type Template struct {
+	parsed *template.Template
+	// builtin templates run without limits, so that no fleet is too large for them.
+	builtin bool
+}
 
 // Builtin returns a built-in template.
 func Builtin(name string) (*Template, error) {
@@ -41,7 +45,8 @@ func Builtin(name string) (*Template, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Parse(name, source)
+	parsed, err := tmpl.Parse(name, source, sprig.TxtFuncMap())
+	return &Template{parsed, true}, err
 }
 
 // Parse reads a Go template that may use sprig's functions, except those that
@@ -51,10 +56,17 @@ func Parse(name, source string) (*Template, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Template{parsed}, nil
+	return &Template{parsed: parsed}, nil
 }
 
 // Render returns the plan as text, whole or not at all.
 func (t *Template) Render(plan *generator.Plan) ([]byte, error) {
-	return tmpl.Run(t.parsed, plan, maxOutput, tmpl.MaxTime)
+	if !t.builtin {
+		return tmpl.Run(t.parsed, plan, tmpl.MaxBytes)
+	}
+	var out bytes.Buffer
+	if err := t.parsed.Execute(&out, plan); err != nil {
+		return nil, err
+	}
+	return out.Bytes(), nil
 }

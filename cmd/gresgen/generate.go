@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -11,7 +10,6 @@ import (
 
 	"gresgen/generator"
 	"gresgen/generator/inventory"
-	"gresgen/internal/check"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 	"gresgen/templates"
@@ -66,15 +64,12 @@ func (c *generateCommand) run(cmd *cobra.Command) error {
 	if err := c.policy.open(cmd, &c.source); err != nil {
 		return err
 	}
-	plan, samples, err := c.plan(cmd)
+	plan, err := c.plan(cmd)
 	if err != nil {
 		return err
 	}
 	plan.Example = c.source.example
 	result, err := layout.Render(plan)
-	if err == nil {
-		err = verify(plan, samples)
-	}
 	if err != nil {
 		return err
 	}
@@ -100,75 +95,31 @@ func (c *generateCommand) layout() (*templates.Template, error) {
 	return templates.Parse(c.template, strings.ReplaceAll(string(data), "\r\n", "\n"))
 }
 
-// sample is one node of a group, against which the group's lines are verified.
-type sample struct {
-	inv     *inventory.Inventory
-	version slurm.Version
-}
-
-// plan also returns the samples by node name. A single node's is under "".
-func (c *generateCommand) plan(cmd *cobra.Command) (plan *generator.Plan, samples map[string]sample, err error) {
+// plan verifies each kind of node as it first meets it, so that no inventory has
+// to be kept.
+func (c *generateCommand) plan(cmd *cobra.Command) (plan *generator.Plan, err error) {
+	v, err := newVerifier()
+	if err != nil {
+		return nil, err
+	}
 	var fleet generator.Fleet
-	samples = map[string]sample{}
 	err = c.source.each(cmd, func(file string, inv *inventory.Inventory) error {
 		policy, err := c.policy.forNode(cmd, &c.source, inv, !c.destination.diff)
 		if err != nil {
 			return err
 		}
-		name := ""
 		if c.source.fleet {
-			name, err = fleet.Add(file, inv, policy)
-		} else {
-			plan, err = generator.Generate(inv, policy)
-		}
-		if name != "" || !c.source.fleet {
-			samples[name] = sample{inv, slurm.Version(policy.SlurmVersion)}
-		}
-		return err
-	})
-	if err == nil && c.source.fleet {
-		plan, err = fleet.Plan()
-	}
-	return plan, samples, err
-}
-
-// verify puts the plan's gres.conf and node lines through check, whatever
-// format was asked for, so that nothing leaves that Slurm's model finds wrong.
-func verify(plan *generator.Plan, samples map[string]sample) error {
-	files := slurm.Files{"cgroup.conf": ""}
-	for _, name := range []string{"gres.conf", "slurm.conf"} {
-		layout, err := templates.Builtin(name)
-		if err != nil {
-			return err
-		}
-		content, err := layout.Render(plan)
-		if err != nil {
-			return err
-		}
-		files[name] = string(content)
-	}
-	files["slurm.conf"] += "SelectType=select/cons_tres\n"
-	site, err := slurm.Load(files, "slurm.conf", "", slurm.V2611)
-	if err != nil {
-		return err
-	}
-
-	var targets []check.Target
-	for _, group := range plan.Groups {
-		for _, host := range group.Hosts {
-			if s := cmp.Or(samples[host], samples[""]); s.inv != nil {
-				def := *site.Conf.Def(host)
-				def.Parameters = group.SlurmdParameters
-				targets = append(targets, check.Target{Name: host, Def: &def, Inv: s.inv, Version: cmp.Or(s.version, slurm.Newest)})
-				break
+			if unlike, err := fleet.Add(file, inv, policy); !unlike {
+				return err
 			}
 		}
-	}
-	var problems []error
-	for _, f := range check.Run(site, targets) {
-		if f.Severity == check.Error {
-			problems = append(problems, fmt.Errorf("%s: the result would be wrong: %s [%s]; look at --type and the rest of the policy", f.Nodes, f.Message, f.Rule))
+		if plan, err = generator.Generate(inv, policy); err != nil {
+			return err
 		}
+		return v.verify(plan, inv, slurm.Version(policy.SlurmVersion))
+	})
+	if err == nil && c.source.fleet {
+		return fleet.Plan()
 	}
-	return errors.Join(problems...)
+	return plan, err
 }

@@ -147,9 +147,15 @@ func must(t testing.TB, err error) {
 
 func write(t testing.TB, path, content string) string {
 	t.Helper()
-	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	must(t, os.WriteFile(path, []byte(content), 0o644))
+	must(t, writeAll(path, content))
 	return path
+}
+
+func writeAll(path, content string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(path, []byte(content), 0o644)
 }
 
 func read(t testing.TB, path string) string {

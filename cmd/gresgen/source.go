@@ -112,19 +112,42 @@ func (s *source) each(cmd *cobra.Command, visit func(file string, inv *inventory
 		return visit("", inv)
 	}
 	var problems []error
-	show := progress(len(s.files))
-	for i, file := range s.files {
-		show(i)
-		inv, err := readInventory(cmd, file)
-		if err == nil {
-			err = about(file, visit(file, inv))
+	show, done := progress(len(s.files)), 0
+	for pending := range readAhead(cmd, s.files) {
+		show(done)
+		read := <-pending
+		if read.err == nil {
+			read.err = about(read.file, visit(read.file, read.inv))
 		}
-		if err != nil {
-			problems = append(problems, err)
+		if done++; read.err != nil {
+			problems = append(problems, read.err)
 		}
 	}
-	show(len(s.files))
+	show(done)
 	return errors.Join(problems...)
+}
+
+type readResult struct {
+	file string
+	inv  *inventory.Inventory
+	err  error
+}
+
+// readAhead reads a few files at a time, and yields the results in the files' order.
+func readAhead(cmd *cobra.Command, files []string) <-chan chan readResult {
+	queue := make(chan chan readResult, 16)
+	go func() {
+		defer close(queue)
+		for _, file := range files {
+			pending := make(chan readResult, 1)
+			queue <- pending
+			go func() {
+				inv, err := readInventory(cmd, file)
+				pending <- readResult{file, inv, err}
+			}()
+		}
+	}()
+	return queue
 }
 
 func (s *source) deadline(cmd *cobra.Command) (context.Context, context.CancelFunc) {

@@ -52,7 +52,7 @@ func Read(r io.Reader) (*Inventory, error) {
 func explain(err error, data []byte) error {
 	line := func(offset int64) int { return 1 + bytes.Count(data[:min(int(offset), len(data))], []byte("\n")) }
 	var whole json.RawMessage
-	if errors.Is(json.NewDecoder(bytes.NewReader(data)).Decode(&whole), io.ErrUnexpectedEOF) {
+	if errors.Is(json.NewDecoder(bytes.NewReader(bytes.TrimSpace(data))).Decode(&whole), io.ErrUnexpectedEOF) {
 		return fmt.Errorf("it is cut short at line %d; save the output of `gresgen probe` again", line(int64(len(data))))
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

@@ -49,8 +49,6 @@ type Target struct {
 	Inv *inventory.Inventory
 	// Exists looks at the node's own files. It is nil for any node but this one.
 	Exists func(path string) bool
-	// Version replaces the site's, if it is not 0.
-	Version slurm.Version
 }
 
 // Run returns the findings, the worst first. Like findings come once.
@@ -87,7 +85,7 @@ func judgeNode(site *slurm.Site, target Target) []Finding {
 		}
 		return append(findings, judgeNode(site, target)...)
 	}
-	j := newJudge(site, target, cmp.Or(target.Version, site.Version))
+	j := newJudge(site, target, site.Version)
 	j.run(refusalRules)
 	j.run(fileRules)
 	if j.Inv != nil && j.GPUsKnown() {

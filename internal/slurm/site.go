@@ -2,7 +2,9 @@ package slurm
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -46,10 +48,10 @@ func Load(files Files, slurmConf, gresConf string, version Version) (site *Site,
 	if site.Gres, err = ReadGresConf(files, cmp.Or(gresConf, filepath.Join(dir, "gres.conf")), dir, version); err != nil {
 		return nil, err
 	}
-	_, given := files[site.Cgroup.Path]
-	if _, missing := os.Stat(site.Cgroup.Path); given || !os.IsNotExist(missing) {
-		site.Cgroup, err = readConf(files, site.Cgroup.Path, dir, version)
+	if _, err := files.read(site.Cgroup.Path); errors.Is(err, fs.ErrNotExist) {
+		return site, nil
 	}
+	site.Cgroup, err = readConf(files, site.Cgroup.Path, dir, version)
 	return site, err
 }
 

@@ -81,7 +81,7 @@ func ParseCores(value string, total int) ([]inventory.Core, bool) {
 			chosen[core] = true
 		}
 	}
-	var cores []inventory.Core
+	cores := make([]inventory.Core, 0, total)
 	for core, is := range chosen {
 		if is {
 			cores = append(cores, inventory.Core(core))

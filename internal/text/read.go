@@ -17,7 +17,7 @@ const MiB = 1 << 20
 func ReadRaw(r io.Reader, limit int) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
 	if err != nil {
-		return nil, err
+		return nil, Cause(err)
 	}
 	if len(data) > limit {
 		return nil, fmt.Errorf("it is larger than the limit of %d MiB", limit/MiB)
@@ -45,7 +45,7 @@ func FromFile(path string, limit int, read func(io.Reader, int) ([]byte, error))
 	defer f.Close()
 	data, err := read(f, limit)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w", path, Cause(err))
+		return nil, fmt.Errorf("cannot read %s: %w", path, err)
 	}
 	return data, nil
 }

@@ -3,8 +3,10 @@ package tmpl
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -12,20 +14,28 @@ import (
 	"time"
 
 	"github.com/Masterminds/sprig/v3"
+
+	"gresgen/internal/text"
 )
 
 const (
 	// maxCount bounds what one call of repeat, until, seq and the like may make.
 	maxCount = 1 << 20
-	// MaxTime bounds one run of a user's template.
-	MaxTime = 20 * time.Second
+	// MaxBytes bounds a template's output and any text in it. It is three times
+	// the gres.conf of 10,000 unlike 8-GPU nodes.
+	MaxBytes = 32 * text.MiB
+	// maxTime bounds one run of a template.
+	maxTime = 20 * time.Second
 )
 
 // Funcs returns sprig's functions without the one that reaches the network.
 var Funcs = sync.OnceValue(func() template.FuncMap {
 	funcs := sprig.TxtFuncMap()
 	delete(funcs, "getHostByName")
-	bound(funcs)
+	// These replace text/template's own, so that they are bounded too.
+	funcs["print"], funcs["printf"], funcs["println"] = fmt.Sprint, fmt.Sprintf, fmt.Sprintln
+	boundArguments(funcs)
+	boundResults(funcs)
 	return funcs
 })
 
@@ -40,9 +50,9 @@ var Repeatable = sync.OnceValue(func() template.FuncMap {
 	return funcs
 })
 
-// bound wraps the functions that turn a small number into a large value, which
+// boundArguments wraps the functions that turn a small number into a large value, which
 // would fill memory before anything is written.
-func bound(funcs template.FuncMap) {
+func boundArguments(funcs template.FuncMap) {
 	within := func(counts ...int) {
 		product := 1
 		for _, n := range counts {
@@ -79,13 +89,33 @@ func bound(funcs template.FuncMap) {
 	}
 }
 
+// boundResults wraps every function, since a loop
+// can double a value without writing it.
+func boundResults(funcs template.FuncMap) {
+	for name, f := range funcs {
+		inner := reflect.ValueOf(f)
+		call := inner.Call
+		if inner.Type().IsVariadic() {
+			call = inner.CallSlice
+		}
+		funcs[name] = reflect.MakeFunc(inner.Type(), func(args []reflect.Value) []reflect.Value {
+			results := call(args)
+			result := reflect.ValueOf(results[0].Interface())
+			if result.Kind() == reflect.String && result.Len() > MaxBytes || result.Kind() == reflect.Slice && result.Len() > maxCount {
+				panic(errors.New("the result is past the limit on a value's size"))
+			}
+			return results
+		}).Interface()
+	}
+}
+
 // Parse reads a template in which a missing key is an error.
 func Parse(name, source string, funcs template.FuncMap) (*template.Template, error) {
 	return template.New(name).Option("missingkey=error").Funcs(funcs).Parse(source)
 }
 
 // Run executes t and returns its output, whole or not at all.
-func Run[Data any](t *template.Template, data Data, maxBytes int, maxTime time.Duration) ([]byte, error) {
+func Run[Data any](t *template.Template, data Data, maxBytes int) ([]byte, error) {
 	out := &limited{room: maxBytes}
 	done := make(chan error, 1)
 	go func() { done <- t.Execute(out, data) }()
