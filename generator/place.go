@@ -30,7 +30,7 @@ func (n *nodePlan) place() (err error) {
 		}
 		return nil
 	}
-	if !n.addCores() && !linksNeedCores {
+	if !n.addCores() && !linksNeedCores && !n.policy.AllCores {
 		for _, d := range n.scheduled {
 			d.Cores = ""
 		}

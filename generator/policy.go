@@ -35,7 +35,9 @@ type Policy struct {
 
 	SocketModel inventory.SocketModel
 	NoCores     bool
-	NoLinks     bool
+	// AllCores keeps a Cores= that names every core.
+	AllCores bool
+	NoLinks  bool
 
 	MPS        []ShareRule
 	Shards     []ShareRule

@@ -47,6 +47,9 @@
 #no-cores: true
 #no-links: true
 
+## Keep a Cores= that names every core, as RestrictedCoresPerGPU= needs.
+#all-cores: true
+
 ## MPS shares per GPU: a count, or one per so much memory. One GPU at a time
 ## serves MPS jobs, or all do.
 #mps: 100

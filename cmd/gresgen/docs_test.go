@@ -2,12 +2,23 @@ package main
 
 import (
 	"bytes"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/cobra/doc"
+	"github.com/spf13/pflag"
+
+	"gresgen/generator"
+	"gresgen/generator/inventory"
+	"gresgen/internal/check"
 )
 
 // commands returns gresgen and its own subcommands.
@@ -24,5 +35,113 @@ func TestTheManualPagesAreTrue(t *testing.T) {
 		var page bytes.Buffer
 		must(t, doc.GenMan(cmd, &doc.GenManHeader{Section: "1", Source: "gresgen", Manual: "gresgen manual", Date: new(time.Date(2026, 12, 1, 0, 0, 0, 0, time.UTC))}, &page))
 		golden(t, "packaging/man/"+strings.ReplaceAll(cmd.CommandPath(), " ", "-")+".1", page.String())
+	}
+}
+
+var (
+	generatedPart = regexp.MustCompile(`(?s)<!-- generated: (\w+) -->\n.*?<!-- end -->`)
+	consoleBlock  = regexp.MustCompile("(?s)```console\n(.*?)```")
+	localLink     = regexp.MustCompile(`\]\(([\w./-]+)[#)]`)
+)
+
+// A page's generated parts come from the code, and its console blocks are run.
+func TestTheDocsAreTrue(t *testing.T) {
+	pages, err := filepath.Glob("../../docs/*.md")
+	must(t, err)
+	for _, path := range append(pages, "../../README.md", "../../examples/README.md") {
+		page := generatedPart.ReplaceAllStringFunc(read(t, path), func(part string) string {
+			name := generatedPart.FindStringSubmatch(part)[1]
+			return "<!-- generated: " + name + " -->\n" + map[string]func() string{"flags": flagTables, "rules": ruleTables}[name]() + "<!-- end -->"
+		})
+		page = consoleBlock.ReplaceAllStringFunc(page, func(block string) string {
+			return "```console\n" + replay(t, consoleBlock.FindStringSubmatch(block)[1]) + "```"
+		})
+		golden(t, strings.TrimPrefix(path, "../../"), page)
+		for _, link := range localLink.FindAllStringSubmatch(page, -1) {
+			stat(t, filepath.Join(filepath.Dir(path), link[1]))
+		}
+	}
+}
+
+// replay runs a block's commands in the examples folder, and returns them with what they print.
+func replay(t *testing.T, block string) string {
+	var out strings.Builder
+	for line := range strings.Lines(block) {
+		if command, is := strings.CutPrefix(line, "$ "); is {
+			cmd := exec.Command("sh", "-c", "exec 2>&1; "+command)
+			cmd.Dir = "../../examples"
+			out.WriteString(line + capture(t, cmd).stdout)
+		}
+	}
+	return out.String()
+}
+
+// flagTables gives each flag once, under the heading that it first has.
+func flagTables() string {
+	var order []string
+	headings, takers := map[string]string{}, map[string][]string{}
+	for _, cmd := range commands() {
+		for _, set := range flagGroups(cmd) {
+			set.VisitAll(func(flag *pflag.Flag) {
+				arg, usage := pflag.UnquoteUsage(flag)
+				if !slices.Contains([]string{"", "false", "[]"}, flag.DefValue) {
+					usage += " (default " + flag.DefValue + ")"
+				}
+				row := strings.ReplaceAll("`"+strings.TrimSpace("--"+flag.Name+" "+arg)+"`\t"+usage, "|", `\|`)
+				if takers[row] = append(takers[row], cmd.Name()); headings[row] == "" {
+					order, headings[row] = append(order, row), set.Name()
+				}
+			})
+		}
+	}
+	var out strings.Builder
+	for i, first := range order {
+		if slices.ContainsFunc(order[:i], func(row string) bool { return headings[row] == headings[first] }) {
+			continue
+		}
+		fmt.Fprintf(&out, "| %s | Meaning | Commands |\n|---|---|---|\n", headings[first])
+		for _, row := range order[i:] {
+			if headings[row] == headings[first] {
+				fmt.Fprintf(&out, "| %s | %s |\n", strings.Replace(row, "\t", " | ", 1), strings.Join(takers[row], ", "))
+			}
+		}
+		out.WriteString("\n")
+	}
+	return out.String()
+}
+
+func ruleTables() string {
+	var out strings.Builder
+	for _, severity := range []check.Severity{check.Error, check.Warning, check.Note} {
+		fmt.Fprintf(&out, "### %s%ss\n\n| Rule | Finds |\n|---|---|\n", strings.ToUpper(string(severity[:1])), severity[1:])
+		for _, rule := range check.Rules() {
+			if rule.Severity == severity {
+				fmt.Fprintf(&out, "| `%s` | %s |\n", rule.Name, rule.Summary)
+			}
+		}
+		out.WriteString("\n")
+	}
+	return out.String()
+}
+
+func TestEveryJSONFieldIsDocumented(t *testing.T) {
+	page := read(t, "../../docs/formats.md")
+	var visit func(reflect.Type)
+	visit = func(typ reflect.Type) {
+		if typ.Kind() == reflect.Slice {
+			visit(typ.Elem())
+		} else if typ.Kind() == reflect.Struct {
+			for field := range typ.Fields() {
+				if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "-" && field.IsExported() {
+					if name != "" && !strings.Contains(page, "`"+name+"`") {
+						t.Errorf("%s's %s is not in docs/formats.md", typ, name)
+					}
+					visit(field.Type)
+				}
+			}
+		}
+	}
+	for _, typ := range []reflect.Type{reflect.TypeFor[generator.Plan](), reflect.TypeFor[inventory.Inventory](), reflect.TypeFor[verdict]()} {
+		visit(typ)
 	}
 }

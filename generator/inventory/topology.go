@@ -57,7 +57,9 @@ type Layout struct {
 	// Uneven says that the sockets or cores differ in size. Slurm then rounds
 	// the counts down, and so do these.
 	Uneven bool
-	coreOf []Core // by CPU; -1 where Slurm has none
+	// Threads is the number of CPUs before any rounding.
+	Threads int
+	coreOf  []Core // by CPU; -1 where Slurm has none
 }
 
 // Layout numbers the cores as Slurm does. Slurm ignores efficiency cores from
@@ -104,7 +106,7 @@ func (t *Topology) Layout(model SocketModel, efficiencyCores bool) (Layout, erro
 	}
 	slices.SortFunc(cores, func(a, b core) int { return slices.Compare(a.path[:], b.path[:]) })
 
-	layout := Layout{Sockets: sockets, CoresPerSocket: len(cores) / sockets, ThreadsPerCore: threads / len(cores)}
+	layout := Layout{Sockets: sockets, CoresPerSocket: len(cores) / sockets, ThreadsPerCore: threads / len(cores), Threads: threads}
 	layout.Uneven = layout.CPUs() != threads || int(slices.Max(perSocket)) != layout.CoresPerSocket
 	layout.coreOf = slices.Repeat([]Core{-1}, len(levels[0]))
 	for number, c := range cores[:layout.Cores()] {

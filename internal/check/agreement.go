@@ -46,9 +46,10 @@ func notInGrestypes(j *judge) {
 	}
 }
 
-// short reports whether slurmd reports less under a name than Gres= promises.
+// short reports whether slurmd reports less under a name than Gres= promises. If
+// Gres= is misread, that is the finding, and what it promises is not told.
 func (j *judge) short(name string) bool {
-	return j.known(name) && slurm.Total(j.Reported[name]) < j.Wanted.Of(name).Total()
+	return j.known(name) && !j.found("bad-gres") && slurm.Total(j.Counted[name]) < j.Wanted.Of(name).Total()
 }
 
 func noLines(j *judge) {
@@ -111,8 +112,8 @@ func typeMismatch(j *judge) {
 
 // typesRefused reports whether the controller finds a name's types wanting.
 func (j *judge) typesRefused(name string) bool {
-	wanted, records := j.Wanted.Of(name), j.Reported[name]
-	if !wanted.Typed() || !j.placed(name) {
+	wanted, records := j.Wanted.Of(name), j.Counted[name]
+	if !wanted.Typed() || !j.placed(name) || j.found("bad-gres") {
 		return false
 	}
 	var got slurm.Gres
@@ -149,7 +150,7 @@ func countLow(j *judge) {
 				j.refuse(j.Def.Gres.Pos, fmt.Sprintf("Gres= has %s, but AutoDetect finds [%s]", wanted, found), nodeInvalid,
 					"mend the hardware, or write in Gres= what is found; a type need only be a part of the detected name")
 			}
-		case j.short(name):
+		case j.short(name) || uncovered && name == slurm.GPU && j.typesRefused(name):
 			j.refuse(j.Def.Gres.Pos, fmt.Sprintf("%s, of which %d will count", problem, slurm.Total(j.Reported[name])), nodeInvalid, fix)
 		case uncovered && len(lines) > 0:
 			j.report(j.Def.Gres.Pos, problem+"; Slurm will make up the rest, with nothing behind it", fix)
@@ -212,11 +213,18 @@ func nodeTooSmall(j *judge) {
 	}
 	const fix = "use the line from `gresgen --format slurm.conf`"
 	def := j.Def
-	if j.Layout.CPUs() < def.CPUs {
-		j.refuse(def.Pos, fmt.Sprintf("the node line has %d CPUs, but the node has %d", def.CPUs, j.Layout.CPUs()), nodeInvalid, fix)
+	if j.Layout.Threads < def.CPUs {
+		j.refuse(def.Pos, fmt.Sprintf("the node line has %d CPUs, but the node has %d", def.CPUs, j.Layout.Threads), nodeInvalid, fix)
 	}
 	lenient := strings.EqualFold(def.State, "cloud") || j.Site.Conf.Get("SlurmctldParameters").Has("node_reg_mem_percent")
 	if j.Inv.MemoryMiB < def.RealMemory && !lenient {
 		j.refuse(def.Pos, fmt.Sprintf("RealMemory=%d, but the node has %d MiB", def.RealMemory, j.Inv.MemoryMiB), nodeInvalid, fix)
+	}
+}
+
+func efficiencyCores(j *judge) {
+	if j.CountsOnEfficiencyCores {
+		j.report(j.Def.Pos, "the node line counts efficiency cores; a Slurm built with hwloc 2.5 or later ignores them, and marks the node invalid",
+			"set SlurmdParameters=allow_ecores, or use the line from `gresgen --format slurm.conf`")
 	}
 }

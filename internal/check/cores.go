@@ -116,6 +116,33 @@ func coresNotASocket(j *judge) {
 	}
 }
 
+func restrictedCores(j *judge) {
+	each := j.Def.RestrictedCoresPerGPU
+	if each == 0 || !j.GPUsKnown() {
+		return
+	}
+	const fix = "give every gpu line Cores=, as `gresgen --all-cores` does, or remove the key"
+	if !j.placed(slurm.GPU) {
+		j.refuse(j.Def.Pos, "RestrictedCoresPerGPU= is set, but no GPU has Cores=", nodeInvalid, fix)
+		return
+	}
+	taken := map[inventory.Core]bool{}
+	for _, r := range j.gpus {
+		if r.Cores == "" {
+			j.report(j.at(r), "the line has no Cores=, so RestrictedCoresPerGPU= keeps no core for its GPU", fix)
+			continue
+		}
+		cores, _ := slurm.ParseCores(r.Cores, j.totalCores())
+		if cores = slices.DeleteFunc(cores, func(core inventory.Core) bool { return taken[core] }); len(cores) < each {
+			j.refuse(j.Def.Pos, fmt.Sprintf("Cores=%s has too few cores to keep %d for each of its GPUs", r.Cores, each), nodeInvalid, "lower RestrictedCoresPerGPU=")
+			return
+		}
+		for _, core := range cores[:each] {
+			taken[core] = true
+		}
+	}
+}
+
 func wrongSocket(j *judge) {
 	for i, r := range j.gpus {
 		home := j.homeSockets(j.devices[i])

@@ -23,7 +23,7 @@ var syntaxRules = []Rule{
 
 var siteRules = []Rule{
 	{"shares-unsupported", Error, "`mps` or `shard` is in `GresTypes=` without `gpu`, or without `select/cons_tres`.", sharesUnsupported},
-	{"mps-and-shards", Error, "`GresTypes=` names both, so the jobs of one get no `CUDA_VISIBLE_DEVICES`.", mpsAndShards},
+	{"both-shares-named", Warning, "`GresTypes=` names both `mps` and `shard`, and only one can work.", bothSharesNamed},
 	{"line-ignored", Warning, "A line has no `Name=`, or a `NodeName=` that can match nothing.", lineIgnored},
 	{"unknown-nodes", Note, "A line is only for nodes that slurm.conf does not define.", unknownNodes},
 }
@@ -53,12 +53,15 @@ var refusalRules = []Rule{
 	{"count-low", Error, "`Gres=` promises more than gres.conf or AutoDetect gives.", countLow},
 	{"cores-out-of-range", Error, "`Cores=` names a core that the node lacks; often these are Linux CPU numbers.", coresOutOfRange},
 	{"cores-not-a-socket", Error, "`Cores=` is not whole sockets (from 24.11), or not one socket or all (from 25.11).", coresNotASocket},
+	{"restricted-cores", Error, "`RestrictedCoresPerGPU=` has no GPU, no `Cores=`, or too few cores to work with.", restrictedCores},
 	{"links-too-wide", Error, "`Links=` has more columns than the node has configured GPUs.", linksTooWide},
 }
 
 var fileRules = []Rule{
 	{"count-high", Error, "gres.conf gives more than `Gres=` takes, and Slurm ignores the rest.", countHigh},
-	{"cloud-autodetect", Error, "A cloud node uses AutoDetect, which the controller cannot do up to 26.05.", cloudAutodetect},
+	{"mps-and-shards", Error, "The node offers the one of `mps` and `shard` whose jobs get no `CUDA_VISIBLE_DEVICES`.", mpsAndShards},
+	{"cloud-autodetect", Warning, "A cloud node uses AutoDetect, which the controller cannot do up to 26.05.", cloudAutodetect},
+	{"efficiency-cores", Warning, "The node line fits only with Intel's efficiency cores, which Slurm may ignore.", efficiencyCores},
 	{"lines-reach-cpu-node", Warning, "Lines without `NodeName=` also apply to nodes without GRES, if those read this file.", linesReachCPUNode},
 	{"value-ignored", Warning, "Slurm ignores an unknown `AutoDetect=` or flag, a misplaced `AutoDetect=`, or a malformed `Links=`.", valueIgnored},
 	{"types-dropped", Warning, "gres.conf has types and `Gres=` has none, so no job can ask for one.", typesDropped},

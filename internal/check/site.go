@@ -31,10 +31,26 @@ func sharesUnsupported(j *judge) {
 	}
 }
 
+// losingShare returns the share whose jobs get no CUDA_VISIBLE_DEVICES, if the site
+// names both. That is the first, after Slurm has moved those before gpu to the end.
+func (j *judge) losingShare() string {
+	names := j.Site.GresTypes()
+	gpu := max(slices.Index(names, slurm.GPU), 0)
+	if shares := slices.DeleteFunc(slices.Concat(names[gpu:], names[:gpu]), func(name string) bool { return !slurm.IsShare(name) }); len(shares) > 1 {
+		return shares[0]
+	}
+	return ""
+}
+
+func bothSharesNamed(j *judge) {
+	if name := j.losingShare(); name != "" {
+		j.report(j.Site.Conf.Get("GresTypes").Pos, "GresTypes= names both mps and shard, so "+name+" can work on no node", "name only one of them")
+	}
+}
+
 func mpsAndShards(j *judge) {
-	if shares := slices.DeleteFunc(j.Site.GresTypes(), func(name string) bool { return !slurm.IsShare(name) }); len(shares) > 1 {
-		j.report(j.Site.Conf.Get("GresTypes").Pos,
-			"GresTypes= names both mps and shard, so "+shares[0]+" jobs will get no CUDA_VISIBLE_DEVICES on any node", "use only one of them in the cluster")
+	if name := j.losingShare(); j.Wanted.Of(name).Total() > 0 {
+		j.report(j.Def.Gres.Pos, "the node offers "+name+" while GresTypes= names both mps and shard, so those jobs will get no CUDA_VISIBLE_DEVICES", "use only one of them in the cluster")
 	}
 }
 

@@ -49,6 +49,7 @@ var Options = []Option{
 	list("gpu-flags", "A,B", `Flags= of the gpu lines (default "nvidia_gpu_env")`, commaList(plain), func(s *Settings) *[]string { return &s.GPUFlags }),
 	word("socket-model", "MODEL", "what Slurm counts as a socket: package (default), numa or l3", func(s *Settings) *inventory.SocketModel { return &s.SocketModel }),
 	toggle("no-cores", "leave out Cores=", func(s *Settings) *bool { return &s.NoCores }),
+	toggle("all-cores", "keep a Cores= that names every core, for RestrictedCoresPerGPU=", func(s *Settings) *bool { return &s.AllCores }),
 	toggle("no-links", "leave out Links=", func(s *Settings) *bool { return &s.NoLinks }),
 	list("mps", "[SELECTOR=]AMOUNT", "MPS shares per GPU: a count, or one per size such as 4G", shareRule, func(s *Settings) *[]generator.ShareRule { return &s.MPS }),
 	list("shards", "[SELECTOR=]AMOUNT", "shards per device: a count, or one per size such as 4G", shareRule, func(s *Settings) *[]generator.ShareRule { return &s.Shards }),

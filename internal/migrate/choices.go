@@ -29,6 +29,7 @@ type choices struct {
 	GPUFlags     []string  `yaml:"gpu-flags,omitempty,flow"`
 	SocketModel  string    `yaml:"socket-model,omitempty"`
 	NoCores      bool      `yaml:"no-cores,omitempty"`
+	AllCores     bool      `yaml:"all-cores,omitempty"`
 	SlurmVersion string    `yaml:"slurm-version,omitempty"`
 	Overrides    []choices `yaml:"overrides,omitempty"`
 }
@@ -63,6 +64,7 @@ func (n *node) choose(uuids bool) error {
 	}
 	// Cores= is read by the node line's counts, so it can be true only if they are.
 	c.NoCores = before.Def.Sockets != before.Layout.Sockets || before.Def.CoresPerSocket != before.Layout.CoresPerSocket
+	c.AllCores = before.Def.RestrictedCoresPerGPU > 0
 	if uuids {
 		c.SlurmVersion = before.Version.String()
 	}

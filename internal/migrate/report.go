@@ -93,6 +93,10 @@ func (r *reporter) compareNode(n *node, after *slurm.Node) error {
 				widened = "all cores"
 			}
 			r.add(generator.Warning, name, fmt.Sprintf("Cores=%s is widened to %s, since Slurm from 24.11 takes only whole sockets", old[d].Cores, widened))
+			r.add(generator.Hint, name, "to keep the narrower locality, see `gresgen --socket-model numa --format slurm.conf`; that needs a change in slurm.conf")
+		}
+		if active := d.GPU.DisplayActive; active != nil && *active {
+			r.add(generator.Hint, name, d.String()+" drives a display and is still offered; `gresgen --exclude "+string(d.GPU.PCI)+"` hides it, with a change in slurm.conf")
 		}
 		if !slices.ContainsFunc(old[d].Links, func(n int) bool { return n > 0 }) && fresh[d].Links != nil && n.before.Detector == slurm.DetectNVIDIA {
 			r.add(generator.Hint, name, "Links= is added, which AutoDetect=nvidia does not find")

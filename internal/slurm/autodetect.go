@@ -79,8 +79,13 @@ func (n *Node) autoDetect() []Record {
 		if !want.Flags.Has(DefaultEnv) {
 			gpu.Flags = want.Flags
 		}
-		cores, _ := ParseCores(want.Cores, n.Layout.Cores())
-		if want.Cores != "" && text.Ranges(slices.Values(cores)) != gpu.Cores || want.Links != nil && gpu.Links != nil && !slices.Equal(want.Links, gpu.Links) {
+		if n.Version >= V2605 {
+			gpu.Flags |= want.Flags & (Explicit | EnvUUID)
+		}
+		// The nvidia detector keeps its own cores without comparing them.
+		cores, inRange := ParseCores(want.Cores, n.Layout.Cores())
+		if want.Cores != "" && (!inRange || n.Detector != DetectNVIDIA && text.Ranges(slices.Values(cores)) != gpu.Cores) ||
+			want.Links != nil && gpu.Links != nil && !slices.Equal(want.Links, gpu.Links) {
 			n.Rejected = append(n.Rejected, gpu)
 			continue
 		}

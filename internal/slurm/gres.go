@@ -75,14 +75,14 @@ func (g Gres) String() string {
 }
 
 // socketSuffix is what scontrol shows after a count. Slurm drops it on reading.
-var socketSuffix = regexp.MustCompile(`\(S:[\d-]*\)?$`)
+var socketSuffix = regexp.MustCompile(`\(S:[\d,-]*\)`)
 
 // ParseGres reads Gres= as Slurm does. It also returns the entries that Slurm
 // reads otherwise than they look: it cuts one at a bracket, and at one with a
 // bad count it stops reading that name.
 func ParseGres(value string) (gres Gres, misread []string) {
 	stopped := map[string]bool{}
-	for token := range strings.SplitSeq(value, ",") {
+	for token := range strings.SplitSeq(socketSuffix.ReplaceAllString(value, ""), ",") {
 		name, rest, hasMore := strings.Cut(token, ":")
 		if token == "" || stopped[name] {
 			continue
@@ -94,7 +94,7 @@ func ParseGres(value string) (gres Gres, misread []string) {
 		}
 		odd := false
 		if i := strings.LastIndexByte(rest, '('); i >= 0 {
-			rest, odd = rest[:i], !socketSuffix.MatchString(rest)
+			rest, odd = rest[:i], true
 		}
 		entry, fields := GresEntry{Name: name, Count: 1}, strings.Split(rest, ":")
 		if last := fields[len(fields)-1]; last != "" && '0' <= last[0] && last[0] <= '9' {

@@ -49,8 +49,11 @@ func (l *GresLine) Global() bool { return l.Pairs[0].Is("AutoDetect") }
 
 // ReadGresConf reads the file at path. Relative includes are looked up in dir.
 func ReadGresConf(files Files, path, dir string, version Version) (*GresConf, error) {
+	return readGresConf(&reader{files: files, dir: dir}, path, version)
+}
+
+func readGresConf(r *reader, path string, version Version) (*GresConf, error) {
 	conf := &GresConf{Path: path, byNode: map[string][]*GresLine{}}
-	r := &reader{files: files, dir: dir}
 	r.handle = func(s Statement) error {
 		line, err := parseGresLine(r, s, version)
 		if line != nil && err == nil {

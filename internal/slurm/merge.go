@@ -61,6 +61,15 @@ func Split(records []Record) []Record {
 	return split
 }
 
+// byFile returns a record for each file, as if each were a device.
+func byFile(records []Record) []Record {
+	records = slices.Clone(records)
+	for i := range records {
+		records[i].Multiple, records[i].Count = false, uint64(len(records[i].Files))
+	}
+	return Split(records)
+}
+
 // Total returns the sum of the records' counts.
 func Total(records []Record) (total uint64) {
 	for _, r := range records {

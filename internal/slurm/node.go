@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -17,6 +18,9 @@ type Node struct {
 	// its CPUs as this Slurm sees them.
 	Inv    *inventory.Inventory
 	Layout inventory.Layout
+	// CountsOnEfficiencyCores says that the node line fits only if Slurm uses them
+	// unasked, as it does when it is built with an old hwloc. Layout then has them.
+	CountsOnEfficiencyCores bool
 	// Sockets, CoresPerSocket and ThreadsPerCore are what slurmd registers.
 	Sockets, CoresPerSocket, ThreadsPerCore int
 
@@ -37,6 +41,9 @@ type Node struct {
 	// Reported holds, by name, what slurmd tells the controller: Merged after
 	// AutoDetect and after shares are tied to GPUs.
 	Reported map[string][]Record
+	// Counted is Reported as the controller counts it. Beside shares, each GPU is a
+	// record of its own, and on 22.05 so is each of a slice's files.
+	Counted map[string][]Record
 	// Rejected are the GPUs that AutoDetect drops because their line has other
 	// Cores= or Links= than it finds.
 	Rejected []Record
@@ -77,10 +84,15 @@ func (s *Site) Resolve(name string, def *NodeDef, inv *inventory.Inventory, vers
 	if n.Detector.NVIDIA() && inv != nil {
 		n.Reported[GPU] = n.autoDetect()
 	}
+	n.Counted = maps.Clone(n.Reported)
 	for _, name := range names {
 		if IsShare(name) {
-			n.Reported[GPU] = Split(n.Reported[GPU])
-			n.Reported[name] = tieShares(n.Reported[name], n.Reported[GPU])
+			n.Counted[GPU] = Split(n.Counted[GPU])
+			if version < V2302 {
+				n.Counted[GPU] = byFile(n.Counted[GPU])
+			}
+			n.Counted[name] = tieShares(n.Counted[name], n.Counted[GPU])
+			n.Reported[name] = tieShares(n.Reported[name], Split(n.Reported[GPU]))
 		}
 	}
 	return n
@@ -125,17 +137,23 @@ func (n *Node) register() {
 	if n.Inv == nil {
 		return
 	}
-	efficiency := n.Version < V2302 || n.parameter("allow_ecores")
-	var err error
-	if n.Layout, err = n.Inv.CPU.Layout(n.SocketModel(), efficiency); err != nil {
-		// Without such groups Slurm falls back to packages, which a valid inventory has.
-		n.Layout, _ = n.Inv.CPU.Layout(inventory.SocketPackage, efficiency)
+	layoutWith := func(efficiencyCores bool) inventory.Layout {
+		layout, err := n.Inv.CPU.Layout(n.SocketModel(), efficiencyCores)
+		if err != nil {
+			// Without such groups Slurm falls back to packages, which a valid inventory has.
+			layout, _ = n.Inv.CPU.Layout(inventory.SocketPackage, efficiencyCores)
+		}
+		return layout
+	}
+	n.Layout = layoutWith(n.Version < V2302 || n.parameter("allow_ecores"))
+	if n.Layout.Threads < def.CPUs && !n.Inv.CPU.Efficiency.IsZero() && layoutWith(true).Threads >= def.CPUs {
+		n.Layout, n.CountsOnEfficiencyCores = layoutWith(true), true
 	}
 	actual := n.Layout
-	onlyCPUs := n.Version >= V2311 && def.Sockets == actual.CPUs() && def.CPUs == def.Sockets && def.CoresPerSocket*def.ThreadsPerCore == 1
+	onlyCPUs := n.Version >= V2311 && def.Sockets == actual.Threads && def.CPUs == def.Sockets && def.CoresPerSocket*def.ThreadsPerCore == 1
 	switch {
 	case onlyCPUs || n.TrustsNodeLine():
-	case actual.CPUs() < def.CPUs:
+	case actual.Threads < def.CPUs:
 		n.Sockets, n.CoresPerSocket, n.ThreadsPerCore = actual.Sockets, actual.CoresPerSocket, actual.ThreadsPerCore
 	case n.Version < V2511 && actual.Cores() == def.Sockets*def.CoresPerSocket:
 		n.Sockets, n.CoresPerSocket = actual.Sockets, actual.CoresPerSocket

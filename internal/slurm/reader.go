@@ -40,6 +40,8 @@ type reader struct {
 	// dir is slurm.conf's folder, where Slurm looks for every relative Include.
 	dir     string
 	cluster string
+	// skipWildcards passes over an Include with a "*", which Slurm never expands.
+	skipWildcards bool
 	// handle takes each statement; its error refuses the input as a whole.
 	handle func(Statement) error
 
@@ -88,6 +90,9 @@ func (r *reader) walk(path string) error {
 }
 
 func (r *reader) include(at Pos, words []string) error {
+	if len(words) == 1 && strings.Contains(words[0], "*") && r.skipWildcards {
+		return nil
+	}
 	if len(words) != 1 || strings.Contains(words[0], "*") {
 		r.fail(at, "Include takes one file, without wildcards", "write one Include line for each file")
 		return nil

@@ -42,16 +42,17 @@ func FindConf() (string, error) {
 func Load(files Files, slurmConf, gresConf string, version Version) (site *Site, err error) {
 	dir := filepath.Dir(slurmConf)
 	site = &Site{Version: version, Files: files, Cgroup: &Conf{Path: filepath.Join(dir, "cgroup.conf")}}
-	if site.Conf, err = readConf(files, slurmConf, dir, version); err != nil {
+	if site.Conf, err = readConf(&reader{files: files, dir: dir}, slurmConf, version); err != nil {
 		return nil, err
 	}
-	if site.Gres, err = ReadGresConf(files, cmp.Or(gresConf, filepath.Join(dir, "gres.conf")), dir, version); err != nil {
+	other := reader{files: files, dir: dir, skipWildcards: site.Conf.Get("DebugFlags").Has("GLOB_SILENCE")}
+	if site.Gres, err = readGresConf(new(other), cmp.Or(gresConf, filepath.Join(dir, "gres.conf")), version); err != nil {
 		return nil, err
 	}
 	if _, err := files.read(site.Cgroup.Path); errors.Is(err, fs.ErrNotExist) {
 		return site, nil
 	}
-	site.Cgroup, err = readConf(files, site.Cgroup.Path, dir, version)
+	site.Cgroup, err = readConf(&other, site.Cgroup.Path, version)
 	return site, err
 }
 

@@ -49,7 +49,7 @@ type NodeDef struct {
 	Pos
 	Gres                                          Setting
 	CPUs, Sockets, CoresPerSocket, ThreadsPerCore int
-	RealMemory                                    int
+	RealMemory, RestrictedCoresPerGPU             int
 	Parameters, State                             string
 }
 
@@ -66,9 +66,8 @@ func (c *Conf) NodeOfHost(host string) string {
 	return cmp.Or(c.byHostname[host], c.byHostname[host+"."], c.byHostname["localhost"], host)
 }
 
-func readConf(files Files, path, dir string, version Version) (*Conf, error) {
+func readConf(r *reader, path string, version Version) (*Conf, error) {
 	conf := &Conf{Path: path, settings: map[string]Setting{}, defs: map[string]*NodeDef{}, byHostname: map[string]string{}}
-	r := &reader{files: files, dir: dir}
 	defaults := map[string]Setting{}
 	r.handle = func(s Statement) error {
 		first := s.Pairs[0]
@@ -100,7 +99,7 @@ var nodeKeys = map[string]Version{
 	"Feature": 0, "Features": 0, "Gres": 0, "MemSpecLimit": 0, "NodeAddr": 0, "NodeHostname": 0, "Port": 0, "Procs": 0,
 	"RealMemory": 0, "Reason": 0, "Sockets": 0, "SocketsPerBoard": 0, "State": 0, "ThreadsPerCore": 0, "TmpDisk": 0,
 	"TRESWeights": 0, "Weight": 0, "RestrictedCoresPerGPU": V2405, "Topology": V2505, "Parameters": V2511,
-	"GresConf": V2605, "SuspendTime": V2605,
+	"GresConf": V2511, "SuspendTime": V2605,
 }
 
 var nodeKeyNames = slices.Sorted(maps.Keys(nodeKeys))
@@ -178,6 +177,9 @@ func newNodeDef(r *reader, at Pos, keys map[string]Setting) *NodeDef {
 		Pos: at, Gres: cmp.Or(keys["Gres"], Setting{Pos: at}), Parameters: keys["Parameters"].Value, State: keys["State"].Value,
 		CPUs: cmp.Or(number("CPUs", 16), number("Procs", 16)), Sockets: number("Sockets", 16), RealMemory: number("RealMemory", 50),
 		CoresPerSocket: max(number("CoresPerSocket", 16), 1), ThreadsPerCore: max(number("ThreadsPerCore", 16), 1),
+	}
+	if keys["RestrictedCoresPerGPU"].Value != "0" {
+		def.RestrictedCoresPerGPU = number("RestrictedCoresPerGPU", 16)
 	}
 	boards, perSocket := max(number("Boards", 16), 1), def.CoresPerSocket*def.ThreadsPerCore
 	switch perBoard := number("SocketsPerBoard", 16); {

@@ -54,7 +54,7 @@ func (v Version) String() string { return fmt.Sprintf("%02d.%02d", v/100, v%100)
 func Installed(ctx context.Context) (Version, bool) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	for _, program := range []string{"slurmd", "slurmctld", "scontrol", "/usr/sbin/slurmd", "/usr/sbin/slurmctld"} {
+	for _, program := range []string{"slurmd", "slurmctld", "scontrol", "/usr/sbin/slurmd", "/usr/sbin/slurmctld", "/usr/local/sbin/slurmd", "/opt/slurm/sbin/slurmd"} {
 		out, err := exec.CommandContext(ctx, program, "-V").Output()
 		if err != nil {
 			continue

@@ -4,7 +4,6 @@ package system_test
 
 import (
 	"encoding/json"
-	"slices"
 	"testing"
 
 	"gresgen/internal/check"
@@ -30,7 +29,13 @@ func checkOn(t *testing.T, m *cluster.Machine) opinion {
 		t.Fatalf("check gave no JSON: %s", result)
 	}
 	equal(t, "the version that check finds installed", verdict.Version, m.Version)
-	return opinion{result.Status == 1, slices.ContainsFunc(verdict.Findings, func(f check.Finding) bool { return f.Refused }), result.Stdout}
+	said := opinion{hasError: result.Status == 1}
+	for _, f := range verdict.Findings {
+		if said.willRefuse = said.willRefuse || f.Refused; f.Severity == check.Error {
+			said.report += f.Rule + ": " + f.Message + "\n"
+		}
+	}
+	return said
 }
 
 func TestCheckForetellsWhatSlurmDoesWithEachCase(t *testing.T) {

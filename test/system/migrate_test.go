@@ -35,12 +35,14 @@ func TestMigrationKeepsDevicesTypesAndRequests(t *testing.T) {
 		{"dgx-a100", "gpu", "gpu:a100:8", "AutoDetect=nvml\n", []string{"gpu:a100:1"}, true},
 		{"dgx-station-a100", "gpu", "gpu:a100:4,gpu:display:1", "AutoDetect=nvml\n", []string{"gpu:a100:1", "gpu:display:1"}, false},
 		{"pascal-and-volta", "gpu", "gpu:titan:2,gpu:v100:1", "AutoDetect=nvidia\n", []string{"gpu:titan:1", "gpu:v100:1"}, false},
+		{"workstation-display", "gpu", "gpu:2 RestrictedCoresPerGPU=2", "AutoDetect=nvml\n", []string{"gpu:2"}, false},
 		{"cloud-t4", "gpu", "gpu:t4:1", "AutoDetect=nvml\nName=gpu Type=t4 Flags=no_gpu_env\n", []string{"gpu:t4:1"}, false},
 	} {
 		onEachSlurm(t, c.node, func(t *testing.T, m *cluster.Machine) {
-			gresConf := c.gresConf
+			gres, gresConf := c.gres, c.gresConf
 			if m.Version == "22.05" {
-				gresConf = strings.Replace(gresConf, "=nvidia", "=nvml", 1) // It has no other.
+				// It has neither RestrictedCoresPerGPU= nor that detector.
+				gres, gresConf = strings.Fields(gres)[0], strings.Replace(gresConf, "=nvidia", "=nvml", 1)
 			}
 			// kinds returns the model and profile that each request gets, and whether CUDA is told.
 			kinds := func() (all []string) {
@@ -55,7 +57,7 @@ func TestMigrationKeepsDevicesTypesAndRequests(t *testing.T) {
 				return slices.DeleteFunc(all, func(kind string) bool { return strings.HasPrefix(kind, "mps") })
 			}
 
-			m.Configure("GresTypes="+c.gresTypes+"\nNodeName=node1 "+m.Node.Topology()+" Gres="+c.gres, gresConf)
+			m.Configure("GresTypes="+c.gresTypes+"\nNodeName=node1 "+m.Node.Topology()+" Gres="+gres, gresConf)
 			slurmConf, typesBefore := m.Read("etc/slurm.conf"), typesByFiles(m)
 			var kindsBefore []string
 			if state := m.Start(); c.invalidBefore && m.Version != "22.05" {

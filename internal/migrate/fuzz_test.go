@@ -1,0 +1,62 @@
+package migrate_test
+
+import (
+	"strings"
+	"testing"
+
+	"gresgen/examples"
+	"gresgen/internal/check"
+	"gresgen/internal/migrate"
+	"gresgen/internal/sim"
+	"gresgen/internal/slurm"
+)
+
+// FuzzSite runs Slurm's files through the parser, the model, check and migrate.
+func FuzzSite(f *testing.F) {
+	names := examples.Names()
+	for _, c := range sim.Cases() {
+		for i, name := range names {
+			if name == c.Node {
+				f.Add(c.SlurmConf(), c.GresConf, uint8(i), uint8(1))
+				f.Add(c.SlurmConf()+"NodeName=node2 Gres=gpu:1\n", "AutoDetect=nvml\n"+c.GresConf, uint8(i), uint8(2))
+			}
+		}
+	}
+	f.Fuzz(func(t *testing.T, slurmConf, gresConf string, node, release uint8) {
+		inv, err := examples.Load(names[int(node)%len(names)])
+		if err != nil {
+			t.Fatal(err)
+		}
+		// An Include would read this machine's files.
+		if strings.Contains(strings.ToLower(strings.NewReplacer(`\`, "", "\n", "", "\r", "").Replace(slurmConf+gresConf)), "include") {
+			return
+		}
+		load := func(gresConf string) (*slurm.Site, []check.Target, error) {
+			files := slurm.Files{"slurm.conf": "SelectType=select/cons_tres\n" + slurmConf, "gres.conf": gresConf, "cgroup.conf": ""}
+			site, err := slurm.Load(files, "slurm.conf", "", []slurm.Version{slurm.V2205, slurm.V2411, slurm.V2605}[release%3])
+			if err != nil {
+				return nil, nil, err
+			}
+			return site, []check.Target{{Name: "node1", Def: site.Conf.Def("node1"), Inv: inv}}, nil
+		}
+		site, targets, err := load(gresConf)
+		if err != nil {
+			return
+		}
+		for _, finding := range check.Run(site, append(targets, check.Target{Name: "node1", Def: targets[0].Def})) {
+			if finding.File == "" || finding.Fix == "" || strings.ContainsAny(finding.Message+finding.Fix, "\n\x1b") {
+				t.Fatalf("a malformed finding: %+v", finding)
+			}
+		}
+		once, err := migrate.Run(site, targets, false)
+		if err != nil {
+			return
+		}
+		if site, targets, err = load(once.GresConf); err != nil {
+			t.Fatalf("%v in:\n%s", err, once.GresConf)
+		}
+		if twice, err := migrate.Run(site, targets, false); err != nil || twice.GresConf != once.GresConf {
+			t.Fatalf("migrating again gives %v, %+v after:\n%s", err, twice, once.GresConf)
+		}
+	})
+}
