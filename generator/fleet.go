@@ -103,7 +103,9 @@ func (f *Fleet) claim(source string, inv *inventory.Inventory, policy Policy) (h
 		return nil, fmt.Errorf("the host name %s cannot be a Slurm node's; give --node-name", text.Quote(inv.Host))
 	}
 	for _, host := range hosts {
-		if other, taken := f.sources[host]; taken {
+		if other, taken := f.sources[host]; taken && policy.NodeName != "" {
+			return nil, fmt.Errorf("node-name makes this %s, like %s; in a fleet, set it only in an override for one host", host, other)
+		} else if taken {
 			return nil, fmt.Errorf("the host %s is also in %s; keep one inventory for each host", host, other)
 		}
 		f.sources[host] = source

@@ -42,7 +42,9 @@ type Policy struct {
 	MPS        []ShareRule
 	Shards     []ShareRule
 	MPSSharing Sharing
-	Attrs      []Attr
+	// UntypedShares leaves the types off mps and shard.
+	UntypedShares bool
+	Attrs         []Attr
 
 	// NodeName is the name or hostlist to put on each line.
 	NodeName string
@@ -127,7 +129,7 @@ func oneOf[S ~string](value S, choices ...S) error {
 	if value == "" || slices.Contains(choices, value) {
 		return nil
 	}
-	return fmt.Errorf("%s is not one of %q", text.Quote(string(value)), choices)
+	return fmt.Errorf("%s is not one of %v", text.Quote(string(value)), choices)
 }
 
 var gresNameForm = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,63}$`)

@@ -105,11 +105,11 @@ func (n *nodePlan) addShares() error {
 func (n *nodePlan) addShareLines(name string, shared []*device) {
 	// Slurm gives every GPU a share record of its type, and from 23.11 marks the
 	// node invalid if Gres= has types and lacks one of those.
-	typed := true
+	typed := !n.policy.UntypedShares
 	for _, d := range n.scheduled {
 		typed = typed && slices.ContainsFunc(shared, func(s *device) bool { return s.Type == d.Type })
 	}
-	if !typed {
+	if !typed && !n.policy.UntypedShares {
 		n.hint("since some GPU types get no " + name + ", Slurm takes it only without types here, so jobs ask for " + name + ":N")
 	}
 

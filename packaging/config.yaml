@@ -55,6 +55,9 @@
 #mps: 100
 #mps-sharing: all
 
+## Leave the types off mps and shard, to match an existing Gres=.
+#untyped-shares: true
+
 ## Shards per device, in the same way. Use either mps or shards.
 #shards: 4G
 

@@ -49,7 +49,10 @@ func (d *destination) write(cmd *cobra.Command, result []byte, plan *generator.P
 
 	var kept *output.Kept
 	if plan != nil {
-		kept = file.Guard(result, plan)
+		var warning string
+		if kept, warning = file.Guard(result, plan); warning != "" {
+			say(cmd, generator.Warning, warning)
+		}
 	}
 	switch {
 	case d.diff:

@@ -83,7 +83,11 @@ func (c *migrateCommand) run(cmd *cobra.Command) error {
 		}
 		say(cmd, generator.Hint, "migrated "+c.site.forVersion(site)+"; to roll it out:"+steps.String())
 	}
-	return c.destination.write(cmd, []byte(result.GresConf), nil)
+	err = c.destination.write(cmd, []byte(result.GresConf), nil)
+	if err == nil && c.destination.diff && len(result.Included) > 0 {
+		return errFound
+	}
+	return err
 }
 
 // refuseOtherFiles keeps --output off every file of the site's but gres.conf.

@@ -147,7 +147,7 @@ func countLow(j *judge) {
 				for _, r := range j.Detected() {
 					found.Add(slurm.GresEntry{Name: name, Type: slurm.Carriable(r.Type), Count: 1})
 				}
-				j.refuse(j.Def.Gres.Pos, fmt.Sprintf("Gres= has %s, but AutoDetect finds [%s]", wanted, found), nodeInvalid,
+				j.refuse(j.Def.Gres.Pos, fmt.Sprintf("Gres= has %s, but AutoDetect finds [%s]%s", wanted, found, j.Overlooked()), nodeInvalid,
 					"mend the hardware, or write in Gres= what is found; a type need only be a part of the detected name")
 			}
 		case j.short(name) || uncovered && name == slurm.GPU && j.typesRefused(name):

@@ -52,7 +52,8 @@ func (j *judge) needsConstraint() string {
 }
 
 func (j *judge) constrained() bool {
-	return slices.Contains([]string{"yes", "true", "1", "up"}, strings.ToLower(j.Site.Cgroup.Get("ConstrainDevices").Value))
+	yes, _ := j.Site.Cgroup.Get("ConstrainDevices").Bool()
+	return yes
 }
 
 func needsConstrainDevices(j *judge) {

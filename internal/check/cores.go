@@ -87,7 +87,10 @@ func (j *judge) trueCounts() string {
 
 func coresOutOfRange(j *judge) {
 	for r := range j.withCores() {
-		if _, ok := slurm.ParseCores(r.Cores, j.totalCores()); ok {
+		if cores, ok := slurm.ParseCores(r.Cores, j.totalCores()); ok {
+			if len(cores) == 0 {
+				j.report(j.at(r), "Cores="+r.Cores+" runs backwards and names no core, so no core is near the GPU", j.coresFix(r, nil))
+			}
 			continue
 		}
 		problem := fmt.Sprintf("Cores=%s, but Slurm numbers the node's cores 0-%d", r.Cores, j.totalCores()-1)

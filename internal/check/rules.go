@@ -19,6 +19,7 @@ func Rules() []Rule {
 
 var syntaxRules = []Rule{
 	{"syntax", Error, "Slurm cannot parse a file. No other rule runs until this is mended.", syntax},
+	{"line-ends", Error, "A file's lines end in a bare carriage return, so Slurm reads them as one.", lineEnds},
 }
 
 var siteRules = []Rule{
@@ -51,7 +52,7 @@ var refusalRules = []Rule{
 	{"type-mismatch", Error, "The two files' types differ.", typeMismatch},
 	{"share-mismatch", Error, "`mps` or `shard` lines do not fit the GPUs or `Gres=`.", shareMismatch},
 	{"count-low", Error, "`Gres=` promises more than gres.conf or AutoDetect gives.", countLow},
-	{"cores-out-of-range", Error, "`Cores=` names a core that the node lacks; often these are Linux CPU numbers.", coresOutOfRange},
+	{"cores-out-of-range", Error, "`Cores=` names no core, or one that the node lacks; often these are Linux CPU numbers.", coresOutOfRange},
 	{"cores-not-a-socket", Error, "`Cores=` is not whole sockets (from 24.11), or not one socket or all (from 25.11).", coresNotASocket},
 	{"restricted-cores", Error, "`RestrictedCoresPerGPU=` has no GPU, no `Cores=`, or too few cores to work with.", restrictedCores},
 	{"links-too-wide", Error, "`Links=` has more columns than the node has configured GPUs.", linksTooWide},

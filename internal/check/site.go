@@ -4,6 +4,7 @@ package check
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,6 +15,14 @@ import (
 func syntax(j *judge) {
 	for _, e := range slices.Concat(j.Site.Conf.Errors, j.Site.Gres.Errors, j.Site.Cgroup.Errors) {
 		j.refuse(e.Pos, e.Problem, "Slurm cannot read the file, and will stop", e.Fix)
+	}
+}
+
+func lineEnds(j *judge) {
+	for _, path := range slices.Sorted(maps.Keys(j.Site.Files)) {
+		if content := strings.TrimSpace(j.Site.Files[path]); strings.Contains(content, "\r") && !strings.Contains(content, "\n") {
+			j.report(slurm.Pos{File: path, Line: 1}, "the file's lines end in a bare carriage return, so Slurm reads them all as one", "save it with Unix line ends")
+		}
 	}
 }
 

@@ -54,6 +54,8 @@ func Parse(path string, data []byte) (*File, error) {
 			hint := "a value with {{ at its start or \": \" inside needs quotes"
 			if bytes.Contains(data, []byte("\n\t")) {
 				hint = "indent with spaces, not tabs"
+			} else if bytes.Contains(data, []byte("\u00a0")) {
+				hint = "replace its no-break spaces, which come with text copied from a web page"
 			}
 			return nil, fmt.Errorf("%s is not valid YAML, or is cut short: %s; %s", path, strings.TrimPrefix(err.Error(), "yaml: "), hint)
 		}

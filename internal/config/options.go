@@ -43,17 +43,18 @@ var Options = []Option{
 	list("exclude", "SELECTOR", "do not schedule these devices, and hide them", commaList(selector), func(s *Settings) *[]generator.Selector { return &s.Exclude }),
 	list("include", "SELECTOR", "schedule these, whatever excludes them", commaList(selector), func(s *Settings) *[]generator.Selector { return &s.Include }),
 	word("fence", "NAME", `the GRES that hides excluded devices, or off (default "excluded")`, func(s *Settings) *string { return &s.Fence }),
-	word("type-style", "STYLE", "autodetect (default), short or none", func(s *Settings) *generator.TypeStyle { return &s.TypeStyle }),
+	choice("type-style", "STYLE", "autodetect (default), short or none", func(s *Settings) *generator.TypeStyle { return &s.TypeStyle }),
 	list("type", "SELECTOR=TEMPLATE", "name some devices' type; the last match wins", typeRule, func(s *Settings) *[]generator.TypeRule { return &s.Types }),
 	list("type-order", "A,B", "list these types first", commaList(plain), func(s *Settings) *[]string { return &s.TypeOrder }),
 	list("gpu-flags", "A,B", `Flags= of the gpu lines (default "nvidia_gpu_env")`, commaList(plain), func(s *Settings) *[]string { return &s.GPUFlags }),
-	word("socket-model", "MODEL", "what Slurm counts as a socket: package (default), numa or l3", func(s *Settings) *inventory.SocketModel { return &s.SocketModel }),
+	choice("socket-model", "MODEL", "what Slurm counts as a socket: package (default), numa or l3", func(s *Settings) *inventory.SocketModel { return &s.SocketModel }),
 	toggle("no-cores", "leave out Cores=", func(s *Settings) *bool { return &s.NoCores }),
 	toggle("all-cores", "keep a Cores= that names every core, for RestrictedCoresPerGPU=", func(s *Settings) *bool { return &s.AllCores }),
 	toggle("no-links", "leave out Links=", func(s *Settings) *bool { return &s.NoLinks }),
 	list("mps", "[SELECTOR=]AMOUNT", "MPS shares per GPU: a count, or one per size such as 4G", shareRule, func(s *Settings) *[]generator.ShareRule { return &s.MPS }),
 	list("shards", "[SELECTOR=]AMOUNT", "shards per device: a count, or one per size such as 4G", shareRule, func(s *Settings) *[]generator.ShareRule { return &s.Shards }),
-	word("mps-sharing", "one|all", "whether one GPU at a time or all serve MPS jobs", func(s *Settings) *generator.Sharing { return &s.MPSSharing }),
+	choice("mps-sharing", "one|all", "whether one GPU at a time or all serve MPS jobs", func(s *Settings) *generator.Sharing { return &s.MPSSharing }),
+	toggle("untyped-shares", "leave the types off mps and shard, to match an existing Gres=", func(s *Settings) *bool { return &s.UntypedShares }),
 	list("attr", "NAME=VALUE", "a no_consume GRES: memory, cuda-cores, or a literal such as 48G", attr, func(s *Settings) *[]generator.Attr { return &s.Attrs }),
 	word("node-name", "NAME", "put NodeName= on each line; a name or a hostlist", func(s *Settings) *string { return &s.NodeName }),
 	{"slurm-version", "X.YY", "the Slurm that will read the result", false, parseSlurmVersion},
@@ -115,6 +116,14 @@ func word[S ~string](name, arg, usage string, field func(*Settings) *S) Option {
 		}
 		return func(s *Settings) { *field(s) = S(value) }, nil
 	}}
+}
+
+// choice is a word from a fixed set, which may be typed in any case.
+func choice[S ~string](name, arg, usage string, field func(*Settings) *S) Option {
+	option := word(name, arg, usage, field)
+	exact := option.parse
+	option.parse = func(value, origin string) (Change, error) { return exact(strings.ToLower(value), origin) }
+	return option
 }
 
 // item is what a list option holds.

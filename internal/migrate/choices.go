@@ -11,27 +11,31 @@ import (
 	"gresgen/generator"
 	"gresgen/generator/inventory"
 	"gresgen/internal/config"
-	"gresgen/internal/hostlist"
 	"gresgen/internal/slurm"
 )
 
 // choices is what a site has chosen for a node, in the form of a config file.
 // The migrated lines are generated from it, so the two cannot differ.
 type choices struct {
-	Nodes        string    `yaml:"nodes,omitempty"`
-	NodeName     string    `yaml:"node-name,omitempty"`
-	Exclude      []string  `yaml:"exclude,omitempty"`
-	Include      []string  `yaml:"include,omitempty"`
-	Fence        string    `yaml:"fence,omitempty"`
-	TypeStyle    string    `yaml:"type-style,omitempty"`
-	Type         []string  `yaml:"type,omitempty"`
-	TypeOrder    []string  `yaml:"type-order,omitempty,flow"`
-	GPUFlags     []string  `yaml:"gpu-flags,omitempty,flow"`
-	SocketModel  string    `yaml:"socket-model,omitempty"`
-	NoCores      bool      `yaml:"no-cores,omitempty"`
-	AllCores     bool      `yaml:"all-cores,omitempty"`
-	SlurmVersion string    `yaml:"slurm-version,omitempty"`
-	Overrides    []choices `yaml:"overrides,omitempty"`
+	Nodes         string    `yaml:"nodes,omitempty"`
+	NodeName      string    `yaml:"node-name,omitempty"`
+	Exclude       []string  `yaml:"exclude,omitempty"`
+	Include       []string  `yaml:"include,omitempty"`
+	Fence         string    `yaml:"fence,omitempty"`
+	TypeStyle     string    `yaml:"type-style,omitempty"`
+	Type          []string  `yaml:"type,omitempty"`
+	TypeOrder     []string  `yaml:"type-order,omitempty,flow"`
+	GPUFlags      []string  `yaml:"gpu-flags,omitempty,flow"`
+	SocketModel   string    `yaml:"socket-model,omitempty"`
+	NoCores       bool      `yaml:"no-cores,omitempty"`
+	AllCores      bool      `yaml:"all-cores,omitempty"`
+	MPS           []string  `yaml:"mps,omitempty"`
+	Shards        []string  `yaml:"shards,omitempty"`
+	MPSSharing    string    `yaml:"mps-sharing,omitempty"`
+	UntypedShares bool      `yaml:"untyped-shares,omitempty"`
+	Attr          []string  `yaml:"attr,omitempty"`
+	SlurmVersion  string    `yaml:"slurm-version,omitempty"`
+	Overrides     []choices `yaml:"overrides,omitempty"`
 }
 
 func (c choices) yaml() ([]byte, error) {
@@ -141,38 +145,4 @@ func typeRules(devices []inventory.Device, records map[inventory.Device]slurm.Re
 		}
 	}
 	return rules
-}
-
-// configOf writes the nodes' choices as one config. named says that a single
-// node's lines carry NodeName=.
-func configOf(nodes []*node, named bool) ([]byte, error) {
-	var all choices
-	var hosts [][]string
-	kinds := map[string]int{}
-	var names []choices
-	for _, n := range nodes {
-		data, err := n.choices.yaml()
-		if err != nil {
-			return nil, err
-		}
-		kind, known := kinds[string(data)]
-		if !known {
-			kind, kinds[string(data)] = len(hosts), len(hosts)
-			all.Overrides, hosts = append(all.Overrides, n.choices), append(hosts, nil)
-		}
-		host := n.target.Inv.Host
-		if hosts[kind] = append(hosts[kind], host); named || host != n.target.Name && len(nodes) > 1 {
-			names = append(names, choices{Nodes: host, NodeName: n.target.Name})
-		}
-	}
-	if len(hosts) == 1 {
-		all = all.Overrides[0]
-	}
-	for kind := range all.Overrides {
-		all.Overrides[kind].Nodes = hostlist.Compress(hosts[kind])
-	}
-	all.Overrides = append(all.Overrides, names...)
-	data, err := all.yaml()
-	const header = "# The site's choices, from `gresgen migrate --print-config`.\n"
-	return append([]byte(header), bytes.TrimPrefix(data, []byte("{}\n"))...), err
 }

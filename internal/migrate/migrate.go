@@ -12,7 +12,6 @@ import (
 	"gresgen/generator"
 	"gresgen/generator/inventory"
 	"gresgen/internal/check"
-	"gresgen/internal/hostlist"
 	"gresgen/internal/slurm"
 	"gresgen/templates"
 )
@@ -24,7 +23,7 @@ type Result struct {
 	GresConf string
 	Included slurm.Files
 	// Config is the gresgen config under which the same gpu lines are generated.
-	// ConfigNotices name the nodes that it cannot cover.
+	// ConfigNotices say what it cannot cover.
 	Config        []byte
 	ConfigNotices []generator.Notice
 	// Notices say what changes, and Steps how to roll it out. There are no steps
@@ -82,11 +81,14 @@ func Run(site *slurm.Site, targets []check.Target, uuids bool) (*Result, error) 
 	if err != nil {
 		return nil, err
 	}
-	result.Notices, result.Steps = r.notices(len(targets) > 1), r.steps(site, nodes, result.Included)
-	if len(r.uncovered) > 0 {
-		result.ConfigNotices = []generator.Notice{{Level: generator.Warning, Text: hostlist.Compress(r.uncovered) + ": left out, since its explicit lines do not fit its hardware; see `gresgen check`"}}
+	result.Notices, result.Steps = r.notices(len(targets) > 1), r.steps(site, nodes, result, len(e.otherGPUNodes()) > 0)
+
+	var aboutConfig reporter
+	for _, name := range r.uncovered {
+		aboutConfig.add(generator.Warning, name, "the config leaves out the node, since its explicit lines do not fit its hardware; see `gresgen check`")
 	}
-	result.Config, err = configOf(slices.Concat(nodes, kept), e.scoped && len(targets) == 1 && len(nodes) == 1)
+	result.Config, err = configOf(migrated, slices.Concat(nodes, kept), &aboutConfig)
+	result.ConfigNotices = aboutConfig.notices(len(targets) > 1)
 	return result, err
 }
 
@@ -151,13 +153,13 @@ func (n *node) matchesHardware() error {
 	}
 	gpus := slurm.Split(before.Reported[slurm.GPU])
 	if want := before.Wanted.Of(slurm.GPU).Total(); uint64(len(gpus)) < want {
-		return mismatch(fmt.Sprintf("Slurm finds only %d of the %d devices", len(gpus), want))
+		return mismatch(fmt.Sprintf("Slurm finds only %d of the %d devices%s", len(gpus), want, before.Overlooked()))
 	}
 	devices := before.Identify(gpus)
 	for i, d := range devices {
 		switch files := strings.Join(gpus[i].Files, ","); {
 		case d.GPU == nil:
-			return mismatch(files + " is none of its NVIDIA devices")
+			return mismatch(files + " is none of its NVIDIA devices (a node with another vendor's GPUs too has to be migrated by hand)")
 		case d.GPU.MIG && d.Slice == nil:
 			return mismatch(files + " is offered whole but is in MIG mode")
 		case slices.Contains(devices[:i], d):

@@ -143,7 +143,9 @@ func (r *reporter) addLosses(n *node) {
 	}
 }
 
-func (r *reporter) steps(site *slurm.Site, nodes []*node, included slurm.Files) []string {
+// steps says how to roll a result out. Shared says that the file also serves GPU
+// nodes that are not migrated.
+func (r *reporter) steps(site *slurm.Site, nodes []*node, result *Result, shared bool) []string {
 	if len(nodes) == 0 {
 		return nil
 	}
@@ -162,13 +164,18 @@ func (r *reporter) steps(site *slurm.Site, nodes []*node, included slurm.Files) 
 	if drained != "" {
 		steps = append(steps, "drain, and wait for the jobs to end: scontrol update NodeName='"+drained+"' State=DRAIN Reason=gresgen")
 	}
-	steps = append(steps, "put the new file in place of "+site.Gres.Path+", on the controller if the cluster is configless")
-	for _, file := range slices.Sorted(maps.Keys(included)) {
+	if result.GresConf != site.Files[site.Gres.Path] {
+		steps = append(steps, "put the new file in place of "+site.Gres.Path+", on the controller if the cluster is configless")
+	}
+	for _, file := range slices.Sorted(maps.Keys(result.Included)) {
 		steps = append(steps, "change "+file+" as shown")
 	}
 	steps = append(steps, "run `gresgen check`, then restart slurmctld, and slurmd on "+hostlist.Compress(names))
 	if drained != "" {
 		steps = append(steps, "resume: scontrol update NodeName='"+drained+"' State=RESUME")
+	}
+	if shared || len(nodes) > 1 {
+		return append(steps, "since minors can move, check the file at each boot; it serves several nodes, so refresh it only with --inventory, under the config from `gresgen migrate --print-config`")
 	}
 	return append(steps, "keep the output of `gresgen migrate --print-config` as /etc/gresgen/config.yaml, and check or refresh the file at each boot, since minors can move")
 }

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 
@@ -28,6 +29,8 @@ type File struct {
 	info         fs.FileInfo // nil for a new file
 	lock         *os.File
 }
+
+var wholeSlurmConf = regexp.MustCompile(`(?im)^\s*(ClusterName|SlurmctldHost|ControlMachine)\s*=`)
 
 // Open locks and reads the file at path, or behind it if it is a symbolic link.
 func Open(path string) (_ *File, err error) {
@@ -51,7 +54,9 @@ func Open(path string) (_ *File, err error) {
 	case !f.info.Mode().IsRegular():
 		err = f.cannotWrite(errors.New("it is not a regular file"))
 	default:
-		f.Old, err = text.FromFile(f.target, slurm.MaxFileSize, text.ReadRaw)
+		if f.Old, err = text.FromFile(f.target, slurm.MaxFileSize, text.ReadRaw); wholeSlurmConf.Match(f.Old) {
+			err = f.cannotWrite(errors.New("it is a whole slurm.conf, which gresgen never replaces; write the node lines to a file that it includes"))
+		}
 	}
 	if err != nil {
 		f.Close()

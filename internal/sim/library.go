@@ -94,7 +94,7 @@ func (n *Node) description() string {
 // Install writes the node below root, with library, which BuildLibrary made, in
 // root/lib. A node that lacks symbols gets a build of its own.
 func (n *Node) Install(root, library string) error {
-	if err := n.WriteTree(root); err != nil {
+	if err := n.writeTree(root); err != nil {
 		return err
 	}
 	path := filepath.Join(root, "lib", LibraryName)

@@ -36,9 +36,9 @@ func (t *tree) link(name, target string) {
 	}
 }
 
-// WriteTree writes the node's proc, sys and dev below root, and its description
+// writeTree writes the node's proc, sys and dev below root, and its description
 // for the library into root/lib. Device files are plain files.
-func (n *Node) WriteTree(root string) error {
+func (n *Node) writeTree(root string) error {
 	t := &tree{root: root, made: map[string]bool{}}
 	t.file("proc/sys/kernel/hostname", n.Host+".cluster.example")
 	t.file("proc/meminfo", fmt.Sprintf("MemTotal:       %d kB\nMemFree:        1024 kB", n.MemoryMiB*1024))

@@ -38,7 +38,7 @@ func (n *Node) Detected() []Record {
 			d.Slice = &d.GPU.Slices[j]
 			record.Type, record.Files, record.Multiple = DetectedType(d), d.Files(), true
 			if n.Version < V2302 {
-				record.Type = detectedType(d.GPU.Model, ComputedProfile(d.Slice))
+				record.Type = detectedType(d.GPU.Model, computedProfile(d.Slice))
 				record.Links = make([]int, sliced)
 				record.Links[j] = -1
 			}
@@ -46,6 +46,18 @@ func (n *Node) Detected() []Record {
 		}
 	}
 	return found
+}
+
+// Overlooked says, as a remark for a message, why the detector misses devices that
+// the node has. It is empty if it misses none.
+func (n *Node) Overlooked() string {
+	switch {
+	case !n.Detector.NVIDIA() || len(n.Detected()) >= len(n.Inv.Devices()):
+		return ""
+	case n.Detector == DetectNVIDIA:
+		return " (AutoDetect=nvidia sees no MIG slices; plain `gresgen` lists them all)"
+	}
+	return " (AutoDetect stops at a gap in a GPU's MIG indexes; plain `gresgen` lists every slice)"
 }
 
 // autoDetect matches the configured GPUs with the detected ones.

@@ -130,7 +130,7 @@ func ParseGres(value string) (gres Gres, misread []string) {
 func Implied(lines []*GresLine) Gres {
 	var gres Gres
 	for _, line := range inSlurmOrder(lines) {
-		gres.Add(GresEntry{Name: line.Name, Type: line.Type, Count: line.Amount()})
+		gres.Add(GresEntry{Name: line.Name, Type: line.Type, Count: line.amount()})
 	}
 	return gres
 }

@@ -187,8 +187,8 @@ func (l *GresLine) Devices() uint64 {
 	return uint64(len(l.Files))
 }
 
-// Amount returns how much of its GRES the line gives.
-func (l *GresLine) Amount() uint64 {
+// amount returns how much of its GRES the line gives.
+func (l *GresLine) amount() uint64 {
 	if n, ok := ParseCount(l.Count); ok && l.Count != "" {
 		return n
 	}

@@ -12,7 +12,7 @@ func (n *Node) merge(name string, flags map[*GresLine]Flags) []Record {
 	var pool, merged []Record
 	for _, line := range n.LinesOf(name) {
 		pool = append(pool, Record{
-			Line: line, Type: line.Type, Count: line.Amount(), Files: line.Files, Multiple: line.Multiple,
+			Line: line, Type: line.Type, Count: line.amount(), Files: line.Files, Multiple: line.Multiple,
 			Cores: line.Cores, Links: ParseLinks(line.Links), Flags: flags[line],
 		})
 	}

@@ -40,9 +40,9 @@ func detectedType(model, profile string) string {
 // instance's slices (if given), the GPU instance's slices, and the GB.
 var ProfileForm = regexp.MustCompile(`(?:(\d+)c\.)?(\d+)g\.(\d+)gb`)
 
-// ComputedProfile returns the profile that Slurm 22.05 makes up from a slice's
+// computedProfile returns the profile that Slurm 22.05 makes up from a slice's
 // memory size. It can differ from NVIDIA's.
-func ComputedProfile(s *inventory.Slice) string {
+func computedProfile(s *inventory.Slice) string {
 	m := ProfileForm.FindStringSubmatch(s.Profile)
 	if m == nil || s.MemoryMiB == 0 {
 		return s.Profile
@@ -62,7 +62,7 @@ func Describes(typ string, d inventory.Device) bool {
 		}, strings.ToLower(s))
 	}
 	return strings.Contains(bare(DetectedType(d)), bare(typ)) ||
-		d.Slice != nil && strings.Contains(bare(detectedType(d.GPU.Model, ComputedProfile(d.Slice))), bare(typ))
+		d.Slice != nil && strings.Contains(bare(detectedType(d.GPU.Model, computedProfile(d.Slice))), bare(typ))
 }
 
 // SameKind reports whether AutoDetect would give two devices one type.

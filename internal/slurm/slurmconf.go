@@ -38,6 +38,12 @@ func (s Setting) Has(word string) bool {
 	return strings.Contains(strings.ToLower(s.Value), strings.ToLower(word))
 }
 
+// Bool reads the value as yes or no, in any of Slurm's spellings.
+func (s Setting) Bool() (yes, valid bool) {
+	i := slices.Index([]string{"yes", "up", "true", "1", "no", "down", "false", "0"}, strings.ToLower(s.Value))
+	return 0 <= i && i < 4, i >= 0
+}
+
 // Get returns a top-level setting. An unset one is empty and points at the file.
 func (c *Conf) Get(key string) Setting {
 	return cmp.Or(c.settings[strings.ToLower(key)], Setting{Pos: Pos{File: c.Path}})
@@ -81,6 +87,9 @@ func readConf(r *reader, path string, version Version) (*Conf, error) {
 			fallthrough
 		default:
 			conf.settings[strings.ToLower(first.Key)] = Setting{s.Pos, first.Value}
+		}
+		if _, valid := (Setting{Value: first.Value}).Bool(); first.Is("ConstrainDevices") && !valid {
+			r.fail(s.Pos, "ConstrainDevices="+text.Quote(first.Value)+" is neither yes nor no", "write yes")
 		}
 		// Other keys are not judged, since each release adds some.
 		if len(s.Pairs) > 1 && first.Is("GresTypes", "Gres", "SlurmdParameters", "SelectType", "TaskPlugin", "ConstrainDevices") || first.Is("Gres", "Name") {
