@@ -89,6 +89,7 @@ var ruleCases = []struct {
 	{rule: "cores-out-of-range", node: "dgx-a100", gresConf: "Name=gpu File=/dev/nvidia7 Cores=112-127,240-255", words: "write Cores=64-127"},
 	{rule: "cores-out-of-range", node: "gtx-1050-ti", gresConf: "Name=gpu File=/dev/nvidia0 Cores=15-8", words: "write Cores=8-15"},
 	{rule: "syntax", adjust: func(c *sim.Case) { c.Files = map[string]string{"cgroup.conf": "ConstrainDevices=ye"} }, words: "neither yes nor no"},
+	{rule: "cpus-are-sockets", adjust: func(c *sim.Case) { c.Topology = "CPUs=1 Sockets=1 CoresPerSocket=2" }, version: "22.05", words: "remove CPUs="},
 	{rule: "count-high", node: "v100-and-rtx", gres: "gpu:2", gresConf: "Name=gpu File=/dev/nvidia[0-2]", words: "write gpu:3"},
 	{rule: "cloud-autodetect", gresConf: "AutoDetect=nvml", extra: "NodeName=DEFAULT State=CLOUD", words: "cloud node"},
 	{rule: "lines-reach-cpu-node", extra: "NodeName=cpu[1-9]", words: "NodeName="},

@@ -12,20 +12,16 @@ import (
 
 func linksTooWide(j *judge) {
 	for i, r := range j.gpus {
-		if !j.GPUsKnown() || !j.placed(slurm.GPU) || len(r.Links) <= len(j.gpus) || j.short(slurm.GPU) {
+		if !j.GPUsKnown() || !j.placed(slurm.GPU) || uint64(len(r.Links)) <= max(uint64(len(j.gpus)), j.Wanted.Of(slurm.GPU).Total()) {
 			continue
 		}
-		switch {
-		case r.Detected:
-			j.refuse(j.at(r), fmt.Sprintf("AutoDetect gives Links= %d columns, one for each GPU that it sees, but Gres= takes only %d", len(r.Links), len(j.gpus)),
-				nodeInvalid, "switch to explicit lines with `gresgen migrate`, or take every GPU in Gres=")
-		case j.devices[i].GPU != nil:
-			j.refuse(j.at(r), fmt.Sprintf("Links= has %d columns, but Slurm has only %d of the node's GPUs", len(r.Links), len(j.gpus)),
-				nodeInvalid, "write Links="+slurm.FormatLinks(slurm.LinksRow(j.devices, i)))
-		default:
-			j.refuse(j.at(r), fmt.Sprintf("Links= has %d columns, but Slurm has only %d of the node's GPUs", len(r.Links), len(j.gpus)),
-				nodeInvalid, "keep one column for each GPU in Gres=")
+		problem, fix := fmt.Sprintf("Links= has %d columns", len(r.Links)), "keep one column for each GPU in Gres="
+		if r.Detected {
+			problem, fix = "AutoDetect's "+problem+", one for each GPU that it sees", "switch to explicit lines with `gresgen migrate`, or take every GPU in Gres="
+		} else if j.devices[i].GPU != nil {
+			fix = "write Links=" + slurm.FormatLinks(slurm.LinksRow(j.devices, i))
 		}
+		j.refuse(j.at(r), fmt.Sprintf("%s, but Gres= has only %d", problem, j.Wanted.Of(slurm.GPU).Total()), nodeInvalid, fix)
 	}
 }
 

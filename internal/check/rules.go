@@ -44,6 +44,7 @@ var refusalRules = []Rule{
 	{"duplicate-file", Error, "One device is listed twice.", duplicateFile},
 	{"missing-file", Error, "A file does not exist on the node.", missingFile},
 	{"node-too-small", Error, "The node line promises more CPUs or memory than the node has.", nodeTooSmall},
+	{"cpus-are-sockets", Error, "`CPUs=` equals the number of sockets, which stops Slurm 22.05.", cpusAreSockets},
 	{"bad-gres", Error, "Slurm reads an entry of `Gres=` otherwise than it looks.", badGres},
 	{"not-in-grestypes", Error, "A name in `Gres=` or gres.conf is not in `GresTypes=`, letter for letter.", notInGrestypes},
 	{"no-lines", Error, "`Gres=` has GPUs, but gres.conf has neither a line nor AutoDetect for the node.", noLines},
