@@ -265,3 +265,16 @@ func TestWithoutCgoOnlyTheLiveProbeIsMissing(t *testing.T) {
 	capture(t, exec.Command(binary)).refused(t, 3, "without cgo", "--inventory")
 	equal(t, capture(t, exec.Command(binary, "--example", "dgx-1")).ok(t), run(t, "--example", "dgx-1").ok(t))
 }
+
+func TestTheKernelsNewerTopologyNamesWillDo(t *testing.T) {
+	m := install(t, faultNode())
+	want := m.run(t, "probe").ok(t)
+	dirs, err := filepath.Glob(m.path("sys/devices/system/cpu/cpu*/topology"))
+	must(t, err)
+	equal(t, len(dirs), 4)
+	for _, dir := range dirs {
+		must(t, os.Rename(dir+"/core_siblings_list", dir+"/package_cpus_list"))
+		must(t, os.Rename(dir+"/thread_siblings_list", dir+"/core_cpus_list"))
+	}
+	equal(t, m.run(t, "probe").ok(t), want)
+}

@@ -41,7 +41,7 @@ func TestRandomNodesGetTrueFiles(t *testing.T) {
 			policy := sim.RandomPolicy(r, node)
 			m := install(t, node)
 			probed := m.run(t, "probe").ok(t)
-			flags := append(policy.Flags, "--inventory", write(t, m.path("node.json"), probed))
+			flags := slices.Concat(policy.Flags, []string{"--inventory", write(t, m.path("node.json"), probed)})
 			gresConf, slurmConf := run(t, flags...).ok(t), run(t, append(flags, "--format", "slurm.conf")...).ok(t)
 
 			checkEachDeviceOnce(t, node, policy, gresConf)

@@ -95,4 +95,6 @@ func (f Fault) Cause() string {
 }
 
 // Remedy says what to do about it.
-func (f Fault) Remedy() string { return faultTexts[f.Kind].remedy }
+func (f Fault) Remedy() string {
+	return cmp.Or(faultTexts[f.Kind].remedy, "a newer gresgen recorded this, so upgrade to learn more")
+}

@@ -18,16 +18,22 @@ func (r root) topology() (inventory.Topology, error) {
 	if err != nil {
 		return t, err
 	}
-	sibling := func(file string) func(inventory.CPU) (inventory.CPUSet, error) {
+	// Linux has deprecated the first name of each list, and kernels before 5.3 lack the second.
+	sibling := func(file, newName string) func(inventory.CPU) (inventory.CPUSet, error) {
 		return func(cpu inventory.CPU) (inventory.CPUSet, error) {
-			return r.cpuList(fmt.Sprintf("%s/cpu%d/topology/%s", cpuDir, cpu, file))
+			dir := fmt.Sprintf("%s/cpu%d/topology/", cpuDir, cpu)
+			cpus, err := r.cpuList(dir + file)
+			if err != nil && r.exists(dir+newName) {
+				return r.cpuList(dir + newName)
+			}
+			return cpus, err
 		}
 	}
-	packages, err := partition(cpus, sibling("core_siblings_list"))
+	packages, err := partition(cpus, sibling("core_siblings_list", "package_cpus_list"))
 	if err != nil {
 		return t, err
 	}
-	cores, err := partition(cpus, sibling("thread_siblings_list"))
+	cores, err := partition(cpus, sibling("thread_siblings_list", "core_cpus_list"))
 	if err != nil {
 		return t, err
 	}
