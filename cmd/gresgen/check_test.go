@@ -71,6 +71,7 @@ var ruleCases = []struct {
 	{rule: "syntax", gresConf: "Name=gpu File=/dev/nvidia0 UUID=GPU-1", words: "26.11"},
 	{rule: "syntax", extra: "NodeName=node[0-1]", words: "already defined"},
 	{rule: "syntax", extra: "NodeName=other Parameters=l3cache_as_socket", version: "24.11", words: "25.11"},
+	{rule: "syntax", extra: "SlurmdParmeters=l3cache_as_socket", words: "did you mean SlurmdParameters="},
 	{rule: "line-ends", gresConf: "# ours\rName=gpu File=/dev/nvidia0\r", words: "Unix line ends"},
 	{rule: "shares-unsupported", gres: "gpu:1,mps:100", extra: "SelectType=select/linear", words: "cons_tres"},
 	{rule: "both-shares-named", adjust: func(c *sim.Case) { c.GresTypes = "mps,gpu,shard" }, words: "so shard can work on no node"},

@@ -88,18 +88,33 @@ func readConf(r *reader, path string, version Version) (*Conf, error) {
 		default:
 			conf.settings[strings.ToLower(first.Key)] = Setting{s.Pos, first.Value}
 		}
-		if _, valid := (Setting{Value: first.Value}).Bool(); first.Is("ConstrainDevices") && !valid {
-			r.fail(s.Pos, "ConstrainDevices="+text.Quote(first.Value)+" is neither yes nor no", "write yes")
-		}
-		// Other keys are not judged, since each release adds some.
-		if len(s.Pairs) > 1 && first.Is("GresTypes", "Gres", "SlurmdParameters", "SelectType", "TaskPlugin", "ConstrainDevices") || first.Is("Gres", "Name") {
-			r.fail(s.Pos, "the line cannot start with "+first.Key+"= and hold these keys", "write one setting a line, and Gres= on the NodeName= line")
-		}
+		checkSetting(r, s)
 		return nil
 	}
 	err := r.walk(path)
 	conf.Errors = r.errors
 	return conf, err
+}
+
+// decisive are the top-level keys that decide what becomes of a node's GRES.
+var decisive = []string{"GresTypes", "SlurmdParameters", "SelectType", "TaskPlugin", "TaskProlog", "ConstrainDevices"}
+
+// checkSetting finds slips in the decisive keys. Other keys are not judged, since
+// each release adds some; none up to 26.05 is within two letters of these.
+func checkSetting(r *reader, s Statement) {
+	first := s.Pairs[0]
+	_, isBool := Setting{Value: first.Value}.Bool()
+	switch {
+	case first.Is("NodeName"):
+	case first.Is("Gres", "Name") || first.Is(decisive...) && len(s.Pairs) > 1:
+		r.fail(s.Pos, "the line cannot start with "+first.Key+"= and hold these keys", "write one setting a line, and Gres= on the NodeName= line")
+	case first.Is("ConstrainDevices") && !isBool:
+		r.fail(s.Pos, "ConstrainDevices="+text.Quote(first.Value)+" is neither yes nor no", "write yes")
+	case !first.Is(decisive...):
+		if meant := text.Nearest(first.Key, decisive); text.Distance(first.Key, meant) <= 2 {
+			r.fail(s.Pos, first.Key+"= is no key", "did you mean "+meant+"=?")
+		}
+	}
 }
 
 // nodeKeys gives the release that added each key of a node line.

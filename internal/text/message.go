@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -38,16 +39,14 @@ func Count(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// Nearest returns the choice that word most resembles, in any letter case.
+// Distance counts the letters by which two words differ, in any case.
+func Distance(typed, known string) int {
+	return levenshtein.ComputeDistance(strings.ToLower(typed[:min(len(typed), 64)]), strings.ToLower(known))
+}
+
+// Nearest returns the choice that word most resembles.
 func Nearest(word string, choices []string) string {
-	word = strings.ToLower(word[:min(len(word), 64)])
-	best, least := "", 0
-	for _, choice := range choices {
-		if d := levenshtein.ComputeDistance(word, strings.ToLower(choice)); best == "" || d < least {
-			best, least = choice, d
-		}
-	}
-	return best
+	return slices.MinFunc(choices, func(a, b string) int { return Distance(word, a) - Distance(word, b) })
 }
 
 // Cause drops the operation and path from a file error, for messages that name
