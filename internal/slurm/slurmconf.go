@@ -100,7 +100,8 @@ func readConf(r *reader, path string, version Version) (*Conf, error) {
 var decisive = []string{"GresTypes", "SlurmdParameters", "SelectType", "TaskPlugin", "TaskProlog", "ConstrainDevices"}
 
 // checkSetting finds slips in the decisive keys. Other keys are not judged, since
-// each release adds some; none up to 26.05 is within two letters of these.
+// each release adds some. A slip is one letter in eight, which no real key up to
+// 26.05 comes within: HashPlugin is two from TaskPlugin.
 func checkSetting(r *reader, s Statement) {
 	first := s.Pairs[0]
 	_, isBool := Setting{Value: first.Value}.Bool()
@@ -111,7 +112,7 @@ func checkSetting(r *reader, s Statement) {
 	case first.Is("ConstrainDevices") && !isBool:
 		r.fail(s.Pos, "ConstrainDevices="+text.Quote(first.Value)+" is neither yes nor no", "write yes")
 	case !first.Is(decisive...):
-		if meant := text.Nearest(first.Key, decisive); text.Distance(first.Key, meant) <= 2 {
+		if meant := text.Nearest(first.Key, decisive); text.Distance(first.Key, meant) <= len(meant)/8 {
 			r.fail(s.Pos, first.Key+"= is no key", "did you mean "+meant+"=?")
 		}
 	}
