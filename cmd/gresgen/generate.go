@@ -73,8 +73,8 @@ func (c *generateCommand) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	if plan.Example != "" && (c.template != "" || c.format == "gres") {
-		say(cmd, generator.Hint, "this is the built-in example "+plan.Example+", not this machine")
+	if c.template != "" || c.format == "gres" {
+		c.source.sayIfExample(cmd)
 	}
 	sayAll(cmd, plan.Notices)
 	return c.destination.write(cmd, result, plan)

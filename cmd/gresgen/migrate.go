@@ -60,9 +60,7 @@ func (c *migrateCommand) run(cmd *cobra.Command) error {
 	if err = cmp.Or(err, c.refuseOtherFiles(site)); err != nil {
 		return err
 	}
-	if c.site.source.example != "" {
-		say(cmd, generator.Hint, "this is for the built-in example "+c.site.source.example+", not this machine")
-	}
+	c.site.source.sayIfExample(cmd)
 	if c.printConfig {
 		sayAll(cmd, result.ConfigNotices)
 		return c.destination.write(cmd, result.Config, nil)

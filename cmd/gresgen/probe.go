@@ -32,9 +32,7 @@ Faults are recorded in the inventory; it is then still printed, and the exit sta
 				if err != nil {
 					return err
 				}
-				if src.example != "" {
-					say(cmd, generator.Hint, "this is the built-in example "+src.example+", not this machine")
-				}
+				src.sayIfExample(cmd)
 				for _, warning := range inv.Warnings {
 					say(cmd, generator.Warning, warning.Cause()+"; "+warning.Remedy())
 				}

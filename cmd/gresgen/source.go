@@ -15,6 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"gresgen/examples"
+	"gresgen/generator"
 	"gresgen/generator/inventory"
 	"gresgen/generator/probe"
 	"gresgen/internal/text"
@@ -53,6 +54,13 @@ func (s *source) addProbeFlags(set *pflag.FlagSet, timeout time.Duration) {
 }
 
 func (s *source) live() bool { return s.example == "" && len(s.paths) == 0 }
+
+// sayIfExample is for results that have no place to say so themselves.
+func (s *source) sayIfExample(cmd *cobra.Command) {
+	if s.example != "" {
+		say(cmd, generator.Hint, "this is the built-in example "+s.example+", not this machine")
+	}
+}
 
 // open checks the flags, and finds the files.
 func (s *source) open(cmd *cobra.Command) error {
