@@ -1,5 +1,5 @@
 // Package examples holds the built-in inventories, so that gresgen can be tried
-// without a GPU. README.md says where each comes from.
+// without a GPU. README.md says where each one comes from.
 package examples
 
 import (

@@ -2,12 +2,11 @@ package inventory
 
 import (
 	"cmp"
-	"slices"
 
 	"gresgen/internal/text"
 )
 
-// Fault is something wrong that the probe met.
+// Fault is a problem that the probe found.
 type Fault struct {
 	Kind FaultKind `json:"kind"`
 	// PCI, Model and File name the device, as far as it is known.
@@ -50,31 +49,92 @@ const (
 	WarningUnverified FaultKind = "list-unverified"
 )
 
-var faultTexts = map[FaultKind]struct{ cause, remedy string }{
-	FaultNoCgo:           {"this gresgen was built without cgo, so it cannot load NVML", "build it with CGO_ENABLED=1, or pass --inventory with the output of `gresgen probe`"},
-	FaultNoLibrary:       {"the NVML library cannot be loaded", "install the NVIDIA driver's libnvidia-ml.so.1, or give its path with --nvml-library"},
-	FaultDriverNotLoaded: {"the NVIDIA driver is not loaded", "load it with `modprobe nvidia`, and read dmesg if that fails"},
-	FaultVersionMismatch: {"driver and library version mismatch", "after a driver upgrade, reboot or reload the nvidia modules"},
-	FaultNVML:            {"NVML failed", "see what nvidia-smi and dmesg say"},
-	FaultTimeout:         {"the driver hangs", "look for Xid errors in dmesg; if it is only slow, start nvidia-persistenced or raise --timeout"},
-	FaultPlatform:        {"this platform does not compute through /dev/nvidiaN", "gresgen cannot describe it, so write gres.conf by hand"},
-	FaultSystemFiles:     {"the node's system files cannot be read", "check that /proc and /sys are mounted, and --root if you gave it"},
-	FaultNoGPU:           {"no NVIDIA GPU was found", "check the card and its driver; on a node without GPUs pass --allow-empty, or try --example dgx-a100"},
-	FaultLost:            {"is lost", "look for Xid errors in dmesg and reset or reboot the node"},
-	FaultUnbound:         {"is on the bus with no driver bound, while others of its model work", "read dmesg for why it failed to start, and reboot"},
-	FaultHidden:          {"is listed by the driver but hidden by NVML", "run gresgen outside any job or container"},
-	FaultSlicesHidden:    {"has MIG instances that the driver lists but NVML hides", "run gresgen outside any job or container"},
-	FaultNoInstances:     {"is in MIG mode without instances", "create them with `nvidia-smi mig -cgi PROFILE -C`, or turn MIG mode off"},
-	FaultMissingFile:     {"lacks a device file", "pass --create-devices, or run nvidia-smi once as root"},
-	WarningMIGPending:    {"has a pending MIG mode change", "generate the file again after the next reset or reboot"},
-	WarningForeignGPU:    {"is not held by the NVIDIA driver, and is left out", "bind it to the driver if Slurm should offer it"},
-	WarningUnverified:    {"NVML's list of devices could not be compared with the system's", "pass --expect N to be sure that no GPU is missing"},
+type faultText struct{ cause, remedy string }
+
+var faultTexts = map[FaultKind]faultText{
+	FaultNoCgo: {
+		cause:  "this gresgen was built without cgo, so it cannot load NVML",
+		remedy: "build it with CGO_ENABLED=1, or pass --inventory with the output of `gresgen probe`",
+	},
+	FaultNoLibrary: {
+		cause:  "the NVML library cannot be loaded",
+		remedy: "install the NVIDIA driver's libnvidia-ml.so.1, or give its path with --nvml-library",
+	},
+	FaultDriverNotLoaded: {
+		cause:  "the NVIDIA driver is not loaded",
+		remedy: "load it with `modprobe nvidia`, and read dmesg if that fails",
+	},
+	FaultVersionMismatch: {
+		cause:  "driver and library version mismatch",
+		remedy: "after a driver upgrade, reboot or reload the nvidia modules",
+	},
+	FaultNVML: {
+		cause:  "NVML failed",
+		remedy: "see what nvidia-smi and dmesg say",
+	},
+	FaultTimeout: {
+		cause:  "the driver does not respond",
+		remedy: "look for Xid errors in dmesg; if it is only slow, start nvidia-persistenced or raise --timeout",
+	},
+	FaultPlatform: {
+		cause:  "this platform does not use /dev/nvidiaN for its GPUs",
+		remedy: "gresgen cannot describe it, so write gres.conf by hand",
+	},
+	FaultSystemFiles: {
+		cause:  "the node's system files cannot be read",
+		remedy: "check that /proc and /sys are mounted, and --root if you gave it",
+	},
+	FaultNoGPU: {
+		cause: "no NVIDIA GPU was found",
+		remedy: "check the card and its driver; on a node without GPUs pass --allow-empty, " +
+			"or try --example dgx-a100",
+	},
+	FaultLost: {
+		cause:  "is lost",
+		remedy: "look for Xid errors in dmesg and reset or reboot the node",
+	},
+	FaultUnbound: {
+		cause:  "is on the bus with no driver bound, while other GPUs of the same model work",
+		remedy: "read dmesg to see why it failed to start, and reboot",
+	},
+	FaultHidden: {
+		cause:  "is listed by the driver but hidden by NVML",
+		remedy: "run gresgen outside any job or container",
+	},
+	FaultSlicesHidden: {
+		cause:  "has MIG instances that the driver lists but NVML hides",
+		remedy: "run gresgen outside any job or container",
+	},
+	FaultNoInstances: {
+		cause:  "is in MIG mode without instances",
+		remedy: "create them with `nvidia-smi mig -cgi PROFILE -C`, or turn MIG mode off",
+	},
+	FaultMissingFile: {
+		cause:  "is missing a device file",
+		remedy: "pass --create-devices, or run nvidia-smi once as root",
+	},
+	WarningMIGPending: {
+		cause:  "has a pending MIG mode change",
+		remedy: "generate the file again after the next reset or reboot",
+	},
+	WarningForeignGPU: {
+		cause:  "is not held by the NVIDIA driver, and is left out",
+		remedy: "bind it to the driver if Slurm should offer it",
+	},
+	WarningUnverified: {
+		cause:  "NVML's list of devices could not be compared with the system's",
+		remedy: "pass --expect N to be sure that no GPU is missing",
+	},
 }
 
-// Unavailable reports whether the fault is confined to devices that can be left
+// Unavailable reports whether the fault affects only devices that can be left
 // out, so that the rest of the node can still be used.
 func (f Fault) Unavailable() bool {
-	return slices.Contains([]FaultKind{FaultLost, FaultUnbound, FaultHidden, FaultSlicesHidden, FaultNoInstances}, f.Kind)
+	switch f.Kind {
+	case FaultLost, FaultUnbound, FaultHidden, FaultSlicesHidden, FaultNoInstances:
+		return true
+	}
+	return false
 }
 
 // Cause says in one line what is wrong, and with which device.
@@ -96,5 +156,5 @@ func (f Fault) Cause() string {
 
 // Remedy says what to do about it.
 func (f Fault) Remedy() string {
-	return cmp.Or(faultTexts[f.Kind].remedy, "a newer gresgen recorded this, so upgrade to learn more")
+	return cmp.Or(faultTexts[f.Kind].remedy, "a newer gresgen recorded this fault, so upgrade to learn more")
 }

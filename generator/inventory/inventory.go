@@ -10,7 +10,7 @@ import (
 // Version is the version of the JSON form.
 const Version = 1
 
-// Inventory is all that is known about a node. An optional fact that the
+// Inventory is everything that is known about a node. An optional fact that the
 // driver does not report has its zero value here and is absent from the JSON.
 type Inventory struct {
 	Version   int      `json:"version"`
@@ -71,77 +71,15 @@ const (
 	MPSVolta    MPSClass = "volta"
 )
 
-// DeviceFile returns the device file of the GPU with this minor number.
+// DeviceFile returns the device file of the GPU with this minor number, which is
+// the N in /dev/nvidiaN.
 func DeviceFile(minor int) string { return "/dev/nvidia" + strconv.Itoa(minor) }
 
-// CapFile returns the MIG capability file with this minor number.
+// CapFile returns the MIG capability file ("cap file") with this minor number. A
+// process must be able to open a slice's cap files to use the slice.
 func CapFile(minor int) string { return capPrefix + strconv.Itoa(minor) }
 
 const capPrefix = "/dev/nvidia-caps/nvidia-cap"
-
-// Device is something that a job can be given: a whole GPU, or a slice of one.
-type Device struct {
-	GPU   *GPU
-	Slice *Slice // nil for a whole GPU
-}
-
-// Devices returns the usable devices in bus order. A GPU in MIG mode is there
-// only through its slices.
-func (inv *Inventory) Devices() []Device {
-	devices := make([]Device, 0, len(inv.GPUs))
-	for i := range inv.GPUs {
-		gpu := &inv.GPUs[i]
-		if !gpu.MIG {
-			devices = append(devices, Device{GPU: gpu})
-		}
-		for j := range gpu.Slices {
-			devices = append(devices, Device{gpu, &gpu.Slices[j]})
-		}
-	}
-	return devices
-}
-
-// Files returns the files that a job needs to use the device.
-func (d Device) Files() []string {
-	if d.Slice == nil {
-		return []string{d.GPU.File}
-	}
-	return []string{d.GPU.File, d.Slice.GPUInstanceCap, d.Slice.ComputeInstanceCap}
-}
-
-// Profile returns a slice's MIG profile, or "" for a whole GPU.
-func (d Device) Profile() string {
-	if d.Slice == nil {
-		return ""
-	}
-	return d.Slice.Profile
-}
-
-// UUID returns the name by which CUDA knows the device.
-func (d Device) UUID() string {
-	if d.Slice == nil {
-		return d.GPU.UUID
-	}
-	return d.Slice.UUID
-}
-
-// ID returns a name for just this device that does not move with the minors: a
-// GPU's PCI address or a slice's UUID. It is also a selector.
-func (d Device) ID() string {
-	if d.Slice == nil {
-		return string(d.GPU.PCI)
-	}
-	return d.Slice.UUID
-}
-
-// String names the device for a message.
-func (d Device) String() string {
-	name := d.GPU.Model + " at " + string(d.GPU.PCI)
-	if d.Slice == nil {
-		return name
-	}
-	return d.Slice.Profile + " slice (GPU instance " + strconv.Itoa(d.Slice.GPUInstance) + ") of " + name
-}
 
 // Sort puts GPUs in bus order and their slices in index order.
 func (inv *Inventory) Sort() {

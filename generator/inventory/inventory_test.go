@@ -2,6 +2,7 @@ package inventory_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"os"
 	"slices"
 	"strings"
@@ -46,7 +47,10 @@ func TestCoresAreNumberedAlongHwlocsTree(t *testing.T) {
 }
 
 func TestUnevenSocketsAreRoundedDownAsSlurmDoes(t *testing.T) {
-	topology := inventory.Topology{Packages: cpus(t, "0-3", "4-6"), Cores: []inventory.CoreRun{{First: cpus(t, "0-6")[0]}}}
+	topology := inventory.Topology{
+		Packages: cpus(t, "0-3", "4-6"),
+		Cores:    []inventory.CoreRun{{First: cpus(t, "0-6")[0]}},
+	}
 	layout, _ := topology.Layout(inventory.SocketPackage, false)
 	first, last := layout.SocketOf(cpus(t, "4-6")[0])
 	if !layout.Uneven || layout.CoresPerSocket != 3 || first != 3 || last != 5 {
@@ -55,7 +59,14 @@ func TestUnevenSocketsAreRoundedDownAsSlurmDoes(t *testing.T) {
 }
 
 func TestPCIAddressesAreOneWhateverTheSpelling(t *testing.T) {
-	for spelling, want := range map[string]inventory.PCIAddress{"00000009:C1:00.0": "0009:c1:00.0", "3b:00.0": "0000:3b:00.0", "10000:01:00.1": "10000:01:00.1", "3b:00": "", "0": "", "1:2:3:4.0": ""} {
+	for spelling, want := range map[string]inventory.PCIAddress{
+		"00000009:C1:00.0": "0009:c1:00.0",
+		"3b:00.0":          "0000:3b:00.0",
+		"10000:01:00.1":    "10000:01:00.1",
+		"3b:00":            "",
+		"0":                "",
+		"1:2:3:4.0":        "",
+	} {
 		if got, err := inventory.ParsePCIAddress(spelling); got != want || (err == nil) != (want != "") {
 			t.Errorf("%s: got %q, %v", spelling, got, err)
 		}
@@ -76,7 +87,15 @@ func TestVersion1ReadsWhole(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if again, _ := inv.JSON(); !slices.Equal(strings.Fields(string(again)), strings.Fields(version1(t))) {
+	again, err := inv.JSON()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var want bytes.Buffer
+	if err := json.Indent(&want, []byte(version1(t)), "", "  "); err != nil {
+		t.Fatal(err)
+	}
+	if string(again) != want.String() {
 		t.Errorf("it is written back as:\n%s", again)
 	}
 }
@@ -92,7 +111,9 @@ func TestContradictionsAreNamed(t *testing.T) {
 		{`"memory_mib": 64000`, `"memory_mib": "64G"`, `line 5: "memory_mib" cannot be a JSON string`},
 		{`"host": "gpu1",`, `"host": "gpu1"`, "line 4 is not valid JSON"},
 	} {
-		if _, err := inventory.Read(strings.NewReader(strings.Replace(version1(t), c[0], c[1], 1))); err == nil || !strings.Contains(err.Error(), c[2]) {
+		changed := strings.Replace(version1(t), c[0], c[1], 1)
+		_, err := inventory.Read(strings.NewReader(changed))
+		if err == nil || !strings.Contains(err.Error(), c[2]) {
 			t.Errorf("with %s: got %v, want %s", c[1], err, c[2])
 		}
 	}
@@ -101,7 +122,8 @@ func TestContradictionsAreNamed(t *testing.T) {
 func TestEveryCutIsCalledACut(t *testing.T) {
 	whole := strings.TrimSpace(version1(t))
 	for n := 1; n < len(whole); n++ {
-		if _, err := inventory.Read(strings.NewReader(whole[:n] + "\n")); err == nil || !strings.Contains(err.Error(), "cut short") {
+		_, err := inventory.Read(strings.NewReader(whole[:n] + "\n"))
+		if err == nil || !strings.Contains(err.Error(), "cut short") {
 			t.Fatalf("cut after %d bytes: got %v", n, err)
 		}
 	}

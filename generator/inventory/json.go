@@ -6,13 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 
 	"gresgen/internal/text"
 )
 
-// maxSize is the limit on an inventory's JSON; a node with 56 slices takes 20 KiB.
+// maxSize is the limit on an inventory's JSON; a node with 56 slices needs about 22 KiB.
 const maxSize = 1 * text.MiB
+
+// The advice at the end of Read's errors.
+const (
+	saveAgain = "save the output of `gresgen probe` again"
+	makeOne   = "make one with `gresgen probe`"
+)
 
 // Read decodes and validates an inventory. Fields that it does not know are
 // ignored, so that a later gresgen can add facts without a new version.
@@ -21,26 +26,27 @@ func Read(r io.Reader) (*Inventory, error) {
 	if err != nil {
 		return nil, err
 	}
-	if start := bytes.TrimSpace(data); len(start) == 0 {
-		return nil, errors.New("it is empty; save the output of `gresgen probe` again")
-	} else if start[0] != '{' {
-		return nil, errors.New("it is no JSON object, so not an inventory; make one with `gresgen probe`")
+	trimmed := bytes.TrimSpace(data)
+	if len(trimmed) == 0 {
+		return nil, errors.New("it is empty; " + saveAgain)
+	}
+	if trimmed[0] != '{' {
+		return nil, errors.New("it is not a JSON object, so it is not an inventory; " + makeOne)
 	}
 	var inv Inventory
 	err = json.Unmarshal(data, &inv)
 	if err != nil {
-		// A later version may not fit these types, and that is the better message.
-		var head struct{ Version int }
-		_ = json.Unmarshal(data, &head)
-		inv.Version = head.Version
+		// A later version may not fit these types. Its version is then the more useful message.
+		inv.Version = versionOf(data)
 	}
 	switch {
 	case inv.Version > Version:
-		return nil, fmt.Errorf("it has version %d, newer than the %d that this gresgen reads; upgrade gresgen", inv.Version, Version)
+		return nil, fmt.Errorf("it has version %d, newer than the %d that this gresgen reads; upgrade gresgen",
+			inv.Version, Version)
 	case err != nil:
-		return nil, explain(err, data)
+		return nil, explainJSONError(err, data)
 	case inv.Version < 1 || inv.GPUs == nil:
-		return nil, errors.New(`it lacks "version" or "gpus", so it is not an inventory; make one with ` + "`gresgen probe`")
+		return nil, errors.New(`"version" or "gpus" is missing, so it is not an inventory; ` + makeOne)
 	}
 	inv.Sort()
 	if err := inv.Validate(); err != nil {
@@ -49,44 +55,50 @@ func Read(r io.Reader) (*Inventory, error) {
 	return &inv, nil
 }
 
-func explain(err error, data []byte) error {
-	line := func(offset int64) int { return 1 + bytes.Count(data[:min(int(offset), len(data))], []byte("\n")) }
-	var whole json.RawMessage
-	if errors.Is(json.NewDecoder(bytes.NewReader(bytes.TrimSpace(data))).Decode(&whole), io.ErrUnexpectedEOF) {
-		return fmt.Errorf("it is cut short at line %d; save the output of `gresgen probe` again", line(int64(len(data))))
+// versionOf returns the "version" field, or 0 if it cannot be read.
+func versionOf(data []byte) int {
+	var head struct{ Version int }
+	_ = json.Unmarshal(data, &head)
+	return head.Version
+}
+
+func explainJSONError(err error, data []byte) error {
+	if endsEarly(data) {
+		return fmt.Errorf("it is cut short at line %d; %s", lineAt(data, int64(len(data))), saveAgain)
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return fmt.Errorf("line %d is not valid JSON: %w", line(syntax.Offset), err)
+		return fmt.Errorf("line %d is not valid JSON: %w", lineAt(data, syntax.Offset), err)
 	}
-	if kind, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("line %d: %q cannot be a JSON %s", line(kind.Offset), kind.Field, kind.Value)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		line := lineAt(data, mismatch.Offset)
+		return fmt.Errorf("line %d: %q cannot be a JSON %s", line, mismatch.Field, mismatch.Value)
 	}
 	return err
 }
 
-var (
-	// inner matches a line break that is too deep to be worth a line: inside a
-	// list of CPU groups, or between the facts of a GPU or slice.
-	inner = regexp.MustCompile(`\n\t{3,}|\n\t\t([]}])`)
-	// ownLine matches the places in a GPU where a line break helps.
-	ownLine = regexp.MustCompile(`,?\n\t\t\t("pci"|"architecture"|"display_active"|"nvlinks"|"slices"|\t\{\n\t+"index")`)
-)
+// endsEarly reports whether data stops in the middle of a JSON value. It uses a
+// Decoder because json.Unmarshal reports this as an ordinary syntax error.
+func endsEarly(data []byte) bool {
+	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimSpace(data)))
+	var value json.RawMessage
+	return errors.Is(decoder.Decode(&value), io.ErrUnexpectedEOF)
+}
 
-// JSON returns the inventory as JSON with a few lines for each GPU.
+func lineAt(data []byte, offset int64) int {
+	end := min(int(offset), len(data))
+	return 1 + bytes.Count(data[:end], []byte("\n"))
+}
+
+// JSON returns the inventory as indented JSON.
 func (inv *Inventory) JSON() ([]byte, error) {
-	whole := *inv
-	if whole.GPUs == nil {
-		whole.GPUs = []GPU{}
+	written := *inv
+	if written.GPUs == nil {
+		// Read requires "gpus" to be a list, and nil would be written as null.
+		written.GPUs = []GPU{}
 	}
-	data, err := json.MarshalIndent(&whole, "", "\t")
+	data, err := json.MarshalIndent(&written, "", "  ")
 	if err != nil {
 		return nil, err
 	}
-	// JSON strings hold no raw line break or tab, so these touch only layout.
-	data = ownLine.ReplaceAllFunc(data, func(match []byte) []byte {
-		return bytes.Replace(match, []byte("\n\t\t\t"), []byte("\n     "), 1)
-	})
-	data = bytes.ReplaceAll(data, []byte(",\n\t\t\t"), []byte(", \n\t\t\t"))
-	data = inner.ReplaceAll(data, []byte("$1"))
-	return append(bytes.ReplaceAll(data, []byte("\t"), []byte("  ")), '\n'), nil
+	return append(data, '\n'), nil
 }

@@ -9,30 +9,39 @@ import (
 	"gresgen/internal/text"
 )
 
-// PCIAddress is a PCI address as sysfs spells it: "0000:3b:00.0".
+// PCIAddress is a PCI address as sysfs writes it: "0000:3b:00.0".
 type PCIAddress string
 
-// ParsePCIAddress takes an address as NVML, lspci or sysfs spell it.
+// pciFieldBits gives the sizes of the domain, bus, device and function.
+var pciFieldBits = [...]int{32, 8, 8, 3}
+
+// ParsePCIAddress accepts an address as NVML, lspci or sysfs write it.
 func ParsePCIAddress(s string) (PCIAddress, error) {
 	rest, function, _ := strings.Cut(s, ".")
 	fields := append(strings.Split(rest, ":"), function)
-	if len(fields) == 3 {
+	if len(fields) == len(pciFieldBits)-1 {
+		// lspci leaves out domain 0.
 		fields = append([]string{"0"}, fields...)
 	}
-	var numbers [4]uint64
-	for i, bits := range []int{32, 8, 8, 3} {
-		var err error
-		if len(fields) == len(numbers) {
-			numbers[i], err = strconv.ParseUint(fields[i], 16, bits)
+	if len(fields) != len(pciFieldBits) {
+		return "", notPCIAddress(s)
+	}
+	var numbers [len(pciFieldBits)]uint64
+	for i, field := range fields {
+		number, err := strconv.ParseUint(field, 16, pciFieldBits[i])
+		if err != nil {
+			return "", notPCIAddress(s)
 		}
-		if err != nil || len(fields) != len(numbers) {
-			return "", fmt.Errorf("%s is no PCI address such as 0000:3b:00.0", text.Quote(s))
-		}
+		numbers[i] = number
 	}
 	return PCIAddress(fmt.Sprintf("%04x:%02x:%02x.%x", numbers[0], numbers[1], numbers[2], numbers[3])), nil
 }
 
-// UnmarshalText takes any spelling that ParsePCIAddress does.
+func notPCIAddress(s string) error {
+	return fmt.Errorf("%s is not a PCI address such as 0000:3b:00.0", text.Quote(s))
+}
+
+// UnmarshalText accepts every form that ParsePCIAddress accepts.
 func (a *PCIAddress) UnmarshalText(data []byte) (err error) {
 	*a, err = ParsePCIAddress(string(data))
 	return err
@@ -40,5 +49,6 @@ func (a *PCIAddress) UnmarshalText(data []byte) (err error) {
 
 // Compare orders addresses as the bus does.
 func (a PCIAddress) Compare(b PCIAddress) int {
+	// Only the domain varies in length, and a longer one is a higher one.
 	return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
 }

@@ -15,25 +15,25 @@ const (
 	maxDevices   = 1024
 	maxLinks     = 1023
 	maxMemoryMiB = 1 << 30
+	// maxTextLength is the size of NVML's buffers for a name or a UUID.
+	maxTextLength = 96
 )
 
 // Validate reports the first fact that is malformed or contradicts another.
-// What passes can be written to Slurm's files without adding a key or a line.
+// An inventory that passes can be written to Slurm's files without any of its
+// text adding a key or a line.
 func (inv *Inventory) Validate() error {
 	if inv.Host == "" {
 		return errors.New(`"host" is missing`)
 	}
-	// A probe that failed records why, and may have no topology to give.
-	if len(inv.CPU.Packages) > 0 || !slices.ContainsFunc(inv.Faults, func(f Fault) bool { return !f.Unavailable() && f.Kind != FaultNoGPU }) {
-		if err := inv.CPU.Validate(); err != nil {
-			return fmt.Errorf(`"cpu": %w`, err)
-		}
-		if inv.MemoryMiB < 0 || inv.MemoryMiB > maxMemoryMiB || inv.MemoryMiB == 0 && len(inv.Faults) == 0 {
-			return errors.New(`"memory_mib" is missing or out of range`)
+	// A probe that failed records why, and may have no topology to report.
+	if len(inv.CPU.Packages) > 0 || !inv.probeFailed() {
+		if err := inv.validateCPUAndMemory(); err != nil {
+			return err
 		}
 	}
 	if len(inv.GPUs) > maxGPUs || len(inv.Devices()) > maxDevices {
-		return fmt.Errorf("it is past the limit of %d GPUs or %d devices", maxGPUs, maxDevices)
+		return fmt.Errorf("it exceeds the limit of %d GPUs or %d devices", maxGPUs, maxDevices)
 	}
 	seen := make(map[string]bool, 3*len(inv.GPUs))
 	for i := range inv.GPUs {
@@ -41,35 +41,61 @@ func (inv *Inventory) Validate() error {
 		if err := gpu.validate(); err != nil {
 			return fmt.Errorf("GPU %s: %w", text.Quote(string(gpu.PCI)), err)
 		}
-		names := []string{string(gpu.PCI), gpu.File, gpu.UUID}
-		for _, slice := range gpu.Slices {
-			names = append(names, slice.UUID, slice.ComputeInstanceCap)
-		}
-		for _, name := range names {
+		for _, name := range gpu.uniqueNames() {
 			if seen[name] {
 				return fmt.Errorf("two devices have %s", name)
 			}
 			seen[name] = true
 		}
-		explained := func(f Fault) bool { return f.PCI == gpu.PCI }
-		if gpu.MIG && len(gpu.Slices) == 0 && !slices.ContainsFunc(inv.Faults, explained) {
+		if gpu.MIG && len(gpu.Slices) == 0 && !inv.hasFaultAt(gpu.PCI) {
 			return fmt.Errorf("GPU %s is in MIG mode, and has neither slices nor a fault", gpu.PCI)
 		}
 	}
 	return nil
 }
 
+// probeFailed reports whether a fault says more than that GPUs are unavailable or absent.
+func (inv *Inventory) probeFailed() bool {
+	return slices.ContainsFunc(inv.Faults, func(f Fault) bool { return !f.Unavailable() && f.Kind != FaultNoGPU })
+}
+
+func (inv *Inventory) hasFaultAt(pci PCIAddress) bool {
+	return slices.ContainsFunc(inv.Faults, func(f Fault) bool { return f.PCI == pci })
+}
+
+func (inv *Inventory) validateCPUAndMemory() error {
+	if err := inv.CPU.Validate(); err != nil {
+		return fmt.Errorf(`"cpu": %w`, err)
+	}
+	missingWithoutReason := inv.MemoryMiB == 0 && len(inv.Faults) == 0
+	if missingWithoutReason || !memoryInRange(inv.MemoryMiB) {
+		return errors.New(`"memory_mib" is missing or out of range`)
+	}
+	return nil
+}
+
+func memoryInRange(mib int) bool { return 0 <= mib && mib <= maxMemoryMiB }
+
+// uniqueNames returns the names of the GPU and its slices that no other device may have.
+func (g *GPU) uniqueNames() []string {
+	names := []string{string(g.PCI), g.File, g.UUID}
+	for _, slice := range g.Slices {
+		names = append(names, slice.UUID, slice.ComputeInstanceCap)
+	}
+	return names
+}
+
 func (g *GPU) validate() error {
 	switch {
 	case !madeOf(string(g.PCI), "0123456789abcdef:."):
 		return errors.New(`"pci" is missing or malformed`)
-	case strings.TrimSpace(g.Model) == "" || len(g.Model) > 96:
+	case strings.TrimSpace(g.Model) == "" || len(g.Model) > maxTextLength:
 		return errors.New(`"model" is missing or too long`)
 	case !madeOf(g.UUID, uuidCharacters):
 		return fmt.Errorf(`"uuid" is %s`, text.Quote(g.UUID))
 	case g.Minor < 0 || g.File != DeviceFile(g.Minor):
 		return fmt.Errorf(`"file" is %s, but "minor" is %d`, text.Quote(g.File), g.Minor)
-	case g.MemoryMiB < 0 || g.MemoryMiB > maxMemoryMiB || g.CUDACores < 0:
+	case !memoryInRange(g.MemoryMiB) || g.CUDACores < 0:
 		return errors.New(`"memory_mib" or "cuda_cores" is out of range`)
 	case !slices.Contains([]MPSClass{"", MPSNone, MPSPreVolta, MPSVolta}, g.MPS):
 		return fmt.Errorf(`"mps" is %s, not none, pre-volta or volta`, text.Quote(string(g.MPS)))
@@ -81,63 +107,25 @@ func (g *GPU) validate() error {
 			return errors.New(`"nvlinks" has a link to itself or a count out of range`)
 		}
 	}
-	for _, s := range g.Slices {
-		switch {
-		case !madeOf(s.Profile, alphanumerics+".+-"):
-			return fmt.Errorf(`a slice's "profile" is %s`, text.Quote(s.Profile))
-		case !madeOf(s.UUID, uuidCharacters):
-			return fmt.Errorf(`a slice's "uuid" is %s`, text.Quote(s.UUID))
-		case !isCapFile(s.GPUInstanceCap) || !isCapFile(s.ComputeInstanceCap) || s.GPUInstanceCap == s.ComputeInstanceCap:
-			return fmt.Errorf(`slice %s needs two files %sN as "gi_cap" and "ci_cap"`, s.UUID, capPrefix)
+	for _, slice := range g.Slices {
+		if err := slice.validate(); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// Validate reports whether the groups describe the same CPUs, each once.
-func (t *Topology) Validate() error {
-	online, err := union(t.Packages, "packages")
-	if err != nil {
-		return err
-	}
-	if _, err := union(t.NUMANodes, "NUMA nodes"); err != nil {
-		return err
-	}
-	if _, err := union(t.L3Groups, "L3 groups"); err != nil {
-		return err
-	}
-	var threads CPUSet
-	for _, run := range t.Cores {
-		for first := range run.First.All() {
-			for i := -1; i < len(run.ThreadOffsets); i++ {
-				cpu := first
-				if i >= 0 {
-					cpu += CPU(run.ThreadOffsets[i])
-				}
-				if !online.Has(cpu) || threads.Has(cpu) {
-					return fmt.Errorf("CPU %d is in no package, or in two cores", cpu)
-				}
-				threads.Add(cpu)
-			}
-		}
-	}
-	if threads.IsZero() || threads.Len() != online.Len() || online.Intersect(t.Efficiency).Len() == online.Len() {
-		return errors.New("its cores are missing or do not fill its packages")
+func (s Slice) validate() error {
+	hasCapFiles := isCapFile(s.GPUInstanceCap) && isCapFile(s.ComputeInstanceCap)
+	switch {
+	case !madeOf(s.Profile, alphanumerics+".+-"):
+		return fmt.Errorf(`a slice's "profile" is %s`, text.Quote(s.Profile))
+	case !madeOf(s.UUID, uuidCharacters):
+		return fmt.Errorf(`a slice's "uuid" is %s`, text.Quote(s.UUID))
+	case !hasCapFiles || s.GPUInstanceCap == s.ComputeInstanceCap:
+		return fmt.Errorf(`slice %s needs two files %sN as "gi_cap" and "ci_cap"`, s.UUID, capPrefix)
 	}
 	return nil
-}
-
-func union(groups []CPUSet, name string) (CPUSet, error) {
-	var all CPUSet
-	for _, group := range groups {
-		for cpu := range group.All() {
-			if all.Has(cpu) {
-				return all, fmt.Errorf("CPU %d is in two %s", cpu, name)
-			}
-			all.Add(cpu)
-		}
-	}
-	return all, nil
 }
 
 const (
@@ -146,8 +134,9 @@ const (
 	uuidCharacters = alphanumerics + "-/"
 )
 
+// madeOf reports whether s is short, not empty, and has only these characters.
 func madeOf(s, characters string) bool {
-	return s != "" && len(s) <= 96 && strings.Trim(s, characters) == ""
+	return s != "" && len(s) <= maxTextLength && strings.Trim(s, characters) == ""
 }
 
 func isCapFile(path string) bool {
