@@ -1,16 +1,15 @@
-// Package templates lays out a generator.Plan as text. A template decides
-// nothing: all that it prints is in the plan.
+// Package templates formats a generator.Plan as text. A template makes no
+// decisions: everything that it prints is in the plan.
 package templates
 
 import (
 	"bytes"
 	"embed"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 	"text/template"
-
-	"github.com/Masterminds/sprig/v3"
 
 	"gresgen/generator"
 	"gresgen/internal/text"
@@ -39,18 +38,36 @@ type Template struct {
 	builtin bool
 }
 
+// builtinFuncs holds the only two functions of sprig that the built-in templates
+// use, so that a plain run does not build sprig's whole map. They must give the same
+// results as sprig's, because a user's copy of a built-in template runs with those.
+var builtinFuncs = template.FuncMap{
+	"join":             join,
+	"mustToPrettyJson": prettyJSON,
+}
+
+func join(separator string, items []string) string { return strings.Join(items, separator) }
+
+func prettyJSON(value any) (string, error) {
+	data, err := json.MarshalIndent(value, "", "  ")
+	return string(data), err
+}
+
 // Builtin returns a built-in template.
 func Builtin(name string) (*Template, error) {
 	source, err := Source(name)
 	if err != nil {
 		return nil, err
 	}
-	parsed, err := tmpl.Parse(name, source, sprig.TxtFuncMap())
-	return &Template{parsed, true}, err
+	parsed, err := tmpl.Parse(name, source, builtinFuncs)
+	if err != nil {
+		return nil, err
+	}
+	return &Template{parsed: parsed, builtin: true}, nil
 }
 
 // Parse reads a Go template that may use sprig's functions, except those that
-// reach the network. Errors give name and the line.
+// use the network. Errors give the name and the line.
 func Parse(name, source string) (*Template, error) {
 	parsed, err := tmpl.Parse(name, source, tmpl.Funcs())
 	if err != nil {
@@ -59,7 +76,7 @@ func Parse(name, source string) (*Template, error) {
 	return &Template{parsed: parsed}, nil
 }
 
-// Render returns the plan as text, whole or not at all.
+// Render returns the plan as text. After an error it returns no text.
 func (t *Template) Render(plan *generator.Plan) ([]byte, error) {
 	if !t.builtin {
 		return tmpl.Run(t.parsed, plan, tmpl.MaxBytes)

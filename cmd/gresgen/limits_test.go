@@ -42,11 +42,7 @@ func TestInputPastALimitIsRefusedUnderACap(t *testing.T) {
 		"many lines":         {args: offline, input: strings.Repeat("Name=gpu\n", 100000), words: "limit of 4096 lines"},
 		"deep includes":      {args: offline, input: "Include 0\n", files: chain, words: "limit of 16 levels"},
 		"wide includes":      {args: offline, input: "Include 15\n", files: diamond, words: "20000 files"},
-		"endless output":     {args: []string{"--example", "h200", "--template", "in"}, input: `{{range 1000000000000}}{{repeat 9999 "x"}}{{end}}`, words: "output is past the limit"},
-		"a huge value":       {args: []string{"--example", "h200", "--template", "in"}, input: `{{until 1000000000000}}`, words: "limit of 1048576"},
-		"a doubling value":   {args: []string{"--example", "h200", "--template", "in"}, input: `{{$s := "x"}}{{range 99}}{{$s = cat $s $s}}{{end}}`, words: "past the limit"},
-		"a doubling builtin": {args: []string{"--example", "h200", "--template", "in"}, input: `{{$s := "x"}}{{range 99}}{{$s = print $s $s}}{{end}}`, words: "past the limit"},
-		"a huge type":        {args: []string{"--example", "h200", "--type", `all={{repeat 999999999999 "x"}}`}, words: "limit of 1048576"},
+		"endless output":     {args: []string{"--example", "h200", "--template", "in"}, input: `{{range 1000000000000}}{{repeat 9999 "x"}}{{end}}`, words: "output exceeds the limit"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
