@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -37,7 +38,8 @@ type override struct {
 }
 
 type parser struct {
-	path          string
+	path string
+	// values and names count towards maxValues and maxNames.
 	values, names int
 	file          File
 }
@@ -46,31 +48,41 @@ type parser struct {
 func Parse(path string, data []byte) (*File, error) {
 	p := parser{path: path, file: File{byNode: map[string][]int{}}}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	for documents := 0; ; {
+	seenDocument := false
+	for {
 		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			return &p.file, nil
-		} else if err != nil {
-			hint := "a value with {{ at its start or \": \" inside needs quotes"
-			if bytes.Contains(data, []byte("\n\t")) {
-				hint = "indent with spaces, not tabs"
-			} else if bytes.Contains(data, []byte("\u00a0")) {
-				hint = "replace its no-break spaces, which come with text copied from a web page"
-			}
-			return nil, fmt.Errorf("%s is not valid YAML, or is cut short: %s; %s", path, strings.TrimPrefix(err.Error(), "yaml: "), hint)
+		}
+		if err != nil {
+			reason := strings.TrimPrefix(err.Error(), "yaml: ")
+			return nil, fmt.Errorf("%s is not valid YAML, or is cut short: %s; %s", path, reason, syntaxHint(data))
 		}
 		root := document.Content[0]
-		if root.Tag == "!!null" {
+		if isNull(root) {
 			continue
 		}
-		if documents++; documents > 1 {
+		if seenDocument {
 			return nil, p.errorAt(root, "a second YAML document starts here; remove the --- before it")
 		}
-		var err error
-		if p.file.changes, err = p.settings(root, "overrides", p.addOverrides); err != nil {
+		seenDocument = true
+		p.file.changes, err = p.settings(root, "overrides", p.addOverrides)
+		if err != nil {
 			return nil, err
 		}
 	}
+}
+
+// syntaxHint guesses why data is not valid YAML.
+func syntaxHint(data []byte) string {
+	switch {
+	case bytes.Contains(data, []byte("\n\t")):
+		return "indent with spaces, not tabs"
+	case bytes.Contains(data, []byte("\u00a0")):
+		return "replace its non-breaking spaces, which come with text copied from a web page"
+	}
+	return `a value that starts with {{ or contains ": " needs quotes`
 }
 
 func (p *parser) at(node *yaml.Node) string { return fmt.Sprintf("%s:%d", p.path, node.Line) }
@@ -79,72 +91,109 @@ func (p *parser) errorAt(node *yaml.Node, message string) error {
 	return errors.New(p.at(node) + ": " + message)
 }
 
-func resolve(node *yaml.Node) *yaml.Node {
+func isNull(node *yaml.Node) bool { return node.Tag == "!!null" }
+
+func followAlias(node *yaml.Node) *yaml.Node {
 	if node.Kind == yaml.AliasNode {
 		return node.Alias
 	}
 	return node
 }
 
-// settings reads a mapping of options, in which one more key goes to special.
-func (p *parser) settings(mapping *yaml.Node, specialKey string, special func(*yaml.Node) error) (changes []Change, err error) {
+// settings reads a mapping of options. The mapping may also have extraKey, whose
+// value is passed to readExtra.
+func (p *parser) settings(mapping *yaml.Node, extraKey string, readExtra func(*yaml.Node) error) ([]Change, error) {
 	if mapping.Kind != yaml.MappingNode {
-		return nil, p.errorAt(mapping, "this is no gresgen config; write one `key: value` a line, such as `type-style: short`")
+		return nil, p.errorAt(mapping,
+			"this is not a gresgen config; write one `key: value` per line, such as `type-style: short`")
 	}
-	seen := map[string]int{}
-	for i := 0; i < len(mapping.Content); i += 2 {
-		key, value := mapping.Content[i], resolve(mapping.Content[i+1])
-		option, known := Find(key.Value)
-		switch {
-		case seen[key.Value] != 0:
-			return nil, p.errorAt(key, fmt.Sprintf("%s is already set on line %d; give it once, with a list if it has several values", key.Value, seen[key.Value]))
-		case !known && key.Value != specialKey:
-			return nil, p.errorAt(key, unknownKey(key.Value, specialKey, mapping))
-		case value.Tag == "!!null":
-			return nil, p.errorAt(key, key.Value+" has no value; give one, or remove the key")
-		case !known:
-			err = special(value)
-		default:
-			err = p.eachValue(option, value, func(node *yaml.Node, value string) error {
-				change, err := option.Parse(value, p.at(node)+": "+option.Name+": "+shown(value))
-				changes = append(changes, change)
-				return err
-			})
+	var changes []Change
+	lineOf := map[string]int{}
+	for key, value := range pairs(mapping) {
+		if line, repeated := lineOf[key.Value]; repeated {
+			return nil, p.errorAt(key, fmt.Sprintf(
+				"%s is already set on line %d; give it once, with a list if it has several values", key.Value, line))
 		}
-		if seen[key.Value] = key.Line; err != nil {
+		lineOf[key.Value] = key.Line
+
+		option, isOption := Find(key.Value)
+		if !isOption && key.Value != extraKey {
+			return nil, p.errorAt(key, unknownKey(key.Value, extraKey, mapping))
+		}
+		if isNull(value) {
+			return nil, p.errorAt(key, key.Value+" has no value; give one, or remove the key")
+		}
+		if !isOption {
+			if err := readExtra(value); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		more, err := p.optionChanges(option, value)
+		if err != nil {
 			return nil, err
 		}
+		changes = append(changes, more...)
 	}
 	return changes, nil
 }
 
-func unknownKey(key, specialKey string, mapping *yaml.Node) string {
+// pairs yields the keys and values of a mapping, which yaml stores alternately.
+func pairs(mapping *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
+	return func(yield func(key, value *yaml.Node) bool) {
+		for i := 0; i < len(mapping.Content); i += 2 {
+			if !yield(mapping.Content[i], followAlias(mapping.Content[i+1])) {
+				return
+			}
+		}
+	}
+}
+
+// optionChanges returns a change for each of an option's values.
+func (p *parser) optionChanges(option Option, values *yaml.Node) ([]Change, error) {
+	var changes []Change
+	err := p.eachValue(option, values, func(node *yaml.Node, value string) error {
+		origin := p.at(node) + ": " + option.Name + ": " + quoteIfNeeded(value)
+		change, err := option.Parse(value, origin)
+		if err != nil {
+			return err
+		}
+		changes = append(changes, change)
+		return nil
+	})
+	return changes, err
+}
+
+func unknownKey(key, extraKey string, mapping *yaml.Node) string {
+	// An inventory is valid YAML too, and its first key is "version".
 	for _, other := range mapping.Content {
 		if other.Value == "gpus" && key == "version" {
 			return "this is an inventory, not a config; pass it with --inventory"
 		}
 	}
-	names := []string{specialKey}
+	names := []string{extraKey}
 	for _, option := range Options {
 		names = append(names, option.Name)
 	}
-	if specialKey == "nodes" && strings.HasPrefix(key, "host") {
-		names = names[:1]
+	if extraKey == "nodes" && strings.HasPrefix(key, "host") {
+		// "hosts" means "nodes", although other keys are spelled more like it.
+		names = []string{extraKey}
 	}
 	return fmt.Sprintf("unknown key %s; did you mean %s?", text.Quote(key), text.Nearest(key, names))
 }
 
 // eachValue visits an option's values as they would be written after its flag.
-// A list option takes one value, a list, or pairs: `vram: memory` is vram=memory.
+// A list option accepts one value, a list, or pairs: `vram: memory` is vram=memory.
 func (p *parser) eachValue(option Option, node *yaml.Node, visit func(*yaml.Node, string) error) error {
 	items := []*yaml.Node{node}
 	if node.Kind == yaml.SequenceNode && option.List {
 		items = node.Content
 	}
 	for _, item := range items {
-		item = resolve(item)
-		if p.values += 1 + len(item.Content); p.values > maxValues {
-			return p.errorAt(item, fmt.Sprintf("the file is past the limit of %d values", maxValues))
+		item = followAlias(item)
+		p.values += 1 + len(item.Content)
+		if p.values > maxValues {
+			return p.errorAt(item, fmt.Sprintf("the file exceeds the limit of %d values", maxValues))
 		}
 		var err error
 		switch {
@@ -153,9 +202,9 @@ func (p *parser) eachValue(option Option, node *yaml.Node, visit func(*yaml.Node
 		case item.Kind == yaml.MappingNode && option.List:
 			err = p.eachPair(option, item, visit)
 		case option.List:
-			err = p.errorAt(item, option.Name+" takes a flat list of "+option.Arg)
+			err = p.errorAt(item, option.Name+" must be a flat list of "+option.Arg)
 		default:
-			err = p.errorAt(item, option.Name+" takes a single value")
+			err = p.errorAt(item, option.Name+" must be a single value")
 		}
 		if err != nil {
 			return err
@@ -165,17 +214,19 @@ func (p *parser) eachValue(option Option, node *yaml.Node, visit func(*yaml.Node
 }
 
 func (p *parser) eachPair(option Option, mapping *yaml.Node, visit func(*yaml.Node, string) error) error {
-	for i := 0; i < len(mapping.Content); i += 2 {
-		key, value := resolve(mapping.Content[i]), resolve(mapping.Content[i+1])
+	for key, value := range pairs(mapping) {
+		key = followAlias(key)
 		if key.Kind != yaml.ScalarNode || value.Kind != yaml.ScalarNode {
-			return p.errorAt(key, option.Name+" takes a flat list of "+option.Arg+"; a template that starts with {{ needs quotes")
+			return p.errorAt(key,
+				option.Name+" must be a flat list of "+option.Arg+"; a template that starts with {{ needs quotes")
 		}
-		// YAML makes a pair of "name: T4", which is the selector name:T4.
-		joint := "="
-		if strings.Contains(option.Arg, "SELECTOR") && (key.Value == "name" || key.Value == "profile") {
-			joint = ":"
+		// YAML reads "name: T4" as a pair, but the user means the selector name:T4.
+		isSelector := strings.Contains(option.Arg, "SELECTOR") && (key.Value == "name" || key.Value == "profile")
+		separator := "="
+		if isSelector {
+			separator = ":"
 		}
-		if err := visit(key, key.Value+joint+value.Value); err != nil {
+		if err := visit(key, key.Value+separator+value.Value); err != nil {
 			return err
 		}
 	}
@@ -184,22 +235,22 @@ func (p *parser) eachPair(option Option, mapping *yaml.Node, visit func(*yaml.No
 
 func (p *parser) addOverrides(list *yaml.Node) error {
 	if list.Kind != yaml.SequenceNode {
-		return p.errorAt(list, "overrides takes a list, each entry starting like `- nodes: gpu[01-16]`")
+		return p.errorAt(list, "overrides must be a list of entries that start like `- nodes: gpu[01-16]`")
 	}
 	for _, entry := range list.Content {
-		entry = resolve(entry)
-		named := false
+		entry = followAlias(entry)
+		hasNodes := false
 		changes, err := p.settings(entry, "nodes", func(nodes *yaml.Node) error {
-			named = true
+			hasNodes = true
 			return p.eachValue(Option{Name: "nodes", Arg: "hostlists", List: true}, nodes, p.addNodes)
 		})
 		if err != nil {
 			return err
 		}
-		if !named {
+		if !hasNodes {
 			return p.errorAt(entry, "the override has no `nodes:`; give it a hostlist such as gpu[01-16]")
 		}
-		p.file.overrides = append(p.file.overrides, override{p.at(entry), changes})
+		p.file.overrides = append(p.file.overrides, override{origin: p.at(entry), changes: changes})
 	}
 	return nil
 }
@@ -210,12 +261,15 @@ func (p *parser) addNodes(node *yaml.Node, list string) error {
 	if err != nil {
 		return p.errorAt(node, "nodes: "+err.Error())
 	}
-	if p.names += len(names); p.names > maxNames {
-		return p.errorAt(node, fmt.Sprintf("the overrides are past the limit of %d node names", maxNames))
+	p.names += len(names)
+	if p.names > maxNames {
+		return p.errorAt(node, fmt.Sprintf("the overrides exceed the limit of %d node names", maxNames))
 	}
 	for _, name := range names {
 		if !hostlist.ValidName(name) {
-			return p.errorAt(node, "nodes: "+text.Quote(name)+" is no node name; write a hostlist such as gpu[01-16], without wildcards")
+			return p.errorAt(node, fmt.Sprintf(
+				"nodes: %s is not a node name; write a hostlist such as gpu[01-16], without wildcards",
+				text.Quote(name)))
 		}
 		p.file.byNode[name] = append(p.file.byNode[name], len(p.file.overrides))
 	}

@@ -7,47 +7,49 @@ import (
 	"strings"
 )
 
-// maxRange is the most names that Slurm takes in one range.
+// maxRange is the largest number of names that Slurm accepts in one range.
 const maxRange = 1 << 16
 
-// numbered is a name cut before its final digits. Digits is empty if it has
-// none, or too many to count with.
+// numbered is a name split before its final digits. Digits is empty if the name
+// has none, or if their number is too large for a range.
 type numbered struct {
 	prefix, digits string
 	number         uint64
 }
 
-func cut(name string) numbered {
+func splitNumber(name string) numbered {
 	prefix := strings.TrimRight(name, "0123456789")
-	number, err := strconv.ParseUint(name[len(prefix):], 10, 31)
+	digits := name[len(prefix):]
+	number, err := strconv.ParseUint(digits, 10, 31)
 	if err != nil {
 		return numbered{prefix: name}
 	}
-	return numbered{prefix, name[len(prefix):], number}
+	return numbered{prefix: prefix, digits: digits, number: number}
 }
 
 func (a numbered) compare(b numbered) int {
-	return cmp.Or(strings.Compare(a.prefix, b.prefix), cmp.Compare(len(a.digits), len(b.digits)), cmp.Compare(a.number, b.number))
+	return cmp.Or(
+		strings.Compare(a.prefix, b.prefix),
+		cmp.Compare(len(a.digits), len(b.digits)),
+		cmp.Compare(a.number, b.number),
+	)
 }
 
 // Compare orders names as people do: gpu2 comes before gpu10.
-func Compare(a, b string) int { return cut(a).compare(cut(b)) }
+func Compare(a, b string) int { return splitNumber(a).compare(splitNumber(b)) }
 
 // Compress writes the set of names as a list, in the order of Compare.
 func Compress(names []string) string {
 	all := make([]numbered, len(names))
 	for i, name := range names {
-		all[i] = cut(name)
+		all[i] = splitNumber(name)
 	}
 	slices.SortFunc(all, numbered.compare)
 	all = slices.Compact(all)
 
 	var patterns []string
 	for len(all) > 0 {
-		n := 1
-		for all[0].digits != "" && n < len(all) && all[n].prefix == all[0].prefix {
-			n++
-		}
+		n := patternLength(all)
 		if n == 1 {
 			patterns = append(patterns, all[0].prefix+all[0].digits)
 		} else {
@@ -58,14 +60,37 @@ func Compress(names []string) string {
 	return strings.Join(patterns, ",")
 }
 
+// patternLength counts the names at the start of all that fit in one pair of brackets.
+func patternLength(all []numbered) int {
+	if all[0].digits == "" {
+		return 1
+	}
+	n := 1
+	for n < len(all) && all[n].prefix == all[0].prefix {
+		n++
+	}
+	return n
+}
+
+// rangeLength counts the names at the start of all that fit in one range.
+func rangeLength(all []numbered) int {
+	limit := min(len(all), maxRange)
+	for n := 1; n < limit; n++ {
+		consecutive := all[n].number == all[n-1].number+1
+		// The first number sets the padding, so 9-10 is a range, but 9 and 010 are not.
+		samePadding := len(all[n].digits) == len(all[0].digits) || all[n].digits[0] != '0'
+		if !consecutive || !samePadding {
+			return n
+		}
+	}
+	return limit
+}
+
+// ranges writes the numbers of names that have the same prefix, such as "1-3,7".
 func ranges(all []numbered) string {
 	var out []string
 	for len(all) > 0 {
-		n := 1
-		for n < min(len(all), maxRange) && all[n].number == all[n-1].number+1 &&
-			(len(all[n].digits) == len(all[0].digits) || all[n].digits[0] != '0') {
-			n++
-		}
+		n := rangeLength(all)
 		if n == 1 {
 			out = append(out, all[0].digits)
 		} else {
@@ -74,14 +99,4 @@ func ranges(all []numbered) string {
 		all = all[n:]
 	}
 	return strings.Join(out, ",")
-}
-
-// ValidName reports whether name can stand in a list as one host.
-func ValidName(name string) bool {
-	plain := func(r rune) bool {
-		return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || strings.ContainsRune("-_.", r)
-	}
-	reserved := strings.EqualFold(name, "DEFAULT") || strings.EqualFold(name, "ALL")
-	return name != "" && name[0] != '-' && len(name) <= MaxNameLength && !reserved &&
-		!strings.ContainsFunc(name, func(r rune) bool { return !plain(r) })
 }

@@ -17,8 +17,8 @@ const (
 	MaxNameLength = 255
 )
 
-// ErrTooLong marks a list that is past a limit, as opposed to malformed.
-var ErrTooLong = errors.New("past the limit")
+// ErrTooLong marks a list that exceeds a limit, as opposed to malformed.
+var ErrTooLong = errors.New("over the limit")
 
 // Expand returns the names in list, in order and with any repeats.
 func Expand(list string) ([]string, error) {
@@ -33,28 +33,36 @@ func Expand(list string) ([]string, error) {
 	return names, nil
 }
 
-// split cuts a list at the separators that stand outside brackets.
+// split divides a list at the separators that are outside brackets.
 func split(list string) []string {
 	var patterns []string
-	start, inside := 0, false
-	for i := 0; i <= len(list); i++ {
-		switch {
-		case i == len(list) || !inside && strings.IndexByte(", \t\n", list[i]) >= 0:
-			if i > start {
-				patterns = append(patterns, list[start:i])
-			}
-			start = i + 1
-		case list[i] == '[':
-			inside = true
-		case list[i] == ']':
-			inside = false
+	add := func(pattern string) {
+		if pattern != "" {
+			patterns = append(patterns, pattern)
 		}
 	}
+	start := 0
+	inBrackets := false
+	for i, c := range list {
+		switch c {
+		case '[':
+			inBrackets = true
+		case ']':
+			inBrackets = false
+		case ',', ' ', '\t', '\n':
+			if !inBrackets {
+				add(list[start:i])
+				start = i + 1
+			}
+		}
+	}
+	add(list[start:])
 	return patterns
 }
 
 var errTooMany = fmt.Errorf("%w of %d names", ErrTooLong, MaxNames)
 
+// expandPattern expands a pattern such as "r[1-2]n[1-8]" to at most room names.
 func expandPattern(pattern string, room int) ([]string, error) {
 	if room < 1 {
 		return nil, errTooMany
@@ -62,28 +70,36 @@ func expandPattern(pattern string, room int) ([]string, error) {
 	names := []string{""}
 	for pattern != "" {
 		literal, rest, opens := strings.Cut(pattern, "[")
-		numbers := []string{""}
-		if pattern = ""; opens {
-			ranges, after, closes := strings.Cut(rest, "]")
-			if !closes {
-				return nil, errors.New("a [ has no ]")
-			}
-			var err error
-			if numbers, err = expandRanges(ranges, room/len(names)); err != nil {
-				return nil, err
-			}
-			pattern = after
+		if !opens {
+			return combine(names, literal, []string{""})
 		}
-		product := make([]string, 0, len(names)*len(numbers))
-		for _, name := range names {
-			for _, number := range numbers {
-				if len(name)+len(literal)+len(number) > MaxNameLength {
-					return nil, fmt.Errorf("%w of %d characters in a name", ErrTooLong, MaxNameLength)
-				}
-				product = append(product, name+literal+number)
-			}
+		ranges, after, closes := strings.Cut(rest, "]")
+		if !closes {
+			return nil, errors.New("a [ has no ]")
 		}
-		names = product
+		numbers, err := expandRanges(ranges, room/len(names))
+		if err != nil {
+			return nil, err
+		}
+		names, err = combine(names, literal, numbers)
+		if err != nil {
+			return nil, err
+		}
+		pattern = after
+	}
+	return names, nil
+}
+
+// combine returns prefix+literal+number for every prefix and every number.
+func combine(prefixes []string, literal string, numbers []string) ([]string, error) {
+	names := make([]string, 0, len(prefixes)*len(numbers))
+	for _, prefix := range prefixes {
+		for _, number := range numbers {
+			if len(prefix)+len(literal)+len(number) > MaxNameLength {
+				return nil, fmt.Errorf("%w of %d characters in a name", ErrTooLong, MaxNameLength)
+			}
+			names = append(names, prefix+literal+number)
+		}
 	}
 	return names, nil
 }
@@ -96,19 +112,20 @@ func expandRanges(ranges string, room int) ([]string, error) {
 		if to == "" {
 			to = from
 		}
-		first, err1 := strconv.ParseUint(from, 10, 63)
-		last, err2 := strconv.ParseUint(to, 10, 63)
+		first, firstErr := strconv.ParseUint(from, 10, 63)
+		last, lastErr := strconv.ParseUint(to, 10, 63)
 		switch {
-		case errors.Is(err1, strconv.ErrRange), errors.Is(err2, strconv.ErrRange):
+		case errors.Is(firstErr, strconv.ErrRange), errors.Is(lastErr, strconv.ErrRange):
 			return nil, errTooMany
-		case err1 != nil || err2 != nil || first > last:
-			return nil, fmt.Errorf("%s is no rising range of numbers", text.Quote(one))
+		case firstErr != nil || lastErr != nil || first > last:
+			return nil, fmt.Errorf("%s is not an ascending range of numbers", text.Quote(one))
 		case last-first >= uint64(room-len(numbers)), len(from) > MaxNameLength:
 			return nil, errTooMany
 		}
 		for n := first; n <= last; n++ {
 			digits := strconv.FormatUint(n, 10)
-			numbers = append(numbers, strings.Repeat("0", max(0, len(from)-len(digits)))+digits)
+			padding := strings.Repeat("0", max(0, len(from)-len(digits)))
+			numbers = append(numbers, padding+digits)
 		}
 	}
 	return numbers, nil

@@ -39,7 +39,8 @@ func TestCompressKeepsPadding(t *testing.T) {
 func roundTrip(t *testing.T, names []string) {
 	t.Helper()
 	back, err := Expand(Compress(names))
-	if want := slices.Compact(slices.Sorted(slices.Values(names))); err != nil || !slices.Equal(slices.Sorted(slices.Values(back)), want) {
+	want := slices.Compact(slices.Sorted(slices.Values(names)))
+	if err != nil || !slices.Equal(slices.Sorted(slices.Values(back)), want) {
 		t.Fatalf("%v became %s, and then %v, %v", names, Compress(names), back, err)
 	}
 }
@@ -50,7 +51,10 @@ func TestRandomNamesSurviveCompression(t *testing.T) {
 		var names []string
 		for range r.IntN(30) {
 			prefix := []string{"", "n", "gpu-", "r1n", "r2n"}[r.IntN(5)]
-			names = append(names, fmt.Sprintf("%s%0*d%s", prefix, r.IntN(4), []int{0, 5, 95}[r.IntN(3)]+r.IntN(10), []string{"", "", "", "b"}[r.IntN(4)]))
+			width := r.IntN(4)
+			number := []int{0, 5, 95}[r.IntN(3)] + r.IntN(10)
+			suffix := []string{"", "", "", "b"}[r.IntN(4)]
+			names = append(names, fmt.Sprintf("%s%0*d%s", prefix, width, number, suffix))
 		}
 		roundTrip(t, names)
 	}

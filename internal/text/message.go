@@ -12,7 +12,7 @@ import (
 )
 
 // Line makes s safe to print inside one line: every character that could end
-// the line or drive a terminal becomes a question mark.
+// the line or control a terminal becomes a question mark.
 func Line(s string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsPrint(r) {
@@ -22,11 +22,11 @@ func Line(s string) string {
 	}, s)
 }
 
-// Quote quotes s for a message, cut short if it is long.
+// Quote quotes s for a message, and shortens it if it is long.
 func Quote(s string) string {
-	const most = 80
-	if len(s) > most {
-		return fmt.Sprintf("%q...", s[:most])
+	const maxLength = 80
+	if len(s) > maxLength {
+		return fmt.Sprintf("%q...", s[:maxLength])
 	}
 	return fmt.Sprintf("%q", s)
 }
@@ -39,9 +39,12 @@ func Count(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-// Distance counts the letters by which two words differ, in any case.
+// Distance counts the letters by which two words differ, ignoring case.
 func Distance(typed, known string) int {
-	return levenshtein.ComputeDistance(strings.ToLower(typed[:min(len(typed), 64)]), strings.ToLower(known))
+	// The work grows with the length, and typed can be a whole line of any file.
+	const maxLength = 64
+	typed = typed[:min(len(typed), maxLength)]
+	return levenshtein.ComputeDistance(strings.ToLower(typed), strings.ToLower(known))
 }
 
 // Nearest returns the choice that word most resembles.

@@ -1,5 +1,5 @@
-// Package text reads users' files within a limit, and keeps foreign text
-// harmless in messages.
+// Package text reads users' files within a size limit, and makes text from
+// outside the program safe to print in messages.
 package text
 
 import (
@@ -13,7 +13,7 @@ import (
 // MiB is the unit in which size limits are stated.
 const MiB = 1 << 20
 
-// ReadRaw reads all of r, or refuses once it holds more than limit bytes.
+// ReadRaw reads all of r, or fails if it holds more than limit bytes.
 func ReadRaw(r io.Reader, limit int) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
 	if err != nil {
