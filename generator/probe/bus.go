@@ -8,13 +8,19 @@ import (
 	"gresgen/generator/inventory"
 )
 
-const busDir = "sys/bus/pci/devices/"
+const (
+	busDir       = "sys/bus/pci/devices/"
+	nvidiaVendor = "0x10de"
+	// displayClass covers display and 3D controllers. NVIDIA also makes switches and audio functions.
+	displayClass = "0x03"
+)
 
 // busGPU is an NVIDIA GPU as the PCI bus shows it.
 type busGPU struct {
 	pci inventory.PCIAddress
 	// deviceID is the same for GPUs of one model.
-	deviceID, driver string
+	deviceID string
+	driver   string
 }
 
 // busGPUs reads /sys/bus/pci/devices.
@@ -23,13 +29,8 @@ func (r root) busGPUs() ([]busGPU, error) {
 	var gpus []busGPU
 	for _, name := range names {
 		dir := busDir + name
-		pci, badName := inventory.ParsePCIAddress(name)
-		// A virtual function is a part of another GPU, meant for a guest.
-		if vendor, _ := r.read(dir + "/vendor"); badName != nil || vendor != "0x10de" || r.exists(dir+"/physfn") {
-			continue
-		}
-		// Class 03 is displays and 3D; NVIDIA also makes switches and audio functions.
-		if class, _ := r.read(dir + "/class"); !strings.HasPrefix(class, "0x03") {
+		pci, parseErr := inventory.ParsePCIAddress(name)
+		if parseErr != nil || !r.isNVIDIAGPU(dir) {
 			continue
 		}
 		gpu := busGPU{pci: pci}
@@ -40,6 +41,20 @@ func (r root) busGPUs() ([]busGPU, error) {
 		gpus = append(gpus, gpu)
 	}
 	return gpus, err
+}
+
+// isNVIDIAGPU reports whether the PCI device in dir is a physical NVIDIA GPU.
+func (r root) isNVIDIAGPU(dir string) bool {
+	vendor, _ := r.read(dir + "/vendor")
+	if vendor != nvidiaVendor {
+		return false
+	}
+	// A virtual function is a part of another GPU, meant for a virtual machine.
+	if r.exists(dir + "/physfn") {
+		return false
+	}
+	class, _ := r.read(dir + "/class")
+	return strings.HasPrefix(class, displayClass)
 }
 
 // localCPUs reads a device's local_cpulist. It is empty if that cannot be read.

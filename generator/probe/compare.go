@@ -8,106 +8,159 @@ import (
 	"gresgen/generator/inventory"
 )
 
-// compare accounts for every GPU that the driver or the bus shows and NVML did
-// not describe. NVML alone would give a shorter list without a word.
-func compare(inv *inventory.Inventory, failures []inventory.Fault, fs root) {
+// compareWithSystem accounts for every GPU that the driver or the bus shows and
+// NVML did not describe. NVML alone would silently give a shorter list.
+func compareWithSystem(inv *inventory.Inventory, failures []inventory.Fault, fs root) {
 	onBus, busErr := fs.busGPUs()
 	listed, driverErr := fs.driverGPUs()
 	for _, gpu := range onBus {
-		if gpu.driver == "nvidia" && !slices.ContainsFunc(listed, func(l driverGPU) bool { return l.pci == gpu.pci }) {
+		if gpu.driver == "nvidia" && !isListed(listed, gpu.pci) {
 			listed = append(listed, driverGPU{pci: gpu.pci})
 		}
 	}
 
-	if len(failures) == 1 && !failures[0].Unavailable() {
-		fault := failures[0]
-		// A node without GPUs is expected to lack the driver, and may count as empty.
-		noDriver := fault.Kind == inventory.FaultNoLibrary || fault.Kind == inventory.FaultDriverNotLoaded
-		if noDriver && busErr == nil && len(onBus)+len(listed) == 0 {
-			fault = inventory.Fault{Kind: inventory.FaultNoGPU, Detail: "none is on the PCI bus, and " + fault.Cause()}
-		}
-		inv.Faults = append(inv.Faults, fault)
+	wholeNodeFailed := len(failures) == 1 && !failures[0].Unavailable()
+	if wholeNodeFailed {
+		hasNoGPU := busErr == nil && len(onBus) == 0 && len(listed) == 0
+		inv.Faults = append(inv.Faults, nodeFault(failures[0], hasNoGPU))
 		return
 	}
-	if busErr != nil || driverErr != nil && len(listed) < len(inv.GPUs) {
-		inv.Warnings = append(inv.Warnings, inventory.Fault{Kind: inventory.WarningUnverified, Detail: cmp.Or(busErr, driverErr).Error()})
+	driverListIncomplete := driverErr != nil && len(listed) < len(inv.GPUs)
+	if busErr != nil || driverListIncomplete {
+		inv.Warnings = append(inv.Warnings, inventory.Fault{
+			Kind:   inventory.WarningUnverified,
+			Detail: cmp.Or(busErr, driverErr).Error(),
+		})
 	}
 
-	before := len(inv.Faults)
-	nameMissing(inv, failures, listed)
-	addStrangers(inv, onBus, listed)
-	for _, gpu := range inv.GPUs {
-		fault := inventory.Fault{PCI: gpu.PCI, Model: gpu.Model, File: gpu.File}
-		if n := fs.computeInstances(gpu.Minor); n > len(gpu.Slices) {
-			fault.Kind, fault.Detail = inventory.FaultSlicesHidden, fmt.Sprintf("%d of %d answer", len(gpu.Slices), n)
-			if !gpu.MIG {
-				// NVML denied MIG mode itself, so the GPU must not pass for whole.
-				fault.Kind = inventory.FaultNVML
-				fault.Detail = "it reports no MIG mode, but the driver lists instances"
-			}
-			inv.Faults = append(inv.Faults, fault)
-		} else if gpu.MIG && len(gpu.Slices) == 0 {
-			fault.Kind = inventory.FaultNoInstances
-			inv.Faults = append(inv.Faults, fault)
-		}
-	}
-	if len(inv.GPUs) == 0 && len(inv.Faults) == before {
+	faultsBefore := len(inv.Faults)
+	reportMissingGPUs(inv, failures, listed)
+	reportGPUsWithoutDriver(inv, onBus, listed)
+	reportMissingSlices(inv, fs)
+	if len(inv.GPUs) == 0 && len(inv.Faults) == faultsBefore {
 		inv.Faults = append(inv.Faults, inventory.Fault{Kind: inventory.FaultNoGPU})
 	}
 }
 
-// nameMissing gives a fault to each listed GPU that did not answer. A lost GPU's
-// handle has no address, so it is known only as one of those left over.
-func nameMissing(inv *inventory.Inventory, failures []inventory.Fault, listed []driverGPU) {
-	var nameless []inventory.Fault
-	named := map[inventory.PCIAddress]inventory.Fault{}
+// nodeFault returns the fault to record when NVML fails as a whole. A node without
+// GPUs is not expected to have the driver, and may count as empty.
+func nodeFault(failure inventory.Fault, hasNoGPU bool) inventory.Fault {
+	hasNoDriver := failure.Kind == inventory.FaultNoLibrary || failure.Kind == inventory.FaultDriverNotLoaded
+	if hasNoDriver && hasNoGPU {
+		return inventory.Fault{Kind: inventory.FaultNoGPU, Detail: "none is on the PCI bus, and " + failure.Cause()}
+	}
+	return failure
+}
+
+// reportMissingGPUs adds a fault for each listed GPU that did not answer. NVML gives
+// no address for a lost GPU, so its failure is matched with a GPU that is left over.
+func reportMissingGPUs(inv *inventory.Inventory, failures []inventory.Fault, listed []driverGPU) {
+	var withoutAddress []inventory.Fault
+	byAddress := map[inventory.PCIAddress]inventory.Fault{}
 	for _, fault := range failures {
 		if fault.PCI == "" {
-			nameless = append(nameless, fault)
-		} else {
-			named[fault.PCI] = fault
-			if !slices.ContainsFunc(listed, func(l driverGPU) bool { return l.pci == fault.PCI }) {
-				listed = append(listed, driverGPU{pci: fault.PCI})
-			}
+			withoutAddress = append(withoutAddress, fault)
+			continue
+		}
+		byAddress[fault.PCI] = fault
+		if !isListed(listed, fault.PCI) {
+			listed = append(listed, driverGPU{pci: fault.PCI})
 		}
 	}
 	for _, gpu := range listed {
-		fault, known := named[gpu.pci]
+		fault, hasFailure := byAddress[gpu.pci]
 		switch {
-		case known:
-		case slices.ContainsFunc(inv.GPUs, func(g inventory.GPU) bool { return g.PCI == gpu.pci }):
+		case hasFailure:
+		// NVML has said what is wrong with this GPU.
+		case answered(inv, gpu.pci):
 			continue
 		case gpu.excluded:
-			inv.Warnings = append(inv.Warnings, inventory.Fault{Kind: inventory.WarningForeignGPU, PCI: gpu.pci, Model: gpu.model, Detail: "NVreg_ExcludedGpus names it"})
+			inv.Warnings = append(inv.Warnings, inventory.Fault{
+				Kind:   inventory.WarningForeignGPU,
+				PCI:    gpu.pci,
+				Model:  gpu.model,
+				Detail: "it is listed in NVreg_ExcludedGpus",
+			})
 			continue
-		case len(nameless) > 0:
-			fault, nameless = nameless[0], nameless[1:]
+		case len(withoutAddress) > 0:
+			fault = withoutAddress[0]
+			withoutAddress = withoutAddress[1:]
 		default:
 			fault.Kind = inventory.FaultHidden
 		}
-		fault.PCI, fault.Model, fault.File = gpu.pci, gpu.model, gpu.file
+		fault.PCI = gpu.pci
+		fault.Model = gpu.model
+		fault.File = gpu.file
 		inv.Faults = append(inv.Faults, fault)
 	}
-	inv.Faults = append(inv.Faults, nameless...)
+	inv.Faults = append(inv.Faults, withoutAddress...)
 }
 
-// addStrangers reports the GPUs on the bus that the NVIDIA driver does not hold.
-func addStrangers(inv *inventory.Inventory, onBus []busGPU, listed []driverGPU) {
-	working := map[string]string{}
+// reportGPUsWithoutDriver reports the GPUs on the bus that are not bound to the NVIDIA driver.
+func reportGPUsWithoutDriver(inv *inventory.Inventory, onBus []busGPU, listed []driverGPU) {
+	// workingModels is keyed by PCI device ID.
+	workingModels := map[string]string{}
 	for _, gpu := range onBus {
-		if i := slices.IndexFunc(inv.GPUs, func(g inventory.GPU) bool { return g.PCI == gpu.pci }); i >= 0 {
-			working[gpu.deviceID] = inv.GPUs[i].Model
+		if working := findGPU(inv, gpu.pci); working != nil {
+			workingModels[gpu.deviceID] = working.Model
 		}
 	}
 	for _, gpu := range onBus {
-		if slices.ContainsFunc(listed, func(l driverGPU) bool { return l.pci == gpu.pci }) ||
-			slices.ContainsFunc(inv.GPUs, func(g inventory.GPU) bool { return g.PCI == gpu.pci }) {
+		if isListed(listed, gpu.pci) || answered(inv, gpu.pci) {
 			continue
 		}
-		if model := working[gpu.deviceID]; gpu.driver == "" && model != "" {
+		model := workingModels[gpu.deviceID]
+		failedToStart := gpu.driver == "" && model != ""
+		if failedToStart {
 			inv.Faults = append(inv.Faults, inventory.Fault{Kind: inventory.FaultUnbound, PCI: gpu.pci, Model: model})
-		} else {
-			inv.Warnings = append(inv.Warnings, inventory.Fault{Kind: inventory.WarningForeignGPU, PCI: gpu.pci, Detail: "its driver is " + cmp.Or(gpu.driver, "none")})
+			continue
+		}
+		inv.Warnings = append(inv.Warnings, inventory.Fault{
+			Kind:   inventory.WarningForeignGPU,
+			PCI:    gpu.pci,
+			Detail: "its driver is " + cmp.Or(gpu.driver, "none"),
+		})
+	}
+}
+
+// reportMissingSlices adds a fault for each GPU that has fewer slices than the
+// driver lists, or is in MIG mode and has none.
+func reportMissingSlices(inv *inventory.Inventory, fs root) {
+	for _, gpu := range inv.GPUs {
+		fault := inventory.Fault{PCI: gpu.PCI, Model: gpu.Model, File: gpu.File}
+		listed := fs.computeInstances(gpu.Minor)
+		someAreHidden := listed > len(gpu.Slices)
+		switch {
+		case someAreHidden && !gpu.MIG:
+			// NVML hides even the MIG mode. The GPU must not be taken for a whole one.
+			fault.Kind = inventory.FaultNVML
+			fault.Detail = "it reports no MIG mode, but the driver lists instances"
+		case someAreHidden:
+			fault.Kind = inventory.FaultSlicesHidden
+			fault.Detail = fmt.Sprintf("%d of %d answer", len(gpu.Slices), listed)
+		case gpu.MIG && len(gpu.Slices) == 0:
+			fault.Kind = inventory.FaultNoInstances
+		default:
+			continue
+		}
+		inv.Faults = append(inv.Faults, fault)
+	}
+}
+
+func isListed(listed []driverGPU, pci inventory.PCIAddress) bool {
+	return slices.ContainsFunc(listed, func(gpu driverGPU) bool { return gpu.pci == pci })
+}
+
+// answered reports whether NVML described the GPU at this address.
+func answered(inv *inventory.Inventory, pci inventory.PCIAddress) bool {
+	return findGPU(inv, pci) != nil
+}
+
+func findGPU(inv *inventory.Inventory, pci inventory.PCIAddress) *inventory.GPU {
+	for i := range inv.GPUs {
+		if inv.GPUs[i].PCI == pci {
+			return &inv.GPUs[i]
 		}
 	}
+	return nil
 }

@@ -2,7 +2,6 @@ package probe
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"gresgen/generator/inventory"
@@ -10,30 +9,19 @@ import (
 
 const cpuDir = "sys/devices/system/cpu"
 
-// topology reads /sys/devices/system/{cpu,node}. It goes by lists of siblings,
-// since sysfs's package and core ids are sparse and need not be unique.
+// topology reads /sys/devices/system/{cpu,node}. It uses the lists of siblings,
+// because sysfs's package and core ids are sparse and need not be unique.
 func (r root) topology() (inventory.Topology, error) {
 	var t inventory.Topology
 	cpus, err := r.cpuList(cpuDir + "/online")
 	if err != nil {
 		return t, err
 	}
-	// Linux has deprecated the first name of each list, and kernels before 5.3 lack the second.
-	sibling := func(file, newName string) func(inventory.CPU) (inventory.CPUSet, error) {
-		return func(cpu inventory.CPU) (inventory.CPUSet, error) {
-			dir := fmt.Sprintf("%s/cpu%d/topology/", cpuDir, cpu)
-			cpus, err := r.cpuList(dir + file)
-			if err != nil && r.exists(dir+newName) {
-				return r.cpuList(dir + newName)
-			}
-			return cpus, err
-		}
-	}
-	packages, err := partition(cpus, sibling("core_siblings_list", "package_cpus_list"))
+	packages, err := partition(cpus, r.siblingFinder("core_siblings_list", "package_cpus_list"))
 	if err != nil {
 		return t, err
 	}
-	cores, err := partition(cpus, sibling("thread_siblings_list", "core_cpus_list"))
+	cores, err := partition(cpus, r.siblingFinder("thread_siblings_list", "core_cpus_list"))
 	if err != nil {
 		return t, err
 	}
@@ -45,17 +33,31 @@ func (r root) topology() (inventory.Topology, error) {
 	// These are optional, and kept only if they cover every CPU.
 	t.NUMANodes, _ = partition(cpus, r.numaNodeFinder())
 	t.L3Groups, _ = partition(cpus, r.l3Group)
-	if atoms, err := r.cpuList("sys/devices/cpu_atom/cpus"); err == nil && atoms.Intersect(cpus).Len() < cpus.Len() {
-		t.Efficiency = atoms.Intersect(cpus)
-	}
+	t.Efficiency = r.efficiencyCPUs(cpus)
 	if err := t.Validate(); err != nil {
 		return inventory.Topology{}, fmt.Errorf("%s: %w", r.path(cpuDir), err)
 	}
 	return t, nil
 }
 
-// partition cuts cpus into groups, asking once for each group.
-func partition(cpus inventory.CPUSet, groupOf func(inventory.CPU) (inventory.CPUSet, error)) ([]inventory.CPUSet, error) {
+// efficiencyCPUs returns the online CPUs of efficiency cores, if the node also has other cores.
+func (r root) efficiencyCPUs(online inventory.CPUSet) inventory.CPUSet {
+	listed, err := r.cpuList("sys/devices/cpu_atom/cpus")
+	if err != nil {
+		return inventory.CPUSet{}
+	}
+	efficiency := listed.Intersect(online)
+	if efficiency.Len() == online.Len() {
+		return inventory.CPUSet{}
+	}
+	return efficiency
+}
+
+// groupFinder returns the package, core or other group that holds a CPU.
+type groupFinder func(inventory.CPU) (inventory.CPUSet, error)
+
+// partition divides cpus into groups, and calls groupOf once for each group.
+func partition(cpus inventory.CPUSet, groupOf groupFinder) ([]inventory.CPUSet, error) {
 	var groups []inventory.CPUSet
 	var placed inventory.CPUSet
 	for cpu := range cpus.All() {
@@ -66,7 +68,9 @@ func partition(cpus inventory.CPUSet, groupOf func(inventory.CPU) (inventory.CPU
 		if err != nil {
 			return nil, err
 		}
-		if group = group.Intersect(cpus); !group.Has(cpu) || !group.Intersect(placed).IsZero() {
+		group = group.Intersect(cpus)
+		overlapsEarlierGroup := !group.Intersect(placed).IsZero()
+		if !group.Has(cpu) || overlapsEarlierGroup {
 			return nil, fmt.Errorf("/%s contradicts itself about the siblings of CPU %d", cpuDir, cpu)
 		}
 		for member := range group.All() {
@@ -77,7 +81,20 @@ func partition(cpus inventory.CPUSet, groupOf func(inventory.CPU) (inventory.CPU
 	return groups, nil
 }
 
-func (r root) numaNodeFinder() func(inventory.CPU) (inventory.CPUSet, error) {
+// siblingFinder reads a list that has two names. Linux has deprecated the old
+// name, and kernels before 5.3 do not have the new one.
+func (r root) siblingFinder(oldName, newName string) groupFinder {
+	return func(cpu inventory.CPU) (inventory.CPUSet, error) {
+		dir := fmt.Sprintf("%s/cpu%d/topology/", cpuDir, cpu)
+		cpus, err := r.cpuList(dir + oldName)
+		if err != nil && r.exists(dir+newName) {
+			return r.cpuList(dir + newName)
+		}
+		return cpus, err
+	}
+}
+
+func (r root) numaNodeFinder() groupFinder {
 	const dir = "sys/devices/system/node"
 	var nodes []inventory.CPUSet
 	names, _ := r.list(dir)
@@ -88,8 +105,10 @@ func (r root) numaNodeFinder() func(inventory.CPU) (inventory.CPUSet, error) {
 		}
 	}
 	return func(cpu inventory.CPU) (inventory.CPUSet, error) {
-		if i := slices.IndexFunc(nodes, func(node inventory.CPUSet) bool { return node.Has(cpu) }); i >= 0 {
-			return nodes[i], nil
+		for _, node := range nodes {
+			if node.Has(cpu) {
+				return node, nil
+			}
 		}
 		return inventory.CPUSet{}, fmt.Errorf("CPU %d is in no NUMA node", cpu)
 	}
@@ -118,7 +137,7 @@ func (r root) cpuList(name string) (inventory.CPUSet, error) {
 	return cpus, nil
 }
 
-func online(t inventory.Topology) inventory.CPUSet {
+func onlineCPUs(t inventory.Topology) inventory.CPUSet {
 	var all inventory.CPUSet
 	for _, pkg := range t.Packages {
 		for cpu := range pkg.All() {

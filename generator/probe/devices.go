@@ -12,68 +12,107 @@ import (
 	"gresgen/generator/inventory"
 )
 
-// addCaps gives each slice its cap files.
-func addCaps(inv *inventory.Inventory, fs root) {
+// addCapFiles gives each slice its cap files. A GPU for which one is unknown
+// loses its slices, and gets a fault.
+func addCapFiles(inv *inventory.Inventory, fs root) {
 	if !slices.ContainsFunc(inv.GPUs, func(g inventory.GPU) bool { return len(g.Slices) > 0 }) {
 		return
 	}
-	content, err := fs.read(migMinorsFile)
-	caps := parseMIGMinors(content)
+	content, readErr := fs.read(migMinorsFile)
+	capFiles := parseMIGMinors(content)
 	for i := range inv.GPUs {
 		gpu := &inv.GPUs[i]
-		for j := range gpu.Slices {
-			s, prefix := &gpu.Slices[j], fmt.Sprintf("gpu%d/", gpu.Minor)
-			gi, ci := instancePaths(*s)
-			if s.GPUInstanceCap, s.ComputeInstanceCap = caps[prefix+gi], caps[prefix+ci]; s.GPUInstanceCap != "" && s.ComputeInstanceCap != "" {
-				continue
+		missing := setCapFiles(gpu, capFiles)
+		if missing == "" {
+			continue
+		}
+		detail := fs.path(migMinorsFile) + " does not list " + missing
+		if readErr != nil {
+			detail = readErr.Error()
+		}
+		inv.Faults = append(inv.Faults, inventory.Fault{Kind: inventory.FaultSystemFiles, PCI: gpu.PCI, Detail: detail})
+		gpu.Slices = nil
+	}
+}
+
+// setCapFiles looks up the cap files of a GPU's slices. It returns the name of
+// the first slice that is not in capFiles, or "".
+func setCapFiles(gpu *inventory.GPU, capFiles map[string]string) (missing string) {
+	prefix := fmt.Sprintf("gpu%d/", gpu.Minor)
+	for i := range gpu.Slices {
+		slice := &gpu.Slices[i]
+		gi, ci := instancePaths(*slice)
+		slice.GPUInstanceCap = capFiles[prefix+gi]
+		slice.ComputeInstanceCap = capFiles[prefix+ci]
+		if slice.GPUInstanceCap == "" || slice.ComputeInstanceCap == "" {
+			return prefix + ci
+		}
+	}
+	return ""
+}
+
+// deviceFile is a file that slurmd waits for if it is missing.
+type deviceFile struct {
+	path string
+	// modprobeArgs make nvidia-modprobe create the file.
+	modprobeArgs []string
+}
+
+// deviceFiles lists the files of a GPU and its slices, each once.
+func deviceFiles(gpu inventory.GPU) []deviceFile {
+	var files []deviceFile
+	add := func(path string, modprobeArgs ...string) {
+		// The compute instances of one GPU instance share a cap file.
+		if !slices.ContainsFunc(files, func(file deviceFile) bool { return file.path == path }) {
+			files = append(files, deviceFile{path: path, modprobeArgs: modprobeArgs})
+		}
+	}
+	add(gpu.File, "-c", strconv.Itoa(gpu.Minor))
+	for _, slice := range gpu.Slices {
+		gi, ci := instancePaths(slice)
+		add(slice.GPUInstanceCap, "-f", capabilitiesDir(gpu.Minor)+gi)
+		add(slice.ComputeInstanceCap, "-f", capabilitiesDir(gpu.Minor)+ci)
+	}
+	return files
+}
+
+func missingFileFault(gpu inventory.GPU, path, detail string) inventory.Fault {
+	return inventory.Fault{Kind: inventory.FaultMissingFile, PCI: gpu.PCI, Model: gpu.Model, File: path, Detail: detail}
+}
+
+func reportMissingFiles(inv *inventory.Inventory, fs root) {
+	for _, gpu := range inv.GPUs {
+		for _, file := range deviceFiles(gpu) {
+			if !fs.exists(file.path) {
+				inv.Faults = append(inv.Faults, missingFileFault(gpu, file.path, file.path))
 			}
-			detail := fs.path(migMinorsFile) + " does not list " + prefix + ci
-			if err != nil {
-				detail = err.Error()
-			}
-			inv.Faults = append(inv.Faults, inventory.Fault{Kind: inventory.FaultSystemFiles, PCI: gpu.PCI, Detail: detail})
-			gpu.Slices = nil
-			break
 		}
 	}
 }
 
-// CreateDevices has nvidia-modprobe create the device files that Run found
-// missing, and leaves in inv only the faults of those that still are.
+// CreateDevices runs nvidia-modprobe to create the device files that Run found
+// missing. Afterwards inv has such faults only for files that are still missing.
 func CreateDevices(ctx context.Context, inv *inventory.Inventory, opts Options) {
-	inv.Faults = slices.DeleteFunc(inv.Faults, func(f inventory.Fault) bool { return f.Kind == inventory.FaultMissingFile })
-	checkDeviceFiles(inv, opts.root(), func(args ...string) string {
-		cmd := exec.CommandContext(ctx, "nvidia-modprobe", args...)
-		cmd.WaitDelay = time.Second
-		out, err := cmd.CombinedOutput()
-		failure := ", which `" + strings.Join(cmd.Args, " ") + "` did not create"
-		if err != nil {
-			failure += " (" + strings.TrimSpace(err.Error()+" "+string(out)) + ")"
-		}
-		return failure
+	inv.Faults = slices.DeleteFunc(inv.Faults, func(f inventory.Fault) bool {
+		return f.Kind == inventory.FaultMissingFile
 	})
-}
-
-// checkDeviceFiles reports each file that slurmd would wait for in vain. Create,
-// if it is not nil, tries to make one and says what to add if that did not help.
-func checkDeviceFiles(inv *inventory.Inventory, fs root, create func(modprobeArgs ...string) string) {
+	fs := opts.root()
 	for _, gpu := range inv.GPUs {
-		seen := map[string]bool{}
-		need := func(file string, modprobeArgs ...string) {
-			detail := file
-			if create != nil && !seen[file] && !fs.exists(file) {
-				detail += create(modprobeArgs...)
+		for _, file := range deviceFiles(gpu) {
+			if fs.exists(file.path) {
+				continue
 			}
-			if !seen[file] && !fs.exists(file) {
-				inv.Faults = append(inv.Faults, inventory.Fault{Kind: inventory.FaultMissingFile, PCI: gpu.PCI, Model: gpu.Model, File: file, Detail: detail})
+			cmd := exec.CommandContext(ctx, "nvidia-modprobe", file.modprobeArgs...)
+			cmd.WaitDelay = time.Second
+			out, err := cmd.CombinedOutput()
+			if fs.exists(file.path) {
+				continue
 			}
-			seen[file] = true
-		}
-		need(gpu.File, "-c", strconv.Itoa(gpu.Minor))
-		for _, s := range gpu.Slices {
-			gi, ci := instancePaths(s)
-			need(s.GPUInstanceCap, "-f", capabilitiesDir(gpu.Minor)+gi)
-			need(s.ComputeInstanceCap, "-f", capabilitiesDir(gpu.Minor)+ci)
+			detail := file.path + ", which `" + strings.Join(cmd.Args, " ") + "` did not create"
+			if err != nil {
+				detail += " (" + strings.TrimSpace(err.Error()+" "+string(out)) + ")"
+			}
+			inv.Faults = append(inv.Faults, missingFileFault(gpu, file.path, detail))
 		}
 	}
 }

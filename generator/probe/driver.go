@@ -25,7 +25,7 @@ func (r root) driverGPUs() ([]driverGPU, error) {
 	var gpus []driverGPU
 	for _, name := range names {
 		if pci, err := inventory.ParsePCIAddress(name); err == nil {
-			// The folder alone proves the GPU; the file only helps to name it.
+			// The directory proves that the GPU exists. The file only helps to name it.
 			content, _ := r.read(dir + name + "/information")
 			gpus = append(gpus, parseInformation(pci, content))
 		}
@@ -37,7 +37,8 @@ func parseInformation(pci inventory.PCIAddress, content string) driverGPU {
 	gpu := driverGPU{pci: pci}
 	for line := range strings.Lines(content) {
 		key, value, _ := strings.Cut(line, ":")
-		switch value = strings.TrimSpace(value); key {
+		value = strings.TrimSpace(value)
+		switch key {
 		case "Model":
 			gpu.model = text.Line(value)
 		case "Device Minor":
@@ -53,22 +54,28 @@ func parseInformation(pci inventory.PCIAddress, content string) driverGPU {
 
 const migMinorsFile = "proc/driver/nvidia-caps/mig-minors"
 
+// minorBits is the size of a Linux device's minor number.
+const minorBits = 20
+
 // parseMIGMinors maps each name in mig-minors, such as gpu0/gi1/access, to its
 // cap file.
 func parseMIGMinors(content string) map[string]string {
 	caps := map[string]string{}
 	for line := range strings.Lines(content) {
 		name, number, _ := strings.Cut(line, " ")
-		if minor, err := strconv.ParseUint(strings.TrimSpace(number), 10, 20); err == nil {
+		if minor, err := strconv.ParseUint(strings.TrimSpace(number), 10, minorBits); err == nil {
 			caps[name] = inventory.CapFile(int(minor))
 		}
 	}
 	return caps
 }
 
-// instancePaths returns a slice's two places below its GPU.
+// instancePaths returns the paths of a slice's GPU instance and compute instance,
+// relative to its GPU.
 func instancePaths(s inventory.Slice) (gi, ci string) {
-	return fmt.Sprintf("gi%d/access", s.GPUInstance), fmt.Sprintf("gi%d/ci%d/access", s.GPUInstance, s.ComputeInstance)
+	gi = fmt.Sprintf("gi%d/access", s.GPUInstance)
+	ci = fmt.Sprintf("gi%d/ci%d/access", s.GPUInstance, s.ComputeInstance)
+	return gi, ci
 }
 
 func capabilitiesDir(minor int) string {

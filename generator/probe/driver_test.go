@@ -8,18 +8,20 @@ import (
 )
 
 // information is the file of a real H200 under driver 580.
-const information = "Model: \t\t NVIDIA H200\nIRQ:   \t\t 41\nGPU UUID: \t GPU-f641a9ff-275d-b004-7644-7356168de1fc\nVideo BIOS: \t 96.00.a5.00.1a\n" +
-	"Bus Type: \t PCIe\nBus Location: \t 0000:00:06.0\nDevice Minor: \t 0\nGPU Firmware: \t 580.178.04\nGPU Excluded:\t No\n"
+const information = "Model: \t\t NVIDIA H200\nIRQ:   \t\t 41\nGPU UUID: \t GPU-f641a9ff-275d-b004-7644-7356168de1fc\n" +
+	"Video BIOS: \t 96.00.a5.00.1a\nBus Type: \t PCIe\nBus Location: \t 0000:00:06.0\n" +
+	"Device Minor: \t 0\nGPU Firmware: \t 580.178.04\nGPU Excluded:\t No\n"
 
 func TestInformationNamesAGPU(t *testing.T) {
-	if got := parseInformation("0000:00:06.0", information); got != (driverGPU{"0000:00:06.0", "NVIDIA H200", "/dev/nvidia0", false}) {
+	want := driverGPU{pci: "0000:00:06.0", model: "NVIDIA H200", file: "/dev/nvidia0"}
+	if got := parseInformation("0000:00:06.0", information); got != want {
 		t.Errorf("got %+v", got)
 	}
 }
 
 func TestAGPUThatTheDriverExcludesIsOnlyAWarning(t *testing.T) {
 	var inv inventory.Inventory
-	nameMissing(&inv, nil, []driverGPU{parseInformation("0000:00:06.0", "GPU Excluded:\t Yes\n")})
+	reportMissingGPUs(&inv, nil, []driverGPU{parseInformation("0000:00:06.0", "GPU Excluded:\t Yes\n")})
 	if len(inv.Faults) != 0 || len(inv.Warnings) != 1 {
 		t.Errorf("got faults %v and warnings %v", inv.Faults, inv.Warnings)
 	}
@@ -39,7 +41,8 @@ func FuzzDriverFiles(f *testing.F) {
 			}
 		}
 		if set, err := inventory.ParseCPUSet(content); err == nil {
-			if again, err := inventory.ParseCPUSet(set.String()); err != nil || again.Len() != set.Len() || again.Intersect(set).Len() != set.Len() {
+			again, err := inventory.ParseCPUSet(set.String())
+			if err != nil || again.Len() != set.Len() || again.Intersect(set).Len() != set.Len() {
 				t.Errorf("%s is read back as %s, %v", set, again, err)
 			}
 		}

@@ -17,16 +17,19 @@ import (
 // session is one use of NVML, from Init to Shutdown.
 type session struct {
 	library *dl.DynamicLibrary
-	// known caches has.
+	// known caches the results of has.
 	known map[string]bool
 }
 
 // has reports whether the library has a function in a version that go-nvml
-// calls. Calling one that it lacks would kill the process.
+// calls. Calling a missing function would kill the process.
 func (s *session) has(function string) bool {
 	found, known := s.known[function]
 	if !known {
-		found = slices.ContainsFunc(append(laterVersions[function], ""), func(suffix string) bool { return s.library.Lookup(function+suffix) == nil })
+		suffixes := slices.Concat(laterVersions[function], []string{""})
+		found = slices.ContainsFunc(suffixes, func(suffix string) bool {
+			return s.library.Lookup(function+suffix) == nil
+		})
 		s.known[function] = found
 	}
 	return found
@@ -34,8 +37,12 @@ func (s *session) has(function string) bool {
 
 // laterVersions lists the suffixes that go-nvml prefers to a plain name.
 var laterVersions = map[string][]string{
-	"nvmlInit": {"_v2"}, "nvmlDeviceGetCount": {"_v2"}, "nvmlDeviceGetHandleByIndex": {"_v2"}, "nvmlDeviceGetPciInfo": {"_v3", "_v2"},
-	"nvmlDeviceGetNvLinkRemotePciInfo": {"_v2"}, "nvmlDeviceGetAttributes": {"_v2"},
+	"nvmlInit":                         {"_v2"},
+	"nvmlDeviceGetCount":               {"_v2"},
+	"nvmlDeviceGetHandleByIndex":       {"_v2"},
+	"nvmlDeviceGetPciInfo":             {"_v3", "_v2"},
+	"nvmlDeviceGetNvLinkRemotePciInfo": {"_v2"},
+	"nvmlDeviceGetAttributes":          {"_v2"},
 }
 
 // callError is an NVML call that failed.
@@ -56,8 +63,37 @@ func (s *session) need(function string, call func() nvml.Return) error {
 	if code == nvml.SUCCESS {
 		return nil
 	}
-	// The words come from the library, so they are fetched while it is open.
-	return &callError{function, code, code.Error()}
+	// The text comes from the library, so it is fetched while it is open.
+	return &callError{function: function, code: code, text: code.Error()}
+}
+
+// get is need for a call that returns one value.
+func get[T any](s *session, function string, call func() (T, nvml.Return)) (T, error) {
+	var value T
+	err := s.need(function, func() (code nvml.Return) {
+		value, code = call()
+		return code
+	})
+	return value, err
+}
+
+// getAt is get for a call about one device, link or slice, given by its index.
+func getAt[T any](s *session, function string, call func(int) (T, nvml.Return), index int) (T, error) {
+	return get(s, function, func() (T, nvml.Return) { return call(index) })
+}
+
+// getOptional is get for a fact that may be absent. It calls keep if there is an
+// answer. Any other failure means that the GPU is faulty.
+func getOptional[T any](s *session, function string, call func() (T, nvml.Return), keep func(T)) error {
+	value, err := get(s, function, call)
+	if unsupported(err) || failedWith(err, nvml.ERROR_NO_PERMISSION) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	keep(value)
+	return nil
 }
 
 // failedWith reports whether err is a call that gave one of the codes.
@@ -70,67 +106,82 @@ func unsupported(err error) bool {
 	return failedWith(err, nvml.ERROR_NOT_SUPPORTED, nvml.ERROR_FUNCTION_NOT_FOUND)
 }
 
+// failedView is the view of a node on which NVML fails as a whole.
+func failedView(kind inventory.FaultKind, detail string) nvmlView {
+	return nvmlView{faults: []inventory.Fault{{Kind: kind, Detail: detail}}}
+}
+
 func askNVML(path string) nvmlView {
-	fail := func(kind inventory.FaultKind, detail string) nvmlView {
-		return nvmlView{faults: []inventory.Fault{{Kind: kind, Detail: detail}}}
-	}
-	// go-nvml would drop the loader's reason, and die on a library that is not NVML.
-	s := &session{dl.New(path, dl.RTLD_LAZY|dl.RTLD_GLOBAL), map[string]bool{}}
+	// The library is opened here first, because go-nvml would drop the loader's
+	// error message, and would crash on a library that is not NVML.
+	s := &session{library: dl.New(path, dl.RTLD_LAZY|dl.RTLD_GLOBAL), known: map[string]bool{}}
 	if err := s.library.Open(); err != nil {
-		return fail(inventory.FaultNoLibrary, err.Error())
+		return failedView(inventory.FaultNoLibrary, err.Error())
 	}
 	defer s.library.Close()
 	for _, function := range []string{"nvmlInit", "nvmlShutdown", "nvmlErrorString"} {
 		if !s.has(function) {
-			return fail(inventory.FaultNoLibrary, path+" has no "+function)
+			return failedView(inventory.FaultNoLibrary, path+" has no "+function)
 		}
 	}
 
 	lib := nvml.New(nvml.WithLibraryPath(path))
-	switch err := s.need("nvmlInit", lib.Init); {
+	err := s.need("nvmlInit", lib.Init)
+	switch {
 	case failedWith(err, nvml.ERROR_DRIVER_NOT_LOADED):
-		return fail(inventory.FaultDriverNotLoaded, "")
+		return failedView(inventory.FaultDriverNotLoaded, "")
 	case failedWith(err, nvml.ERROR_LIB_RM_VERSION_MISMATCH):
-		return fail(inventory.FaultVersionMismatch, "")
+		return failedView(inventory.FaultVersionMismatch, "")
 	case failedWith(err, nvml.ERROR_NO_PERMISSION):
-		return fail(inventory.FaultNVML, err.Error()+"; this user must be able to open /dev/nvidiactl")
+		return failedView(inventory.FaultNVML, err.Error()+"; this user must be able to open /dev/nvidiactl")
 	case err != nil:
-		return fail(inventory.FaultNVML, err.Error())
+		return failedView(inventory.FaultNVML, err.Error())
 	}
 	defer func() { _ = lib.Shutdown() }()
+	return s.describeNode(lib)
+}
 
+func (s *session) describeNode(lib nvml.Interface) nvmlView {
 	var view nvmlView
-	var count int
-	_ = s.need("nvmlSystemGetDriverVersion", func() (r nvml.Return) { view.driver, r = lib.SystemGetDriverVersion(); return r })
-	if err := s.need("nvmlDeviceGetCount", func() (r nvml.Return) { count, r = lib.DeviceGetCount(); return r }); err != nil {
-		return fail(inventory.FaultNVML, err.Error())
+	view.driver, _ = get(s, "nvmlSystemGetDriverVersion", lib.SystemGetDriverVersion)
+	count, err := get(s, "nvmlDeviceGetCount", lib.DeviceGetCount)
+	if err != nil {
+		return failedView(inventory.FaultNVML, err.Error())
 	}
 	for index := range count {
-		var device nvml.Device
 		var gpu inventory.GPU
-		var pending bool
-		err := s.need("nvmlDeviceGetHandleByIndex", func() (r nvml.Return) { device, r = lib.DeviceGetHandleByIndex(index); return r })
+		var migPending bool
+		device, err := getAt(s, "nvmlDeviceGetHandleByIndex", lib.DeviceGetHandleByIndex, index)
 		if err == nil {
-			pending, err = s.describe(device, &gpu)
+			migPending, err = s.describeGPU(device, &gpu)
 		}
-		switch {
-		case failedWith(err, nvml.ERROR_FUNCTION_NOT_FOUND):
-			return fail(inventory.FaultNVML, err.Error()+"; the driver is too old")
-		case failedWith(err, nvml.ERROR_NO_PERMISSION):
-			view.faults = append(view.faults, inventory.Fault{Kind: inventory.FaultHidden, PCI: gpu.PCI, Detail: err.Error()})
-		case err != nil:
-			view.faults = append(view.faults, inventory.Fault{Kind: inventory.FaultLost, PCI: gpu.PCI, Detail: err.Error()})
-		default:
-			view.gpus = append(view.gpus, gpu)
-			if pending {
-				view.warnings = append(view.warnings, inventory.Fault{Kind: inventory.WarningMIGPending, PCI: gpu.PCI, Model: gpu.Model})
-			}
+		if failedWith(err, nvml.ERROR_FUNCTION_NOT_FOUND) {
+			return failedView(inventory.FaultNVML, err.Error()+"; the driver is too old")
+		}
+		if err != nil {
+			view.faults = append(view.faults, gpuFault(gpu.PCI, err))
+			continue
+		}
+		view.gpus = append(view.gpus, gpu)
+		if migPending {
+			warning := inventory.Fault{Kind: inventory.WarningMIGPending, PCI: gpu.PCI, Model: gpu.Model}
+			view.warnings = append(view.warnings, warning)
 		}
 	}
 	return view
 }
 
-// address returns the PCI address in NVML's answer. Only its text has the function.
+// gpuFault is the fault of a GPU that could not be described.
+func gpuFault(pci inventory.PCIAddress, err error) inventory.Fault {
+	kind := inventory.FaultLost
+	if failedWith(err, nvml.ERROR_NO_PERMISSION) {
+		kind = inventory.FaultHidden
+	}
+	return inventory.Fault{Kind: kind, PCI: pci, Detail: err.Error()}
+}
+
+// address returns the PCI address in NVML's answer. Only the text form has the
+// PCI function number.
 func address(info nvml.PciInfo) (inventory.PCIAddress, error) {
 	var id strings.Builder
 	for _, c := range info.BusId {

@@ -15,37 +15,42 @@ import (
 )
 
 var architectures = map[nvml.DeviceArchitecture]string{
-	nvml.DEVICE_ARCH_KEPLER: "kepler", nvml.DEVICE_ARCH_MAXWELL: "maxwell", nvml.DEVICE_ARCH_PASCAL: "pascal",
-	nvml.DEVICE_ARCH_VOLTA: "volta", nvml.DEVICE_ARCH_TURING: "turing", nvml.DEVICE_ARCH_AMPERE: "ampere",
-	nvml.DEVICE_ARCH_ADA: "ada", nvml.DEVICE_ARCH_HOPPER: "hopper", nvml.DEVICE_ARCH_BLACKWELL: "blackwell",
-	nvml.DEVICE_ARCH_RUBIN: "rubin",
+	nvml.DEVICE_ARCH_KEPLER:    "kepler",
+	nvml.DEVICE_ARCH_MAXWELL:   "maxwell",
+	nvml.DEVICE_ARCH_PASCAL:    "pascal",
+	nvml.DEVICE_ARCH_VOLTA:     "volta",
+	nvml.DEVICE_ARCH_TURING:    "turing",
+	nvml.DEVICE_ARCH_AMPERE:    "ampere",
+	nvml.DEVICE_ARCH_ADA:       "ada",
+	nvml.DEVICE_ARCH_HOPPER:    "hopper",
+	nvml.DEVICE_ARCH_BLACKWELL: "blackwell",
+	nvml.DEVICE_ARCH_RUBIN:     "rubin",
 }
 
-// describe fills in gpu, the address first so that a later failure can name it.
-// It reports whether a change of MIG mode is pending.
-func (s *session) describe(device nvml.Device, gpu *inventory.GPU) (pending bool, err error) {
-	var info nvml.PciInfo
-	if err := s.need("nvmlDeviceGetPciInfo", func() (r nvml.Return) { info, r = device.GetPciInfo(); return r }); err != nil {
+// describeGPU fills in gpu, starting with the address so that a later failure can
+// name the GPU. It reports whether a change of MIG mode is pending.
+func (s *session) describeGPU(device nvml.Device, gpu *inventory.GPU) (migPending bool, err error) {
+	info, err := get(s, "nvmlDeviceGetPciInfo", device.GetPciInfo)
+	if err != nil {
 		return false, err
 	}
-	if gpu.PCI, err = address(info); err != nil {
+	gpu.PCI, err = address(info)
+	if err != nil {
 		return false, err
 	}
-	var mode, nextMode int
-	modeErr := s.need("nvmlDeviceGetMigMode", func() (r nvml.Return) { mode, nextMode, r = device.GetMigMode(); return r })
-	if unsupported(modeErr) {
-		mode, nextMode, modeErr = 0, 0, nil
-	}
-	if err := cmp.Or(
-		s.need("nvmlDeviceGetName", func() (r nvml.Return) { gpu.Model, r = device.GetName(); return r }),
-		s.need("nvmlDeviceGetUUID", func() (r nvml.Return) { gpu.UUID, r = device.GetUUID(); return r }),
-		s.need("nvmlDeviceGetMinorNumber", func() (r nvml.Return) { gpu.Minor, r = device.GetMinorNumber(); return r }),
-		modeErr,
-		s.addOptionalFacts(device, gpu),
-	); err != nil {
+	mode, nextMode, modeErr := s.migMode(device)
+	name, nameErr := get(s, "nvmlDeviceGetName", device.GetName)
+	uuid, uuidErr := get(s, "nvmlDeviceGetUUID", device.GetUUID)
+	minor, minorErr := get(s, "nvmlDeviceGetMinorNumber", device.GetMinorNumber)
+	optionalErr := s.addOptionalFacts(device, gpu)
+	if err := cmp.Or(nameErr, uuidErr, minorErr, modeErr, optionalErr); err != nil {
 		return false, err
 	}
-	gpu.Model, gpu.File, gpu.MIG = text.Line(gpu.Model), inventory.DeviceFile(gpu.Minor), mode == nvml.DEVICE_MIG_ENABLE
+	gpu.Model = text.Line(name)
+	gpu.UUID = uuid
+	gpu.Minor = minor
+	gpu.File = inventory.DeviceFile(minor)
+	gpu.MIG = mode == nvml.DEVICE_MIG_ENABLE
 	if gpu.MIG {
 		gpu.Slices, err = s.slices(device)
 	} else {
@@ -54,51 +59,72 @@ func (s *session) describe(device nvml.Device, gpu *inventory.GPU) (pending bool
 	return mode != nextMode, err
 }
 
-// optional makes a call for a fact that may be absent, and keeps the answer if
-// there is one. Any other failure means that the GPU is unwell.
-func optional[T any](s *session, function string, call func() (T, nvml.Return), keep func(T)) error {
-	var answer T
-	err := s.need(function, func() (r nvml.Return) { answer, r = call(); return r })
-	if err == nil {
-		keep(answer)
-	} else if !unsupported(err) && !failedWith(err, nvml.ERROR_NO_PERMISSION) {
-		return err
+// migMode returns the MIG mode now, and after the next reset.
+func (s *session) migMode(device nvml.Device) (mode, nextMode int, err error) {
+	err = s.need("nvmlDeviceGetMigMode", func() (code nvml.Return) {
+		mode, nextMode, code = device.GetMigMode()
+		return code
+	})
+	if unsupported(err) {
+		return nvml.DEVICE_MIG_DISABLE, nvml.DEVICE_MIG_DISABLE, nil
 	}
-	return nil
+	return mode, nextMode, err
 }
 
+type computeCapability struct{ major, minor int }
+
 func (s *session) addOptionalFacts(device nvml.Device, gpu *inventory.GPU) error {
-	capability := func() ([2]int, nvml.Return) {
-		major, minor, r := device.GetCudaComputeCapability()
-		return [2]int{major, minor}, r
+	getCapability := func() (computeCapability, nvml.Return) {
+		major, minor, code := device.GetCudaComputeCapability()
+		return computeCapability{major: major, minor: minor}, code
 	}
-	// go-nvml sizes the mask in bytes but fills it in words, so this is 8192 CPUs.
-	affinity := func() ([]uint, nvml.Return) { return device.GetCpuAffinity(1024) }
-	// sysfs has the same fact, so NVML's failing to give it costs nothing.
-	_ = optional(s, "nvmlDeviceGetCpuAffinity", affinity, func(mask []uint) {
-		for i, word := range mask {
-			for ; word != 0; word &= word - 1 {
-				gpu.CPUs.Add(inventory.CPU(i*bits.UintSize + bits.TrailingZeros(word)))
-			}
-		}
-	})
+	gpu.CPUs = s.affinity(device)
 	return cmp.Or(
-		optional(s, "nvmlDeviceGetArchitecture", device.GetArchitecture, func(a nvml.DeviceArchitecture) { gpu.Architecture = architectures[a] }),
-		optional(s, "nvmlDeviceGetCudaComputeCapability", capability, func(c [2]int) {
-			gpu.ComputeCapability, gpu.MPS = fmt.Sprintf("%d.%d", c[0], c[1]), mpsClass(c[0], c[1])
+		getOptional(s, "nvmlDeviceGetArchitecture", device.GetArchitecture, func(arch nvml.DeviceArchitecture) {
+			gpu.Architecture = architectures[arch]
 		}),
-		optional(s, "nvmlDeviceGetMemoryInfo", device.GetMemoryInfo, func(m nvml.Memory) { gpu.MemoryMiB = int(m.Total >> 20) }),
-		optional(s, "nvmlDeviceGetNumGpuCores", device.GetNumGpuCores, func(n int) { gpu.CUDACores = n }),
-		optional(s, "nvmlDeviceGetDisplayActive", device.GetDisplayActive, func(e nvml.EnableState) { gpu.DisplayActive = new(e == nvml.FEATURE_ENABLED) }),
+		getOptional(s, "nvmlDeviceGetCudaComputeCapability", getCapability, func(c computeCapability) {
+			gpu.ComputeCapability = fmt.Sprintf("%d.%d", c.major, c.minor)
+			gpu.MPS = mpsClass(c.major, c.minor)
+		}),
+		getOptional(s, "nvmlDeviceGetMemoryInfo", device.GetMemoryInfo, func(memory nvml.Memory) {
+			gpu.MemoryMiB = int(memory.Total / text.MiB)
+		}),
+		getOptional(s, "nvmlDeviceGetNumGpuCores", device.GetNumGpuCores, func(cores int) {
+			gpu.CUDACores = cores
+		}),
+		getOptional(s, "nvmlDeviceGetDisplayActive", device.GetDisplayActive, func(state nvml.EnableState) {
+			gpu.DisplayActive = new(state == nvml.FEATURE_ENABLED)
+		}),
 	)
 }
 
-// mpsClass goes by compute capability, since old drivers give no architecture.
+// affinity returns the CPUs that are local to the GPU. sysfs has the same fact,
+// so a failure only gives an empty set.
+func (s *session) affinity(device nvml.Device) inventory.CPUSet {
+	// go-nvml sizes the mask in bytes but fills it in words, so this is 8192 CPUs.
+	getMask := func() ([]uint, nvml.Return) { return device.GetCpuAffinity(1024) }
+	var cpus inventory.CPUSet
+	mask, err := get(s, "nvmlDeviceGetCpuAffinity", getMask)
+	if err != nil {
+		return cpus
+	}
+	for i, word := range mask {
+		for bit := range bits.Len(word) {
+			if word&(1<<bit) != 0 {
+				cpus.Add(inventory.CPU(i*bits.UintSize + bit))
+			}
+		}
+	}
+	return cpus
+}
+
+// mpsClass uses the compute capability, because old drivers report no architecture.
 func mpsClass(major, minor int) inventory.MPSClass {
 	switch {
 	case major >= 7:
 		return inventory.MPSVolta
-	case major > 3 || major == 3 && minor >= 5:
+	case major > 3, major == 3 && minor >= 5:
 		return inventory.MPSPreVolta
 	}
 	return inventory.MPSNone
@@ -108,41 +134,54 @@ func mpsClass(major, minor int) inventory.MPSClass {
 func (s *session) links(device nvml.Device) (map[inventory.PCIAddress]int, error) {
 	counts := map[inventory.PCIAddress]int{}
 	for link := range nvml.NVLINK_MAX_LINKS {
-		var state nvml.EnableState
-		var far nvml.PciInfo
-		err := s.need("nvmlDeviceGetNvLinkState", func() (r nvml.Return) { state, r = device.GetNvLinkState(link); return r })
-		if err == nil && state == nvml.FEATURE_ENABLED {
-			err = s.need("nvmlDeviceGetNvLinkRemotePciInfo", func() (r nvml.Return) { far, r = device.GetNvLinkRemotePciInfo(link); return r })
-			// A switch that the host cannot see has no address, or a made-up one.
-			if peer, badAddress := address(far); err == nil && badAddress == nil {
-				counts[peer]++
-			}
+		peer, err := s.linkPeer(device, link)
+		noSuchLink := unsupported(err) || failedWith(err, nvml.ERROR_INVALID_ARGUMENT)
+		if noSuchLink {
+			continue
 		}
-		if err != nil && !unsupported(err) && !failedWith(err, nvml.ERROR_INVALID_ARGUMENT) {
+		if err != nil {
 			return nil, err
+		}
+		if peer != "" {
+			counts[peer]++
 		}
 	}
 	return counts, nil
 }
 
-// slices uses only the slices' own handles, since instance objects need root.
+// linkPeer returns the address at the far end of a link, or "" if the link is
+// inactive or has no such address.
+func (s *session) linkPeer(device nvml.Device, link int) (inventory.PCIAddress, error) {
+	state, err := getAt(s, "nvmlDeviceGetNvLinkState", device.GetNvLinkState, link)
+	if err != nil || state != nvml.FEATURE_ENABLED {
+		return "", err
+	}
+	info, err := getAt(s, "nvmlDeviceGetNvLinkRemotePciInfo", device.GetNvLinkRemotePciInfo, link)
+	if err != nil {
+		return "", err
+	}
+	// A switch that the host cannot see has no address, or a made-up one.
+	peer, _ := address(info)
+	return peer, nil
+}
+
+// slices uses only the slices' own handles, because instance objects need root.
 func (s *session) slices(parent nvml.Device) ([]inventory.Slice, error) {
-	var most int
-	if err := s.need("nvmlDeviceGetMaxMigDeviceCount", func() (r nvml.Return) { most, r = parent.GetMaxMigDeviceCount(); return r }); err != nil {
+	maxCount, err := get(s, "nvmlDeviceGetMaxMigDeviceCount", parent.GetMaxMigDeviceCount)
+	if err != nil {
 		return nil, err
 	}
 	var all []inventory.Slice
-	for index := range most {
-		var device nvml.Device
-		err := s.need("nvmlDeviceGetMigDeviceHandleByIndex", func() (r nvml.Return) { device, r = parent.GetMigDeviceHandleByIndex(index); return r })
+	for index := range maxCount {
+		device, err := getAt(s, "nvmlDeviceGetMigDeviceHandleByIndex", parent.GetMigDeviceHandleByIndex, index)
 		if failedWith(err, nvml.ERROR_NOT_FOUND, nvml.ERROR_INVALID_ARGUMENT) {
 			continue
 		}
-		slice := inventory.Slice{Index: index}
-		if err == nil {
-			err = s.describeSlice(device, &slice)
-		}
 		if err != nil {
+			return nil, err
+		}
+		slice := inventory.Slice{Index: index}
+		if err := s.describeSlice(device, &slice); err != nil {
 			return nil, err
 		}
 		all = append(all, slice)
@@ -151,25 +190,40 @@ func (s *session) slices(parent nvml.Device) ([]inventory.Slice, error) {
 }
 
 func (s *session) describeSlice(device nvml.Device, slice *inventory.Slice) error {
+	uuid, uuidErr := get(s, "nvmlDeviceGetUUID", device.GetUUID)
+	gi, giErr := get(s, "nvmlDeviceGetGpuInstanceId", device.GetGpuInstanceId)
+	ci, ciErr := get(s, "nvmlDeviceGetComputeInstanceId", device.GetComputeInstanceId)
+	nameErr := getOptional(s, "nvmlDeviceGetName", device.GetName, func(name string) {
+		_, slice.Profile, _ = strings.Cut(name, " MIG ")
+	})
 	var sizes nvml.DeviceAttributes
-	err := cmp.Or(
-		s.need("nvmlDeviceGetUUID", func() (r nvml.Return) { slice.UUID, r = device.GetUUID(); return r }),
-		s.need("nvmlDeviceGetGpuInstanceId", func() (r nvml.Return) { slice.GPUInstance, r = device.GetGpuInstanceId(); return r }),
-		s.need("nvmlDeviceGetComputeInstanceId", func() (r nvml.Return) { slice.ComputeInstance, r = device.GetComputeInstanceId(); return r }),
-		optional(s, "nvmlDeviceGetName", device.GetName, func(name string) { _, slice.Profile, _ = strings.Cut(name, " MIG ") }),
-		optional(s, "nvmlDeviceGetAttributes", device.GetAttributes, func(a nvml.DeviceAttributes) { sizes = a }),
-	)
-	slice.MemoryMiB = int(sizes.MemorySizeMB)
-	if err != nil || slice.Profile != "" {
+	sizesErr := getOptional(s, "nvmlDeviceGetAttributes", device.GetAttributes, func(answer nvml.DeviceAttributes) {
+		sizes = answer
+	})
+	if err := cmp.Or(uuidErr, giErr, ciErr, nameErr, sizesErr); err != nil {
 		return err
+	}
+	slice.UUID = uuid
+	slice.GPUInstance = gi
+	slice.ComputeInstance = ci
+	slice.MemoryMiB = int(sizes.MemorySizeMB)
+	if slice.Profile != "" {
+		return nil
 	}
 	if sizes.GpuInstanceSliceCount == 0 {
 		return fmt.Errorf("MIG device %d gives neither a profile nor attributes", slice.Index)
 	}
-	// Older drivers name a slice like its parent. This is how Slurm then names it.
-	slice.Profile = fmt.Sprintf("%dg.%dgb", sizes.GpuInstanceSliceCount, (sizes.MemorySizeMB+1023)/1024)
-	if sizes.ComputeInstanceSliceCount != sizes.GpuInstanceSliceCount {
-		slice.Profile = fmt.Sprintf("%dc.%s", sizes.ComputeInstanceSliceCount, slice.Profile)
-	}
+	slice.Profile = profileFromSizes(sizes)
 	return nil
+}
+
+// profileFromSizes builds a profile as Slurm does for older drivers, which give a
+// slice the same name as its parent.
+func profileFromSizes(sizes nvml.DeviceAttributes) string {
+	gibRoundedUp := (sizes.MemorySizeMB + 1023) / 1024
+	profile := fmt.Sprintf("%dg.%dgb", sizes.GpuInstanceSliceCount, gibRoundedUp)
+	if sizes.ComputeInstanceSliceCount != sizes.GpuInstanceSliceCount {
+		return fmt.Sprintf("%dc.%s", sizes.ComputeInstanceSliceCount, profile)
+	}
+	return profile
 }

@@ -1,4 +1,4 @@
-// Package probe asks a live node what it is, through NVML, /proc, /sys and /dev.
+// Package probe reads the hardware of a live node through NVML, /proc, /sys and /dev.
 // It needs no privilege.
 package probe
 
@@ -6,10 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/text"
@@ -17,7 +14,7 @@ import (
 
 // Options says where to look. The zero value probes this machine.
 type Options struct {
-	// Root is the folder that holds proc, sys and dev.
+	// Root is the directory that holds proc, sys and dev.
 	Root string
 	// Library is the NVML library to load.
 	Library string
@@ -29,7 +26,7 @@ func (o Options) library() string { return cmp.Or(o.Library, "libnvidia-ml.so.1"
 
 // Run returns the node's inventory, with whatever went wrong among its faults.
 // NVML calls cannot be cancelled: if ctx ends first, Run reports a timeout and
-// leaves the call behind.
+// leaves the call running.
 func Run(ctx context.Context, opts Options) *inventory.Inventory {
 	fs := opts.root()
 	system := inventory.Inventory{Version: inventory.Version, Host: fs.hostname()}
@@ -40,17 +37,18 @@ func Run(ctx context.Context, opts Options) *inventory.Inventory {
 		system.Faults = []inventory.Fault{{Kind: inventory.FaultSystemFiles, Detail: err.Error()}}
 	}
 
-	inv, answered := within(ctx, func() inventory.Inventory {
+	inv, finished := waitFor(ctx, func() inventory.Inventory {
 		inv := system
 		addGPUs(&inv, fs, opts)
 		return inv
 	})
-	if !answered {
-		return failed(system, inventory.Fault{Kind: inventory.FaultTimeout, Detail: context.Cause(ctx).Error()})
+	if !finished {
+		return withFault(system, inventory.Fault{Kind: inventory.FaultTimeout, Detail: context.Cause(ctx).Error()})
 	}
 	inv.Sort()
 	if err := inv.Validate(); err != nil {
-		return failed(system, inventory.Fault{Kind: inventory.FaultNVML, Detail: "its answers make no sense: " + err.Error()})
+		detail := "its answers are not valid: " + err.Error()
+		return withFault(system, inventory.Fault{Kind: inventory.FaultNVML, Detail: detail})
 	}
 	return &inv
 }
@@ -58,8 +56,8 @@ func Run(ctx context.Context, opts Options) *inventory.Inventory {
 // Visible returns the devices that this process may use, in NVML's order.
 // Slices come without their cap files.
 func Visible(ctx context.Context, opts Options) ([]inventory.Device, error) {
-	view, answered := within(ctx, func() nvmlView { return askNVML(opts.library()) })
-	if !answered {
+	view, finished := waitFor(ctx, func() nvmlView { return askNVML(opts.library()) })
+	if !finished {
 		return nil, context.Cause(ctx)
 	}
 	for _, fault := range view.faults {
@@ -67,10 +65,12 @@ func Visible(ctx context.Context, opts Options) ([]inventory.Device, error) {
 			return nil, errors.New(fault.Cause())
 		}
 	}
-	return (&inventory.Inventory{GPUs: view.gpus}).Devices(), nil
+	inv := inventory.Inventory{GPUs: view.gpus}
+	return inv.Devices(), nil
 }
 
-func within[T nvmlView | inventory.Inventory](ctx context.Context, work func() T) (result T, answered bool) {
+// waitFor runs work, and stops waiting for it when ctx ends.
+func waitFor[T any](ctx context.Context, work func() T) (result T, finished bool) {
 	done := make(chan T, 1)
 	go func() { done <- work() }()
 	select {
@@ -81,7 +81,8 @@ func within[T nvmlView | inventory.Inventory](ctx context.Context, work func() T
 	}
 }
 
-func failed(inv inventory.Inventory, fault inventory.Fault) *inventory.Inventory {
+func withFault(inv inventory.Inventory, fault inventory.Fault) *inventory.Inventory {
+	// Clip forces a copy, because a probe that timed out may still append to the same array.
 	inv.Faults = append(slices.Clip(inv.Faults), fault)
 	return &inv
 }
@@ -92,56 +93,47 @@ type nvmlView struct {
 	gpus   []inventory.GPU
 	// faults holds either one fault of the whole node, or one for each GPU that
 	// did not answer. Such a GPU may not even have given its address.
-	faults, warnings []inventory.Fault
+	faults   []inventory.Fault
+	warnings []inventory.Fault
 }
 
 func addGPUs(inv *inventory.Inventory, fs root, opts Options) {
-	if platform := fs.foreignPlatform(); platform != "" {
+	if platform := fs.unsupportedPlatform(); platform != "" {
 		inv.Faults = append(inv.Faults, inventory.Fault{Kind: inventory.FaultPlatform, Detail: platform})
 		return
 	}
 	view := askNVML(opts.library())
-	inv.Driver, inv.GPUs, inv.Warnings = text.Line(view.driver), view.gpus, view.warnings
-	compare(inv, view.faults, fs)
+	inv.Driver = text.Line(view.driver)
+	inv.GPUs = view.gpus
+	inv.Warnings = view.warnings
+	compareWithSystem(inv, view.faults, fs)
+	setLocalCPUs(inv, fs)
+	keepLinksBetweenGPUs(inv)
+	addCapFiles(inv, fs)
+	reportMissingFiles(inv, fs)
+}
+
+// setLocalCPUs prefers sysfs to NVML, whose answer can be incomplete inside a cpuset.
+func setLocalCPUs(inv *inventory.Inventory, fs root) {
+	online := onlineCPUs(inv.CPU)
 	for i := range inv.GPUs {
 		gpu := &inv.GPUs[i]
-		// NVML's own answer can come back cut inside a cpuset.
-		if local := fs.localCPUs(gpu.PCI).Intersect(online(inv.CPU)); !local.IsZero() {
-			gpu.CPUs = local
-		} else {
-			gpu.CPUs = gpu.CPUs.Intersect(online(inv.CPU))
+		local := fs.localCPUs(gpu.PCI).Intersect(online)
+		if local.IsZero() {
+			local = gpu.CPUs.Intersect(online)
 		}
+		gpu.CPUs = local
+	}
+}
+
+// keepLinksBetweenGPUs removes the NVLinks that do not lead to another GPU of
+// the inventory, such as those to a switch.
+func keepLinksBetweenGPUs(inv *inventory.Inventory) {
+	for _, gpu := range inv.GPUs {
 		for peer := range gpu.NVLinks {
-			if peer == gpu.PCI || !slices.ContainsFunc(inv.GPUs, func(g inventory.GPU) bool { return g.PCI == peer }) {
+			if peer == gpu.PCI || !answered(inv, peer) {
 				delete(gpu.NVLinks, peer)
 			}
 		}
 	}
-	addCaps(inv, fs)
-	checkDeviceFiles(inv, fs, nil)
-}
-
-// root is the folder that holds proc, sys and dev.
-type root string
-
-func (r root) path(name string) string { return filepath.Join(string(r), name) }
-
-func (r root) read(name string) (string, error) {
-	data, err := text.FromFile(r.path(name), text.MiB, text.ReadRaw)
-	return strings.TrimSpace(string(data)), err
-}
-
-func (r root) exists(name string) bool {
-	_, err := os.Stat(r.path(name))
-	return err == nil
-}
-
-// list returns the names in a folder.
-func (r root) list(name string) ([]string, error) {
-	entries, err := os.ReadDir(r.path(name))
-	names := make([]string, len(entries))
-	for i, entry := range entries {
-		names[i] = entry.Name()
-	}
-	return names, err
 }

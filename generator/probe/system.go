@@ -37,8 +37,8 @@ func (r root) memoryMiB() (int, error) {
 	return kib / 1024, err
 }
 
-// foreignPlatform names the platform if its GPUs are not used through /dev/nvidiaN.
-func (r root) foreignPlatform() string {
+// unsupportedPlatform names the platform if its GPUs are not used through /dev/nvidiaN.
+func (r root) unsupportedPlatform() string {
 	switch {
 	case r.exists("dev/dxg"):
 		return "/dev/dxg shows that it is WSL"

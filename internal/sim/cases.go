@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// Case is a configuration for a described node, with its right verdict and what
+// Case is a configuration for a described node, with its correct verdict and what
 // real Slurm did with it under ConstrainDevices=yes and select/cons_tres.
 type Case struct {
 	Name string `json:"name"`
@@ -20,7 +20,7 @@ type Case struct {
 	Why    string `json:"why"`
 
 	GresConf string `json:"gres_conf"`
-	// Files sit beside gres.conf.
+	// Files are in the same directory as gres.conf.
 	Files map[string]string `json:"files"`
 	Gres  string            `json:"gres"`
 	// Topology and GresTypes replace the true ones. Extra is one more line.
@@ -38,19 +38,25 @@ func Cases() []Case {
 	return cases
 }
 
+// gresName matches the name at the start of each item of Gres=.
+var gresName = regexp.MustCompile(`(?:^|,)(\w+):`)
+
 // SlurmConf returns the case's lines of slurm.conf.
 func (c Case) SlurmConf() string {
 	var names []string
-	for _, m := range regexp.MustCompile(`(?:^|,)(\w+):`).FindAllStringSubmatch(c.Gres, -1) {
-		if !slices.Contains(names, m[1]) {
-			names = append(names, m[1])
+	for _, match := range gresName.FindAllStringSubmatch(c.Gres, -1) {
+		if name := match[1]; !slices.Contains(names, name) {
+			names = append(names, name)
 		}
 	}
-	return fmt.Sprintf("GresTypes=%s\n%s\nNodeName=node1 %s Gres=%s\n",
-		cmp.Or(c.GresTypes, strings.Join(names, ",")), c.Extra, cmp.Or(c.Topology, Load(c.Node).Topology()), c.Gres)
+	gresTypes := cmp.Or(c.GresTypes, strings.Join(names, ","))
+	topology := cmp.Or(c.Topology, Load(c.Node).Topology())
+	return fmt.Sprintf("GresTypes=%s\n%s\nNodeName=node1 %s Gres=%s\n", gresTypes, c.Extra, topology, c.Gres)
 }
 
 // Topology returns the node's true counts, as a node line gives them.
 func (n *Node) Topology() string {
-	return fmt.Sprintf("Sockets=%d CoresPerSocket=%d ThreadsPerCore=%d", n.CPU.Sockets, n.CPU.CoresPerSocket, len(n.CPU.group(0, 1)))
+	onlineThreads := len(n.CPU.group(0, 1))
+	return fmt.Sprintf("Sockets=%d CoresPerSocket=%d ThreadsPerCore=%d",
+		n.CPU.Sockets, n.CPU.CoresPerSocket, onlineThreads)
 }

@@ -28,25 +28,30 @@ type CPU struct {
 	Efficiency string `json:"-"`
 }
 
+func (c CPU) cores() int         { return c.Sockets * c.CoresPerSocket }
 func (c CPU) numaPerSocket() int { return cmp.Or(c.NUMAPerSocket, 1) }
 func (c CPU) l3PerSocket() int   { return cmp.Or(c.L3PerSocket, c.numaPerSocket()) }
 
-// number returns the Linux number of a thread. Cores count through the sockets.
+// number returns the Linux number of a thread. Cores are numbered socket by socket.
 func (c CPU) number(core, thread int) int {
 	switch c.Numbering {
 	case "adjacent":
 		return core*c.ThreadsPerCore + thread
 	case "interleaved":
-		core = core%c.CoresPerSocket*c.Sockets + core/c.CoresPerSocket
+		socket := core / c.CoresPerSocket
+		coreInSocket := core % c.CoresPerSocket
+		core = coreInSocket*c.Sockets + socket
 	}
-	return thread*c.Sockets*c.CoresPerSocket + core
+	return thread*c.cores() + core
 }
 
-// group returns the online CPUs in the run of size cores around a core.
+// group divides the cores into groups of the given size, and returns the online
+// CPUs of the group that holds core.
 func (c CPU) group(core, size int) []int {
 	var cpus []int
 	offline := parseList(c.Offline)
-	for member := core / size * size; member < (core/size+1)*size; member++ {
+	first := core - core%size
+	for member := first; member < first+size; member++ {
 		for thread := range c.ThreadsPerCore {
 			if cpu := c.number(member, thread); !slices.Contains(offline, cpu) {
 				cpus = append(cpus, cpu)
@@ -61,7 +66,8 @@ func (c CPU) group(core, size int) []int {
 func (c CPU) SocketOf(list string) int {
 	for socket := range c.Sockets {
 		own := c.group(socket*c.CoresPerSocket, c.CoresPerSocket)
-		if !slices.ContainsFunc(parseList(list), func(cpu int) bool { return !slices.Contains(own, cpu) }) {
+		isOutside := func(cpu int) bool { return !slices.Contains(own, cpu) }
+		if !slices.ContainsFunc(parseList(list), isOutside) {
 			return socket
 		}
 	}
@@ -73,8 +79,11 @@ func parseList(list string) []int {
 	for one := range strings.SplitSeq(list, ",") {
 		from, to, _ := strings.Cut(one, "-")
 		first, err := strconv.Atoi(from)
+		if err != nil {
+			continue
+		}
 		last, _ := strconv.Atoi(cmp.Or(to, from))
-		for n := first; err == nil && n <= last; n++ {
+		for n := first; n <= last; n++ {
 			numbers = append(numbers, n)
 		}
 	}
@@ -88,18 +97,22 @@ func formatList(numbers []int) string {
 		for i+1 < len(numbers) && numbers[i+1] == numbers[i]+1 {
 			i++
 		}
-		if runs = append(runs, strconv.Itoa(numbers[first])); i > first {
-			runs[len(runs)-1] += "-" + strconv.Itoa(numbers[i])
+		run := strconv.Itoa(numbers[first])
+		if i > first {
+			run += "-" + strconv.Itoa(numbers[i])
 		}
+		runs = append(runs, run)
 	}
 	return strings.Join(runs, ",")
 }
 
 // formatMask writes the kernel's hexadecimal form, which hwloc reads.
 func (c CPU) formatMask(cpus []int) string {
-	words := make([]uint32, (c.Sockets*c.CoresPerSocket*c.ThreadsPerCore+31)/32)
+	const wordSize = 32
+	cpuCount := c.cores() * c.ThreadsPerCore
+	words := make([]uint32, (cpuCount+wordSize-1)/wordSize)
 	for _, cpu := range cpus {
-		words[cpu/32] |= 1 << (cpu % 32)
+		words[cpu/wordSize] |= 1 << (cpu % wordSize)
 	}
 	var out []string
 	for _, word := range slices.Backward(words) {

@@ -1,6 +1,6 @@
 // Package sim simulates GPU nodes for tests: an NVML library written in C, and
 // the /proc, /sys and /dev trees that go with it. It shares no code with the
-// product, so that a test's expected values are the description's own.
+// product, so that a test's expected values come only from the description.
 //
 // The descriptions in nodes/ follow public reports of such machines, with gaps
 // filled by plausible values. None is a capture of one machine.
@@ -33,7 +33,7 @@ type Node struct {
 	Failures  []Failure `json:"-"`
 	// Lacks lists symbols that the library does not export.
 	Lacks []string `json:"-"`
-	// NamelessSlices names each slice like its parent, as old drivers do.
+	// NamelessSlices gives each slice the name of its parent, as old drivers do.
 	NamelessSlices bool `json:"-"`
 	// Confined hides what the device cgroup denies below the real /dev.
 	Confined bool `json:"-"`
@@ -51,7 +51,7 @@ type GPU struct {
 	CUDACores int `json:"cuda_cores"`
 	// CPUs is the affinity, in Linux CPU numbers.
 	CPUs string `json:"cpus"`
-	// NVLinks counts links by their far end. An address that is no GPU is a switch.
+	// NVLinks counts links by their far end. An address that is not a GPU is a switch.
 	NVLinks       map[string]int `json:"nvlinks"`
 	DisplayActive bool           `json:"display_active"`
 	MIGCapable    bool           `json:"mig_capable"`
@@ -73,7 +73,7 @@ type Slice struct {
 	Hidden bool `json:"-"`
 }
 
-// State is how a GPU is doing.
+// State is the condition of a GPU.
 type State int
 
 // The states of a GPU.
@@ -83,7 +83,7 @@ const (
 	Hidden        // left out by NVML, as under a device cgroup
 	Denied        // the same on very old drivers: its handle gives NO_PERMISSION
 	Unbound       // on the bus, with no driver
-	VFIO          // on the bus, held for a guest
+	VFIO          // on the bus, reserved for a virtual machine
 )
 
 // Failure makes an NVML function fail, for the GPU at one position or for AnyGPU.
@@ -93,10 +93,10 @@ type Failure struct {
 	Code     Code
 }
 
-// AnyGPU makes a Failure hit every call.
+// AnyGPU makes a Failure apply to every call.
 const AnyGPU = -1
 
-// Code is an nvmlReturn_t, or a way never to return one.
+// Code is an nvmlReturn_t, or a way for the call not to return.
 type Code int
 
 // The codes that tests inject.
@@ -128,7 +128,7 @@ func Load(name string) *Node {
 	return node
 }
 
-func decode[T Node | []Case](name string, into *T) {
+func decode(name string, into any) {
 	data, err := files.ReadFile(name)
 	if err == nil {
 		err = json.Unmarshal(data, into)
@@ -152,11 +152,16 @@ func (n *Node) Devices() []Device {
 	for i := range n.GPUs {
 		gpu := &n.GPUs[i]
 		if gpu.MIG == nil {
-			devices = append(devices, Device{gpu, "", []string{gpu.File()}, n.uuid(gpu, nil)})
+			devices = append(devices, Device{GPU: gpu, Files: []string{gpu.File()}, UUID: n.uuid(gpu, nil)})
 		}
 		for _, s := range gpu.MIG {
 			gi, ci := capMinors(gpu.Minor, s.GI, s.CI)
-			devices = append(devices, Device{gpu, s.Profile, []string{gpu.File(), capFile(gi), capFile(ci)}, n.uuid(gpu, &s)})
+			devices = append(devices, Device{
+				GPU:     gpu,
+				Profile: s.Profile,
+				Files:   []string{gpu.File(), capFile(gi), capFile(ci)},
+				UUID:    n.uuid(gpu, &s),
+			})
 		}
 	}
 	return devices
@@ -166,7 +171,7 @@ func (n *Node) Devices() []Device {
 func (n *Node) DeviceFiles() []string {
 	var all []string
 	for _, gpu := range n.GPUs {
-		if gpu.held() {
+		if gpu.boundToDriver() {
 			all = append(all, gpu.File())
 		}
 	}
@@ -180,20 +185,32 @@ func (n *Node) DeviceFiles() []string {
 // File returns the GPU's device file.
 func (g *GPU) File() string { return "/dev/nvidia" + strconv.Itoa(g.Minor) }
 
-func (g *GPU) held() bool { return g.State != Unbound && g.State != VFIO }
+func (g *GPU) boundToDriver() bool { return g.State != Unbound && g.State != VFIO }
 
 func (n *Node) uuid(gpu *GPU, s *Slice) string {
-	kind, seed := "GPU", n.Host+gpu.PCI
+	kind := "GPU"
+	seed := n.Host + gpu.PCI
 	if s != nil {
-		kind, seed = "MIG", fmt.Sprint(seed, s.GI, s.CI)
+		kind = "MIG"
+		seed = fmt.Sprint(seed, s.GI, s.CI)
 	}
 	h := sha256.Sum256([]byte(seed))
 	return fmt.Sprintf("%s-%x-%x-%x-%x-%x", kind, h[:4], h[4:6], h[6:8], h[8:10], h[10:16])
 }
 
-// capMinors is how the driver numbers its caps, after "config" and "monitor".
+// The driver numbers its caps GPU by GPU. Each GPU instance has one cap, followed
+// by one for each compute instance.
+const (
+	firstGPUCap         = 3 // after "config" and "monitor"
+	maxGPUInstances     = 15
+	maxComputeInstances = 8
+	capsPerGPUInstance  = 1 + maxComputeInstances
+	capsPerGPU          = maxGPUInstances * capsPerGPUInstance
+)
+
+// capMinors returns the minor numbers of a slice's two cap files.
 func capMinors(minor, gi, ci int) (giCap, ciCap int) {
-	giCap = 3 + 135*minor + 9*gi
+	giCap = firstGPUCap + capsPerGPU*minor + capsPerGPUInstance*gi
 	return giCap, giCap + 1 + ci
 }
 

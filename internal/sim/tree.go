@@ -19,19 +19,22 @@ type tree struct {
 func (t *tree) dir(name string) string {
 	path := filepath.Join(t.root, name)
 	if t.err == nil && !t.made[path] {
-		t.made[path], t.err = true, os.MkdirAll(path, 0o755)
+		t.made[path] = true
+		t.err = os.MkdirAll(path, 0o755)
 	}
 	return path
 }
 
 func (t *tree) file(name, content string) {
-	if dir := t.dir(filepath.Dir(name)); t.err == nil {
+	dir := t.dir(filepath.Dir(name))
+	if t.err == nil {
 		t.err = os.WriteFile(filepath.Join(dir, filepath.Base(name)), []byte(content+"\n"), 0o644)
 	}
 }
 
 func (t *tree) link(name, target string) {
-	if dir := t.dir(filepath.Dir(name)); t.err == nil {
+	dir := t.dir(filepath.Dir(name))
+	if t.err == nil {
 		t.err = os.Symlink(target, filepath.Join(dir, filepath.Base(name)))
 	}
 }
@@ -47,59 +50,77 @@ func (n *Node) writeTree(root string) error {
 	for _, file := range n.DeviceFiles() {
 		t.file(file, "")
 	}
-	n.writeCPUs(t)
+	n.CPU.writeCPUs(t)
+	n.CPU.writeNUMANodes(t)
 	n.writeBus(t)
 	n.writeDriver(t)
+	writeMIGMinors(t)
 	return cmp.Or(t.err, n.WriteDescription(root))
 }
 
-func (n *Node) writeCPUs(t *tree) {
-	c := n.CPU
-	const dir = "sys/devices/system/"
-	set := func(list, mask string, cpus []int) {
-		t.file(list, formatList(cpus))
-		t.file(mask, c.formatMask(cpus))
-	}
-	cores := c.Sockets * c.CoresPerSocket
-	t.file(dir+"cpu/online", formatList(c.group(0, cores)))
-	t.file(dir+"cpu/offline", c.Offline)
+const (
+	cpuDir  = "sys/devices/system/cpu/"
+	numaDir = "sys/devices/system/node/"
+)
+
+// writeSet writes a set of CPUs in both of the kernel's forms.
+func (c CPU) writeSet(t *tree, listFile, maskFile string, cpus []int) {
+	t.file(listFile, formatList(cpus))
+	t.file(maskFile, c.formatMask(cpus))
+}
+
+func (c CPU) writeCPUs(t *tree) {
+	t.file(cpuDir+"online", formatList(c.group(0, c.cores())))
+	t.file(cpuDir+"offline", c.Offline)
 	for _, name := range []string{"possible", "present"} {
-		t.file(dir+"cpu/"+name, fmt.Sprintf("0-%d", cores*c.ThreadsPerCore-1))
+		t.file(cpuDir+name, fmt.Sprintf("0-%d", c.cores()*c.ThreadsPerCore-1))
 	}
 	for _, cpu := range parseList(c.Offline) {
-		t.file(fmt.Sprintf("%scpu/cpu%d/online", dir, cpu), "0")
+		t.file(fmt.Sprintf("%scpu%d/online", cpuDir, cpu), "0")
 	}
-	for core := range cores {
-		socket := core / c.CoresPerSocket
-		if c.PackageIDs != nil {
-			socket = c.PackageIDs[socket]
-		}
-		threads, siblings, l3 := c.group(core, 1), c.group(core, c.CoresPerSocket), c.group(core, c.CoresPerSocket/c.l3PerSocket())
-		for _, cpu := range threads {
-			at := fmt.Sprintf("%scpu/cpu%d/", dir, cpu)
-			t.file(at+"topology/physical_package_id", fmt.Sprint(socket))
-			// Real core ids have gaps.
-			t.file(at+"topology/core_id", fmt.Sprint(core%c.CoresPerSocket*2))
-			set(at+"topology/thread_siblings_list", at+"topology/thread_siblings", threads)
-			set(at+"topology/core_siblings_list", at+"topology/core_siblings", siblings)
-			t.file(at+"cache/index3/level", "3")
-			t.file(at+"cache/index3/type", "Unified")
-			set(at+"cache/index3/shared_cpu_list", at+"cache/index3/shared_cpu_map", l3)
-		}
-	}
-	withCPUs, size := c.Sockets*c.numaPerSocket(), c.CoresPerSocket/c.numaPerSocket()
-	t.file(dir+"node/online", fmt.Sprintf("0-%d", withCPUs+c.CPULessNUMANodes-1))
-	for node := range withCPUs + c.CPULessNUMANodes {
-		var cpus []int
-		if node < withCPUs {
-			cpus = c.group(node*size, size)
-		}
-		at := fmt.Sprintf("%snode/node%d/", dir, node)
-		set(at+"cpulist", at+"cpumap", cpus)
-		t.file(at+"meminfo", fmt.Sprintf("Node %d MemTotal: 1048576 kB", node))
+	for core := range c.cores() {
+		c.writeCore(t, core)
 	}
 	if c.Efficiency != "" {
 		t.file("sys/devices/cpu_atom/cpus", c.Efficiency)
+	}
+}
+
+func (c CPU) writeCore(t *tree, core int) {
+	packageID := core / c.CoresPerSocket
+	if c.PackageIDs != nil {
+		packageID = c.PackageIDs[packageID]
+	}
+	// Real core IDs have gaps.
+	coreID := 2 * (core % c.CoresPerSocket)
+	threads := c.group(core, 1)
+	socket := c.group(core, c.CoresPerSocket)
+	l3 := c.group(core, c.CoresPerSocket/c.l3PerSocket())
+	for _, cpu := range threads {
+		at := fmt.Sprintf("%scpu%d/", cpuDir, cpu)
+		t.file(at+"topology/physical_package_id", fmt.Sprint(packageID))
+		t.file(at+"topology/core_id", fmt.Sprint(coreID))
+		c.writeSet(t, at+"topology/thread_siblings_list", at+"topology/thread_siblings", threads)
+		c.writeSet(t, at+"topology/core_siblings_list", at+"topology/core_siblings", socket)
+		t.file(at+"cache/index3/level", "3")
+		t.file(at+"cache/index3/type", "Unified")
+		c.writeSet(t, at+"cache/index3/shared_cpu_list", at+"cache/index3/shared_cpu_map", l3)
+	}
+}
+
+func (c CPU) writeNUMANodes(t *tree) {
+	nodesWithCPUs := c.Sockets * c.numaPerSocket()
+	nodes := nodesWithCPUs + c.CPULessNUMANodes
+	coresPerNode := c.CoresPerSocket / c.numaPerSocket()
+	t.file(numaDir+"online", fmt.Sprintf("0-%d", nodes-1))
+	for node := range nodes {
+		var cpus []int
+		if node < nodesWithCPUs {
+			cpus = c.group(node*coresPerNode, coresPerNode)
+		}
+		at := fmt.Sprintf("%snode%d/", numaDir, node)
+		c.writeSet(t, at+"cpulist", at+"cpumap", cpus)
+		t.file(at+"meminfo", fmt.Sprintf("Node %d MemTotal: 1048576 kB", node))
 	}
 }
 
@@ -115,15 +136,20 @@ func (n *Node) writeBus(t *tree) {
 		}
 		return at
 	}
-	// A board's own display chip, and an NVIDIA device that is no GPU.
+	// A board's own display chip, and an NVIDIA device that is not a GPU.
 	device("0000:00:02.0", "0x1a03", "0x030000", "0x2000", "ast")
 	device("0000:fe:00.0", "0x10de", "0x068000", "0x1af1", "nvidia-nvswitch")
 	for _, gpu := range n.GPUs {
 		driver := "nvidia"
-		if !gpu.held() {
-			driver = map[State]string{VFIO: "vfio-pci"}[gpu.State]
+		switch gpu.State {
+		case Unbound:
+			driver = ""
+		case VFIO:
+			driver = "vfio-pci"
 		}
-		at := device(gpu.PCI, "0x10de", "0x030200", fmt.Sprintf("0x%04x", crc32.ChecksumIEEE([]byte(gpu.Name))&0xffff), driver)
+		// GPUs of the same model must have the same 16-bit device ID.
+		deviceID := uint16(crc32.ChecksumIEEE([]byte(gpu.Name)))
+		at := device(gpu.PCI, "0x10de", "0x030200", fmt.Sprintf("0x%04x", deviceID), driver)
 		t.file(at+"local_cpulist", gpu.CPUs)
 	}
 }
@@ -132,11 +158,12 @@ func (n *Node) writeDriver(t *tree) {
 	const dir = "proc/driver/nvidia/"
 	t.dir(dir + "gpus")
 	for _, gpu := range n.GPUs {
-		if !gpu.held() {
+		if !gpu.boundToDriver() {
 			continue
 		}
 		t.file(dir+"gpus/"+gpu.PCI+"/information", fmt.Sprintf(
-			"Model: \t\t %s\nIRQ:   \t\t 42\nGPU UUID: \t %s\nBus Location: \t %s\nDevice Minor: \t %d\nGPU Excluded:\t No",
+			"Model: \t\t %s\nIRQ:   \t\t 42\nGPU UUID: \t %s\nBus Location: \t %s\n"+
+				"Device Minor: \t %d\nGPU Excluded:\t No",
 			gpu.Name, n.uuid(&gpu, nil), gpu.PCI, gpu.Minor))
 		for _, s := range gpu.MIG {
 			at := fmt.Sprintf("%scapabilities/gpu%d/mig/gi%d/", dir, gpu.Minor, s.GI)
@@ -145,13 +172,18 @@ func (n *Node) writeDriver(t *tree) {
 			t.file(fmt.Sprintf("%sci%d/access", at, s.CI), fmt.Sprint("DeviceFileMinor: ", ci))
 		}
 	}
+}
+
+// writeMIGMinors lists every possible cap, as the driver does.
+func writeMIGMinors(t *tree) {
+	const maxGPUs = 32
 	var minors strings.Builder
 	minors.WriteString("config 1\nmonitor 2")
-	for minor := range 32 {
-		for gi := range 15 {
+	for minor := range maxGPUs {
+		for gi := range maxGPUInstances {
 			giCap, firstCI := capMinors(minor, gi, 0)
 			fmt.Fprintf(&minors, "\ngpu%d/gi%d/access %d", minor, gi, giCap)
-			for ci := range 8 {
+			for ci := range maxComputeInstances {
 				fmt.Fprintf(&minors, "\ngpu%d/gi%d/ci%d/access %d", minor, gi, ci, firstCI+ci)
 			}
 		}

@@ -1,7 +1,11 @@
 # Turns fresh mount, network, PID and UTS namespaces into a simulated node, then
-# stays as their first process until its input closes. All else dies with it.
+# stays as their first process until its input closes. All other processes
+# end with it.
 set -eu
-root=$1 work=$2 host=$3 cgroup=$4
+root=$1
+work=$2
+host=$3
+cgroup=$4
 shift 4
 
 mount --make-rprivate /
@@ -36,7 +40,7 @@ mknod -m 666 dev/random c 1 8
 mknod -m 666 dev/urandom c 1 9
 ln -s /proc/self/fd dev/fd
 mkdir -p dev/shm dev/nvidia-caps usr/local/bin
-# Majors 60 and 61 are kept for local use. No driver is behind them, so opening
+# Majors 60 and 61 are reserved for local use. No driver is behind them, so opening
 # a file gives ENXIO where the cgroup allows it and EPERM where it does not.
 for file; do
 	case $file in

@@ -14,7 +14,7 @@ import (
 // State is how a node ends up when its daemons start.
 type State string
 
-// The states. All but Idle are refusals.
+// The states. All except Idle mean that Slurm refused the configuration.
 const (
 	Idle           State = "idle"
 	Invalid        State = "invalid"
@@ -41,7 +41,7 @@ FirstJobId=%d
 PartitionName=all Nodes=ALL Default=YES
 `
 
-// starts keeps job ids apart where clusters share a cgroup tree.
+// starts gives each cluster its own job IDs, because clusters can share a cgroup tree.
 var starts atomic.Int32
 
 // Configure writes Slurm's files. Lines are slurm.conf's GRES and node lines.
@@ -75,10 +75,12 @@ func (m *Machine) launch(name string, args ...string) *daemon {
 	log, err := os.Create(filepath.Join(m.Dir, name+".log"))
 	must(m.t, err)
 	defer log.Close()
-	cmd := m.command(context.Background(), append([]string{"sh", "-c", `echo $$ >/run/test/$0.pid; exec "$@"`, name}, args...)...)
-	cmd.Stdout, cmd.Stderr = log, log
+	const savePIDAndRun = `echo $$ >/run/test/$0.pid; exec "$@"`
+	cmd := m.command(context.Background(), append([]string{"sh", "-c", savePIDAndRun, name}, args...)...)
+	cmd.Stdout = log
+	cmd.Stderr = log
 	must(m.t, cmd.Start())
-	d := &daemon{name, make(chan struct{})}
+	d := &daemon{name: name, exited: make(chan struct{})}
 	go func() {
 		_ = cmd.Wait()
 		close(d.exited)
@@ -87,19 +89,15 @@ func (m *Machine) launch(name string, args ...string) *daemon {
 	return d
 }
 
-// Start starts both daemons afresh on the files in /etc/slurm, and waits for the
-// node's state. On a made-up CPU tree, reconfiguring would make the node invalid.
+// Start restarts both daemons with the files in /etc/slurm, and waits for the
+// node's state. On a simulated CPU tree, reconfiguring would make the node invalid.
 // Slurmd replaces the command that starts slurmd.
 func (m *Machine) Start(slurmd ...string) State {
 	m.t.Helper()
 	m.Stop()
 	m.Run("sh", "-c", "rm -rf /run/test /run/slurm && mkdir -p /run/test/state /run/test/spool")
 	controller := m.launch("slurmctld", "slurmctld", "-D")
-	m.Eventually("slurmctld", func() bool {
-		// 6817 is 1AA1, and state 0A is listening.
-		sockets, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/tcp", m.pid))
-		return !controller.running() || strings.Contains(string(sockets), ":1AA1 00000000:0000 0A")
-	})
+	m.Eventually("slurmctld", func() bool { return !controller.running() || m.controllerListens() })
 	if slurmd == nil {
 		slurmd = []string{"slurmd", "-D"}
 	}
@@ -107,7 +105,8 @@ func (m *Machine) Start(slurmd ...string) State {
 
 	var state State
 	m.Eventually("the node to register", func() bool {
-		switch log := m.Read("slurmd.log"); {
+		log := m.Read("slurmd.log")
+		switch {
 		case !controller.running():
 			state = SlurmctldExits
 		case !node.running():
@@ -122,11 +121,20 @@ func (m *Machine) Start(slurmd ...string) State {
 	return state
 }
 
+func (m *Machine) controllerListens() bool {
+	// slurmctld's port 6817 is 1AA1 in hexadecimal, and state 0A is listening.
+	const listening = ":1AA1 00000000:0000 0A"
+	sockets, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/tcp", m.pid))
+	return strings.Contains(string(sockets), listening)
+}
+
 // State asks the controller. It is "" until the node has registered.
 func (m *Machine) State() State {
 	word := strings.TrimSpace(m.Try("sinfo", "--noheader", "--nodes", m.Node.Host, "--format", "%T").Stdout)
+	unknown := word == "" || strings.HasPrefix(word, "unk")
+	notResponding := strings.HasSuffix(word, "*")
 	switch {
-	case word == "" || strings.HasPrefix(word, "unk") || strings.HasSuffix(word, "*"):
+	case unknown, notResponding:
 		return ""
 	case strings.HasPrefix(word, "inval"):
 		return Invalid
@@ -139,7 +147,8 @@ func (m *Machine) MustStart(lines, gresConf string) {
 	m.t.Helper()
 	m.Configure(lines, gresConf)
 	if state := m.Start(); state != Idle {
-		m.t.Fatalf("Slurm %s: %s (%q), with\n%s\n%s\n%s", m.Version, state, m.Try("sinfo", "--noheader", "--format=%E").Stdout, lines, gresConf, m.Logs())
+		reason := m.Try("sinfo", "--noheader", "--format=%E").Stdout
+		m.t.Fatalf("Slurm %s: %s (%q), with\n%s\n%s\n%s", m.Version, state, reason, lines, gresConf, m.Logs())
 	}
 }
 
@@ -153,14 +162,16 @@ func (m *Machine) Stop() {
 	m.daemons = nil
 }
 
-// harmless matches what a fresh cluster without MPI always complains of.
-var harmless = regexp.MustCompile(`(?i)/run/test/state|state save file|pmix|http_parser|cgroup/(cpuset|memory)|cgroup namespace`)
+// harmless matches the errors that a new cluster without MPI always logs.
+var harmless = regexp.MustCompile(
+	`(?i)/run/test/state|state save file|pmix|http_parser|cgroup/(cpuset|memory)|cgroup namespace`)
 
-// Logs returns the daemons' complaints, for a failing test.
+// Logs returns the daemons' first errors, for a failing test.
 func (m *Machine) Logs() string {
 	lines := strings.Split(m.Read("slurmctld.log")+m.Read("slurmd.log"), "\n")
 	lines = slices.DeleteFunc(lines, func(line string) bool {
-		return !strings.Contains(line, "error") && !strings.Contains(line, "fatal") || harmless.MatchString(line)
+		isError := strings.Contains(line, "error") || strings.Contains(line, "fatal")
+		return !isError || harmless.MatchString(line)
 	})
 	return strings.Join(lines[:min(len(lines), 15)], "\n")
 }

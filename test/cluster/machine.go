@@ -8,11 +8,9 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -25,9 +23,9 @@ import (
 //go:embed boot.sh
 var bootScript string
 
-// Slurm is one installed release, with the builds that tests carry into it.
+// Slurm is one installed release, with the builds that tests copy into it.
 type Slurm struct {
-	// Version is like "24.11".
+	// Version is the release, such as "24.11".
 	Version string
 	Root    string
 	// Gresgen and Library are the product and the simulated NVML, on the host.
@@ -39,7 +37,7 @@ type Slurm struct {
 type Machine struct {
 	Slurm
 	Node *sim.Node
-	// Dir is the host's folder that the machine has as /mnt. Its etc is /etc/slurm.
+	// Dir is the host directory that is mounted at /mnt. Its etc is mounted at /etc/slurm.
 	Dir string
 
 	t       testing.TB
@@ -56,9 +54,12 @@ func Boot(t testing.TB, slurm Slurm, node *sim.Node) *Machine {
 	must(t, os.Mkdir(filepath.Join(m.Dir, "etc"), 0o755))
 	must(t, os.Chmod(m.Dir, 0o755))
 
-	cmd := exec.Command("bash", append([]string{"-c", bootScript, "boot", slurm.Root, m.Dir, node.Host, ownCgroup(t)}, node.DeviceFiles()...)...)
+	args := []string{"-c", bootScript, "boot", slurm.Root, m.Dir, node.Host, ownCgroup(t)}
+	cmd := exec.Command("bash", append(args, node.DeviceFiles()...)...)
 	cmd.Env = append(os.Environ(), "GRESGEN="+slurm.Gresgen, "LC_ALL=C")
-	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWNET | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS}
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWNET | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS,
+	}
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	stdin, err := cmd.StdinPipe()
@@ -86,37 +87,6 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func hasCgroupV1() bool {
-	_, err := os.Stat("/sys/fs/cgroup/devices")
-	return err == nil
-}
-
-// ownCgroup makes a cgroup v1 subtree for one machine, and returns its name.
-func ownCgroup(t testing.TB) string {
-	if !hasCgroupV1() {
-		return ""
-	}
-	first, err := os.MkdirTemp("/sys/fs/cgroup/devices", "gresgen-test-")
-	must(t, err)
-	name := filepath.Base(first)
-	must(t, os.Mkdir("/sys/fs/cgroup/freezer/"+name, 0o755))
-	t.Cleanup(func() {
-		for _, top := range []string{first, "/sys/fs/cgroup/freezer/" + name} {
-			var dirs []string
-			_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
-				if err == nil && entry.IsDir() {
-					dirs = append(dirs, path)
-				}
-				return nil
-			})
-			for _, dir := range slices.Backward(dirs) {
-				_ = os.Remove(dir)
-			}
-		}
-	})
-	return name
-}
-
 // Result is what a command did.
 type Result struct {
 	Stdout, Stderr string
@@ -126,8 +96,13 @@ type Result struct {
 func (r Result) String() string { return fmt.Sprintf("status %d\n%s%s", r.Status, r.Stdout, r.Stderr) }
 
 func (m *Machine) command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "nsenter", append([]string{"--target", strconv.Itoa(m.pid), "--mount", "--net", "--pid", "--uts", "--root", "--wd"}, args...)...)
-	cmd.Env = []string{"PATH=/usr/local/bin:/usr/bin:/usr/sbin", "LD_LIBRARY_PATH=/mnt/node/lib", "HWLOC_COMPONENTS=-x86,-pci,-linuxio"}
+	options := []string{"--target", strconv.Itoa(m.pid), "--mount", "--net", "--pid", "--uts", "--root", "--wd"}
+	cmd := exec.CommandContext(ctx, "nsenter", append(options, args...)...)
+	cmd.Env = []string{
+		"PATH=/usr/local/bin:/usr/bin:/usr/sbin",
+		"LD_LIBRARY_PATH=/mnt/node/lib",
+		"HWLOC_COMPONENTS=-x86,-pci,-linuxio",
+	}
 	cmd.WaitDelay = time.Second
 	return cmd
 }
@@ -138,9 +113,10 @@ func (m *Machine) Try(args ...string) Result {
 	defer cancel()
 	cmd := m.command(ctx, args...)
 	var stdout, stderr strings.Builder
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	_ = cmd.Run()
-	return Result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+	return Result{Stdout: stdout.String(), Stderr: stderr.String(), Status: cmd.ProcessState.ExitCode()}
 }
 
 // Run is Try for a command that must succeed. It returns the standard output.
@@ -169,12 +145,14 @@ func (m *Machine) Read(name string) string {
 	return string(data)
 }
 
-// Eventually waits until done holds, and fails the test if it never does.
+// Eventually waits until done returns true, and fails the test if it never does.
 func (m *Machine) Eventually(what string, done func() bool) {
 	m.t.Helper()
-	for deadline := time.Now().Add(90 * time.Second); !done(); time.Sleep(25 * time.Millisecond) {
+	deadline := time.Now().Add(90 * time.Second)
+	for !done() {
 		if time.Now().After(deadline) {
 			m.t.Fatalf("still waiting for %s\n%s", what, m.Logs())
 		}
+		time.Sleep(25 * time.Millisecond)
 	}
 }

@@ -1,5 +1,5 @@
-// A simulated libnvidia-ml.so.1. It reads "node.txt" from the folder that it was
-// loaded from; library.go writes that file. It is built against NVIDIA's own
+// A simulated libnvidia-ml.so.1. It reads "node.txt" from the directory that it
+// was loaded from; description.go writes that file. It is built against NVIDIA's own
 // header, and has what gresgen and Slurm's NVML plugin call.
 #define _GNU_SOURCE
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
@@ -14,20 +14,50 @@
 
 #include <nvml.h>
 
-enum { MAX_GPUS = 32, MAX_SLICES = 7, MAX_CPUS = 1024, MAX_FAILURES = 16, HANG = -1, CRASH = -2 };
+enum { MAX_GPUS = 32, MAX_SLICES = 7, MAX_CPUS = 1024, MAX_FAILURES = 16 };
+enum { CPUS_PER_WORD = 64, CPU_WORDS = MAX_CPUS / CPUS_PER_WORD };
+enum { MIB = 1 << 20 };
+// These have the same values in the Go code.
+enum { HANG = -1, CRASH = -2, MIG_UNSUPPORTED = -1 };
 
+// A device is a GPU, or a slice if it has a parent.
 typedef struct device {
-	struct device *parent, *slices[MAX_SLICES];
-	char name[96], uuid[96], pci[32], links[NVML_NVLINK_MAX_LINKS][32];
-	int number, minor, arch, major_cc, minor_cc, memory, cores, display, mig, next_mig, status, hidden, link_count;
+	char name[96], uuid[96];
+	int number; // the GPU's position in the description
+	int memory; // in MiB
+
+	// Only a GPU has these.
+	char pci[32];
+	int minor, arch, major_cc, minor_cc, cores, display;
+	int mig, next_mig;
+	int status; // what asking for its handle returns
+	int hidden;
+	unsigned long cpus[CPU_WORDS];
+	char links[NVML_NVLINK_MAX_LINKS][32];
+	int link_count;
+	struct device *slices[MAX_SLICES];
+	int denied_slices;
+
+	// Only a slice has these.
+	struct device *parent;
 	int gi, ci, gi_cap, ci_cap, gi_size, ci_size;
-	unsigned long cpus[MAX_CPUS / 64];
 } device;
 
-static device gpus[MAX_GPUS], *visible[MAX_GPUS];
-static struct { char function[64]; int gpu, code; } failures[MAX_FAILURES];
-static int gpu_count, visible_count, failure_count, confined, started;
+typedef struct {
+	char function[64];
+	int gpu; // negative for any GPU
+	int code;
+} failure;
+
+static device gpus[MAX_GPUS];
+static int gpu_count;
+static device *visible[MAX_GPUS];
+static int visible_count;
+static failure failures[MAX_FAILURES];
+static int failure_count;
 static char driver[32];
+static int confined;
+static int started; // calls of nvmlInit, minus calls of nvmlShutdown
 
 // As the real library does, leave out what the device cgroup denies.
 static int denied(const char *format, int minor)
@@ -42,57 +72,106 @@ static int denied(const char *format, int minor)
 	return fd < 0 && errno == EPERM;
 }
 
+// Each read_ function returns whether the line was of its kind.
+
+static int read_failure(const char *line)
+{
+	failure *f = &failures[failure_count];
+	if (sscanf(line, "fail %63s %d %d", f->function, &f->gpu, &f->code) != 3)
+		return 0;
+	failure_count++;
+	return 1;
+}
+
+static int read_gpu(const char *line)
+{
+	device *gpu = &gpus[gpu_count];
+	int fields = sscanf(line, "gpu %31s %95s %d %d %d.%d %d %d %d %d %d %d %d %95[^\n]",
+			    gpu->pci, gpu->uuid, &gpu->minor, &gpu->arch, &gpu->major_cc, &gpu->minor_cc,
+			    &gpu->memory, &gpu->cores, &gpu->display, &gpu->mig, &gpu->next_mig,
+			    &gpu->status, &gpu->hidden, gpu->name);
+	if (fields != 14)
+		return 0;
+	gpu->number = gpu_count++;
+	// The description has \x1f for a line break in a name.
+	for (char *c = gpu->name; *c; c++) {
+		if (*c == '\x1f')
+			*c = '\n';
+	}
+	if (!gpu->hidden && !denied("/dev/nvidia%d", gpu->minor))
+		visible[visible_count++] = gpu;
+	return 1;
+}
+
+static int read_cpu(const char *line, device *gpu)
+{
+	int cpu;
+	if (sscanf(line, "cpu %d", &cpu) != 1)
+		return 0;
+	gpu->cpus[cpu / CPUS_PER_WORD] |= 1UL << (cpu % CPUS_PER_WORD);
+	return 1;
+}
+
+static int read_link(const char *line, device *gpu)
+{
+	char peer[32];
+	if (sscanf(line, "link %31s", peer) != 1)
+		return 0;
+	strcpy(gpu->links[gpu->link_count++], peer);
+	return 1;
+}
+
+static int read_slice(const char *line, device *gpu)
+{
+	device slice = { .parent = gpu, .number = gpu->number };
+	int index;
+	int fields = sscanf(line, "slice %d %95s %d %d %d %d %d %d %d %95[^\n]",
+			    &index, slice.uuid, &slice.gi, &slice.ci, &slice.gi_cap, &slice.ci_cap,
+			    &slice.gi_size, &slice.ci_size, &slice.memory, slice.name);
+	if (fields != 10)
+		return 0;
+	const char *cap_file = "/dev/nvidia-caps/nvidia-cap%d";
+	if (denied(cap_file, slice.gi_cap) || denied(cap_file, slice.ci_cap)) {
+		gpu->denied_slices++;
+		return 1;
+	}
+	device *copy = malloc(sizeof slice);
+	*copy = slice;
+	// A denied slice leaves no gap in the indexes.
+	gpu->slices[index - gpu->denied_slices] = copy;
+	return 1;
+}
+
 static void read_line(const char *line)
 {
-	device *g = &gpus[gpu_count ? gpu_count - 1 : 0], *n = &gpus[gpu_count], s = { .parent = g };
-	char word[256];
-	int number;
-
-	if (sscanf(line, "driver %31s", driver) == 1) {
-	} else if (sscanf(line, "confined %d", &confined) == 1) {
-	} else if (sscanf(line, "fail %63s %d %d", failures[failure_count].function, &failures[failure_count].gpu,
-			  &failures[failure_count].code) == 3) {
-		failure_count++;
-	} else if (sscanf(line, "gpu %31s %95s %d %d %d.%d %d %d %d %d %d %d %d %95[^\n]", n->pci, n->uuid, &n->minor, &n->arch,
-			  &n->major_cc, &n->minor_cc, &n->memory, &n->cores, &n->display, &n->mig, &n->next_mig, &n->status,
-			  &n->hidden, n->name) == 14) {
-		n->number = gpu_count++;
-		for (char *c = n->name; (c = strchr(c, '\x1f'));)
-			*c = '\n';
-		if (!n->hidden && !denied("/dev/nvidia%d", n->minor))
-			visible[visible_count++] = n;
-	} else if (sscanf(line, "cpu %d", &number) == 1) {
-		g->cpus[number / 64] |= 1UL << number % 64;
-	} else if (sscanf(line, "link %31s", word) == 1) {
-		strcpy(g->links[g->link_count++], word);
-	} else if (sscanf(line, "slice %d %95s %d %d %d %d %d %d %d %95[^\n]", &number, s.uuid, &s.gi, &s.ci, &s.gi_cap, &s.ci_cap,
-			  &s.gi_size, &s.ci_size, &s.memory, s.name) == 10) {
-		const char *cap = "/dev/nvidia-caps/nvidia-cap%d";
-		if (denied(cap, s.gi_cap) || denied(cap, s.ci_cap)) {
-			g->hidden++;
+	if (sscanf(line, "driver %31s", driver) == 1 || sscanf(line, "confined %d", &confined) == 1)
+		return;
+	if (read_failure(line) || read_gpu(line))
+		return;
+	// The other lines add to the latest GPU.
+	if (gpu_count > 0) {
+		device *gpu = &gpus[gpu_count - 1];
+		if (read_cpu(line, gpu) || read_link(line, gpu) || read_slice(line, gpu))
 			return;
-		}
-		s.number = g->number;
-		*(g->slices[number - g->hidden] = malloc(sizeof s)) = s;
-	} else {
-		fprintf(stderr, "simulated NVML: bad line: %s", line);
-		abort();
 	}
+	fprintf(stderr, "simulated NVML: bad line: %s", line);
+	abort();
 }
 
 __attribute__((constructor)) static void load(void)
 {
-	char line[4096];
+	char path[4096], line[4096];
 	Dl_info self;
 	dladdr(load, &self);
-	char *copy = strdup(self.dli_fname), *dir = dirname(copy);
+	char *copy = strdup(self.dli_fname);
+	char *dir = dirname(copy);
 
 	// Tests look for this file to learn whether the library was loaded at all.
-	snprintf(line, sizeof line, "%s/loaded", dir);
-	close(open(line, O_CREAT | O_WRONLY, 0644));
+	snprintf(path, sizeof path, "%s/loaded", dir);
+	close(open(path, O_CREAT | O_WRONLY, 0644));
 
-	snprintf(line, sizeof line, "%s/node.txt", dir);
-	FILE *file = fopen(line, "r");
+	snprintf(path, sizeof path, "%s/node.txt", dir);
+	FILE *file = fopen(path, "r");
 	while (file && fgets(line, sizeof line, file))
 		read_line(line);
 	if (file)
@@ -100,24 +179,53 @@ __attribute__((constructor)) static void load(void)
 	free(copy);
 }
 
+static int applies(const failure *f, const char *function, const device *d)
+{
+	if (strcmp(f->function, function) != 0)
+		return 0;
+	int any_gpu = f->gpu < 0;
+	return any_gpu || (d && d->number == f->gpu);
+}
+
+// Returns the failure that the description sets for this call, if there is one.
 static nvmlReturn_t injected(const char *function, const device *d)
 {
 	for (int i = 0; i < failure_count; i++) {
-		if (strcmp(failures[i].function, function) || (failures[i].gpu >= 0 && (!d || d->number != failures[i].gpu)))
+		const failure *f = &failures[i];
+		if (!applies(f, function, d))
 			continue;
-		while (failures[i].code == HANG)
+		while (f->code == HANG)
 			pause();
-		if (failures[i].code == CRASH)
+		if (f->code == CRASH)
 			abort();
-		return failures[i].code;
+		return f->code;
 	}
 	return NVML_SUCCESS;
 }
 
-#define REFUSE_IF(condition, code) do { if (condition) return code; } while (0)
-#define ENTER(d) do { nvmlReturn_t rc = injected(__func__, d); REFUSE_IF(rc, rc); REFUSE_IF(!started, NVML_ERROR_UNINITIALIZED); } while (0)
-#define ENTER_DEVICE device *d = *(device **)&handle; REFUSE_IF(!d, NVML_ERROR_INVALID_ARGUMENT); ENTER(d)
-#define ANSWER(target, value) return *(target) = (value), NVML_SUCCESS
+#define REFUSE_IF(condition, code) \
+	do { \
+		if (condition) \
+			return code; \
+	} while (0)
+
+// Each NVML function starts with one of the ENTER macros.
+#define ENTER(d) \
+	do { \
+		nvmlReturn_t code = injected(__func__, d); \
+		REFUSE_IF(code != NVML_SUCCESS, code); \
+		REFUSE_IF(!started, NVML_ERROR_UNINITIALIZED); \
+	} while (0)
+
+// This declares d, the device that the argument "handle" points to.
+#define ENTER_DEVICE \
+	device *d = *(device **)&handle; \
+	REFUSE_IF(!d, NVML_ERROR_INVALID_ARGUMENT); \
+	ENTER(d)
+
+#define ENTER_SLICE \
+	ENTER_DEVICE; \
+	REFUSE_IF(!d->parent, NVML_ERROR_NOT_SUPPORTED)
 
 static nvmlReturn_t give_text(char *target, unsigned size, const char *text)
 {
@@ -148,104 +256,204 @@ const char *nvmlErrorString(nvmlReturn_t code)
 	}
 }
 
-nvmlReturn_t nvmlInit_v2(void) { nvmlReturn_t rc = injected(__func__, NULL); started += !rc; return rc; }
-nvmlReturn_t nvmlShutdown(void) { ENTER(NULL); started--; return NVML_SUCCESS; }
-nvmlReturn_t nvmlSystemGetDriverVersion(char *text, unsigned size) { ENTER(NULL); return give_text(text, size, driver); }
-nvmlReturn_t nvmlSystemGetNVMLVersion(char *text, unsigned size) { ENTER(NULL); return give_text(text, size, driver); }
-nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count) { ENTER(NULL); ANSWER(count, visible_count); }
+nvmlReturn_t nvmlInit_v2(void)
+{
+	nvmlReturn_t code = injected(__func__, NULL);
+	if (code == NVML_SUCCESS)
+		started++;
+	return code;
+}
+
+nvmlReturn_t nvmlShutdown(void)
+{
+	ENTER(NULL);
+	started--;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlSystemGetDriverVersion(char *text, unsigned size)
+{
+	ENTER(NULL);
+	return give_text(text, size, driver);
+}
+
+nvmlReturn_t nvmlSystemGetNVMLVersion(char *text, unsigned size)
+{
+	ENTER(NULL);
+	return give_text(text, size, driver);
+}
+
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count)
+{
+	ENTER(NULL);
+	*count = visible_count;
+	return NVML_SUCCESS;
+}
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *handle)
 {
 	REFUSE_IF(index >= (unsigned)visible_count, NVML_ERROR_INVALID_ARGUMENT);
 	ENTER(visible[index]);
 	REFUSE_IF(visible[index]->status, visible[index]->status);
-	ANSWER((device **)handle, visible[index]);
+	*(device **)handle = visible[index];
+	return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t handle, char *text, unsigned size) { ENTER_DEVICE; return give_text(text, size, d->name); }
-nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t handle, char *text, unsigned size) { ENTER_DEVICE; return give_text(text, size, d->uuid); }
-nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t handle, nvmlPciInfo_t *pci) { ENTER_DEVICE; return give_pci(pci, d->pci); }
-nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t handle, unsigned *minor) { ENTER_DEVICE; ANSWER(minor, d->minor); }
-nvmlReturn_t nvmlDeviceGetArchitecture(nvmlDevice_t handle, nvmlDeviceArchitecture_t *arch) { ENTER_DEVICE; ANSWER(arch, d->arch); }
-nvmlReturn_t nvmlDeviceGetNumGpuCores(nvmlDevice_t handle, unsigned *cores) { ENTER_DEVICE; ANSWER(cores, d->cores); }
-nvmlReturn_t nvmlDeviceGetDisplayActive(nvmlDevice_t handle, nvmlEnableState_t *on) { ENTER_DEVICE; ANSWER(on, d->display); }
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t handle, char *text, unsigned size)
+{
+	ENTER_DEVICE;
+	return give_text(text, size, d->name);
+}
+
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t handle, char *text, unsigned size)
+{
+	ENTER_DEVICE;
+	return give_text(text, size, d->uuid);
+}
+
+nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t handle, nvmlPciInfo_t *pci)
+{
+	ENTER_DEVICE;
+	return give_pci(pci, d->pci);
+}
+
+nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t handle, unsigned *minor)
+{
+	ENTER_DEVICE;
+	*minor = d->minor;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetArchitecture(nvmlDevice_t handle, nvmlDeviceArchitecture_t *arch)
+{
+	ENTER_DEVICE;
+	*arch = d->arch;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetNumGpuCores(nvmlDevice_t handle, unsigned *cores)
+{
+	ENTER_DEVICE;
+	*cores = d->cores;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetDisplayActive(nvmlDevice_t handle, nvmlEnableState_t *on)
+{
+	ENTER_DEVICE;
+	*on = d->display;
+	return NVML_SUCCESS;
+}
 
 nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t handle, int *major, int *minor)
 {
 	ENTER_DEVICE;
 	*major = d->major_cc;
-	ANSWER(minor, d->minor_cc);
+	*minor = d->minor_cc;
+	return NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t handle, nvmlMemory_t *memory)
 {
 	ENTER_DEVICE;
 	REFUSE_IF(!d->memory, NVML_ERROR_NOT_SUPPORTED);
-	// A sliced parent tells its size only to root, and the tests stand for any user.
-	REFUSE_IF(d->mig == 1, NVML_ERROR_NO_PERMISSION);
-	unsigned long long bytes = (unsigned long long)d->memory << 20;
-	ANSWER(memory, ((nvmlMemory_t){ .total = bytes, .free = bytes }));
+	// A GPU in MIG mode reports its size only to root, and the tests simulate an ordinary user.
+	REFUSE_IF(d->mig == NVML_DEVICE_MIG_ENABLE, NVML_ERROR_NO_PERMISSION);
+	unsigned long long bytes = (unsigned long long)d->memory * MIB;
+	*memory = (nvmlMemory_t){ .total = bytes, .free = bytes };
+	return NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceGetCpuAffinity(nvmlDevice_t handle, unsigned words, unsigned long *mask)
 {
 	ENTER_DEVICE;
 	for (unsigned i = 0; i < words; i++)
-		mask[i] = i < MAX_CPUS / 64 ? d->cpus[i] : 0;
+		mask[i] = i < CPU_WORDS ? d->cpus[i] : 0;
 	return NVML_SUCCESS;
 }
 
-static nvmlReturn_t link_exists(const device *d, unsigned link)
+static nvmlReturn_t check_link(const device *d, unsigned link)
 {
-	REFUSE_IF(!d->link_count || d->mig == 1, NVML_ERROR_NOT_SUPPORTED);
+	REFUSE_IF(!d->link_count || d->mig == NVML_DEVICE_MIG_ENABLE, NVML_ERROR_NOT_SUPPORTED);
 	return link < (unsigned)d->link_count ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT;
 }
 
 nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t handle, unsigned link, nvmlEnableState_t *on)
 {
 	ENTER_DEVICE;
-	REFUSE_IF(link_exists(d, link), link_exists(d, link));
-	ANSWER(on, NVML_FEATURE_ENABLED);
+	nvmlReturn_t code = check_link(d, link);
+	REFUSE_IF(code != NVML_SUCCESS, code);
+	*on = NVML_FEATURE_ENABLED;
+	return NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo_v2(nvmlDevice_t handle, unsigned link, nvmlPciInfo_t *pci)
 {
 	ENTER_DEVICE;
-	REFUSE_IF(link_exists(d, link), link_exists(d, link));
+	nvmlReturn_t code = check_link(d, link);
+	REFUSE_IF(code != NVML_SUCCESS, code);
 	return give_pci(pci, d->links[link]);
 }
 
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t handle, unsigned *now, unsigned *next)
 {
 	ENTER_DEVICE;
-	REFUSE_IF(d->mig < 0, NVML_ERROR_NOT_SUPPORTED);
+	REFUSE_IF(d->mig == MIG_UNSUPPORTED, NVML_ERROR_NOT_SUPPORTED);
 	*now = d->mig;
-	ANSWER(next, d->next_mig);
+	*next = d->next_mig;
+	return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t handle, unsigned *count) { ENTER_DEVICE; ANSWER(count, d->mig < 0 ? 0 : MAX_SLICES); }
+nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t handle, unsigned *count)
+{
+	ENTER_DEVICE;
+	*count = d->mig == MIG_UNSUPPORTED ? 0 : MAX_SLICES;
+	return NVML_SUCCESS;
+}
 
 nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t handle, unsigned index, nvmlDevice_t *slice)
 {
 	ENTER_DEVICE;
 	REFUSE_IF(index >= MAX_SLICES, NVML_ERROR_INVALID_ARGUMENT);
 	REFUSE_IF(!d->slices[index], NVML_ERROR_NOT_FOUND);
-	ANSWER((device **)slice, d->slices[index]);
+	*(device **)slice = d->slices[index];
+	return NVML_SUCCESS;
 }
 
-#define ENTER_SLICE ENTER_DEVICE; REFUSE_IF(!d->parent, NVML_ERROR_NOT_SUPPORTED)
-nvmlReturn_t nvmlDeviceGetGpuInstanceId(nvmlDevice_t handle, unsigned *id) { ENTER_SLICE; ANSWER(id, d->gi); }
-nvmlReturn_t nvmlDeviceGetComputeInstanceId(nvmlDevice_t handle, unsigned *id) { ENTER_SLICE; ANSWER(id, d->ci); }
+nvmlReturn_t nvmlDeviceGetGpuInstanceId(nvmlDevice_t handle, unsigned *id)
+{
+	ENTER_SLICE;
+	*id = d->gi;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetComputeInstanceId(nvmlDevice_t handle, unsigned *id)
+{
+	ENTER_SLICE;
+	*id = d->ci;
+	return NVML_SUCCESS;
+}
 
 nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t handle, nvmlDeviceAttributes_t *a)
 {
 	ENTER_SLICE;
-	ANSWER(a, ((nvmlDeviceAttributes_t){ .gpuInstanceSliceCount = d->gi_size, .computeInstanceSliceCount = d->ci_size, .memorySizeMB = d->memory }));
+	*a = (nvmlDeviceAttributes_t){
+		.gpuInstanceSliceCount = d->gi_size,
+		.computeInstanceSliceCount = d->ci_size,
+		.memorySizeMB = d->memory,
+	};
+	return NVML_SUCCESS;
 }
 
 // Slurm's plugin links against these, for clocks and accounting. The aliases
-// get round the header's prototypes.
-#define UNSUPPORTED(name) nvmlReturn_t stub_##name(void) __asm__(#name); nvmlReturn_t stub_##name(void) { return NVML_ERROR_NOT_SUPPORTED; }
+// avoid conflicts with the header's prototypes.
+#define UNSUPPORTED(name) \
+	nvmlReturn_t stub_##name(void) __asm__(#name); \
+	nvmlReturn_t stub_##name(void) \
+	{ \
+		return NVML_ERROR_NOT_SUPPORTED; \
+	}
+
 UNSUPPORTED(nvmlDeviceGetApplicationsClock)
 UNSUPPORTED(nvmlDeviceGetClockInfo)
 UNSUPPORTED(nvmlDeviceGetComputeRunningProcesses_v3)
