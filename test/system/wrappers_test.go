@@ -23,7 +23,7 @@ func TestTheHealthCheckDrainsANodeWithChecksReason(t *testing.T) {
 	for reason, change := range map[string]func(*sim.Node){
 		"GPU 0000:3b:00.0 (Quadro RTX 6000) is lost": func(n *sim.Node) { n.GPUs[1].State = sim.Lost },
 		// Slurm would kill a check that hung with the driver, and nothing would be drained.
-		"the driver hangs": func(n *sim.Node) {
+		"the driver does not respond": func(n *sim.Node) {
 			n.Failures = []sim.Failure{{Function: "nvmlInit_v2", GPU: sim.AnyGPU, Code: sim.Hang}}
 		},
 	} {
