@@ -21,7 +21,8 @@ func ansiblePlaybook(name string, args ...string) []string {
 	return append([]string{"ansible-playbook", "-i", "/mnt/hosts", "/srv/examples/ansible/" + name}, args...)
 }
 
-const ansibleLocal = "[all:vars]\nansible_connection=local\nansible_pipelining=true\nansible_python_interpreter=/usr/bin/python3\n"
+const ansibleLocal = "[all:vars]\nansible_connection=local\nansible_pipelining=true\n" +
+	"ansible_python_interpreter=/usr/bin/python3\n"
 
 func newAnsibleNode(t *testing.T) *sandbox {
 	t.Helper()
@@ -33,7 +34,8 @@ func newAnsibleNode(t *testing.T) *sandbox {
 func TestAnsibleRoleChangesTheFileOnceAndKeepsItWhenTheDriverBreaks(t *testing.T) {
 	t.Parallel()
 	s := newAnsibleNode(t)
-	play, dryRun := ansiblePlaybook("node.yml"), ansiblePlaybook("node.yml", "--check")
+	play := ansiblePlaybook("node.yml")
+	dryRun := ansiblePlaybook("node.yml", "--check")
 
 	s.expect(dryRun, 0, "+"+sandboxV100Line, "changed: [node1]")
 	equal(t, "files after check mode", s.run("ls", "-A", "/etc/slurm"), "cgroup.conf\nslurm.conf\n")
@@ -71,14 +73,17 @@ func TestAnsibleRoleRestartsSlurmdOnlyOnceTheCheckPasses(t *testing.T) {
 
 	s.writeSlurmConf(sandboxNodeLine)
 	s.expect(play, 0)
-	equal(t, "restarts once slurm.conf is mended", s.applied(), 1)
+	equal(t, "restarts once slurm.conf is fixed", s.applied(), 1)
 }
 
 func TestAnsibleReadsTheLocalFact(t *testing.T) {
 	t.Parallel()
 	s := newAnsibleNode(t)
 	s.expect(ansiblePlaybook("node.yml", "-e", "gresgen_fact=true"), 0)
-	gather := []string{"ansible", "-i", "/mnt/hosts", "node1", "-m", "setup", "-a", "gather_subset=!all,!min,local", "--tree", "/mnt/facts"}
+	gather := []string{
+		"ansible", "-i", "/mnt/hosts", "node1",
+		"-m", "setup", "-a", "gather_subset=!all,!min,local", "--tree", "/mnt/facts",
+	}
 	s.run(gather...)
 	var gathered struct {
 		Facts struct {
@@ -92,7 +97,7 @@ func TestAnsibleReadsTheLocalFact(t *testing.T) {
 	s.expect(gather, 0, `"gresgen": "Failure executing fact script`)
 }
 
-// checkPlanFact judges the fact of a simulated v100-and-rtx.
+// checkPlanFact checks the fact of a simulated v100-and-rtx.
 func checkPlanFact(t *testing.T, plan generator.Plan) {
 	t.Helper()
 	if len(plan.Nodes) != 1 || len(plan.Groups) != 1 {
@@ -116,9 +121,11 @@ func placeHost(s *sandbox, host string, node *sim.Node) {
 func TestAnsibleFleetKeepsANodesLastGoodInventory(t *testing.T) {
 	t.Parallel()
 	s := newGPUSandbox(t)
+	const gpuVars = "[gpu:vars]\n" +
+		`gresgen_source_args=["--root", "/mnt/{{ inventory_hostname }}", ` +
+		`"--nvml-library", "/mnt/{{ inventory_hostname }}/lib/libnvidia-ml.so.1"]`
 	hosts := func(lines string) {
-		s.write("/mnt/hosts", "[controller]\nhead\n[gpu]\n"+lines+"\n"+ansibleLocal+`[gpu:vars]
-gresgen_source_args=["--root", "/mnt/{{ inventory_hostname }}", "--nvml-library", "/mnt/{{ inventory_hostname }}/lib/libnvidia-ml.so.1"]`)
+		s.write("/mnt/hosts", "[controller]\nhead\n[gpu]\n"+lines+"\n"+ansibleLocal+gpuVars)
 	}
 	hosts("gpu[1:3]")
 	for _, host := range []string{"gpu1", "gpu2", "gpu3"} {
@@ -126,7 +133,8 @@ gresgen_source_args=["--root", "/mnt/{{ inventory_hostname }}", "--nvml-library"
 	}
 	s.writeSlurmConf(strings.Replace(sandboxNodeLine, "node1", "gpu[1-3]", 1))
 	s.write("/usr/bin/scontrol", "#!/bin/sh\n[ \"$*\" != reconfigure ] || echo scontrol >>/mnt/applied\n")
-	play, dryRun := ansiblePlaybook("fleet.yml"), ansiblePlaybook("fleet.yml", "--check")
+	play := ansiblePlaybook("fleet.yml")
+	dryRun := ansiblePlaybook("fleet.yml", "--check")
 	const saved = "/var/lib/gresgen/inventories"
 
 	s.expect(dryRun, 0)
@@ -144,7 +152,10 @@ gresgen_source_args=["--root", "/mnt/{{ inventory_hostname }}", "--nvml-library"
 	placeHost(s, "gpu4", withBrokenDriver(sim.Load("v100-and-rtx")))
 	hosts("gpu1\ngpu2\ngpu3 ansible_connection=ssh ansible_host=127.0.0.1\ngpu4")
 	s.write("/usr/bin/ssh", "#!/bin/sh\necho 'Connection refused' >&2\nexit 255\n")
-	s.expect(play, 2, "gpu2 keeps its last good inventory: gresgen: error: ", "gpu3 keeps its last good inventory: ", "gpu4 has no good inventory yet")
+	s.expect(play, 2,
+		"gpu2 keeps its last good inventory: gresgen: error: ",
+		"gpu3 keeps its last good inventory: ",
+		"gpu4 has no good inventory yet")
 	equal(t, "saved inventories", s.run("ls", saved), "gpu1.json\ngpu2.json\ngpu3.json\n")
 	equal(t, "the failed nodes' inventories", s.run("cat", saved+"/gpu2.json", saved+"/gpu3.json"), good)
 	s.holds(sandboxGresConf, "NodeName=gpu[2-3] "+sandboxV100Line)
@@ -159,11 +170,14 @@ func TestAnsibleLoadsTheGalaxyVariablesWithTextAsText(t *testing.T) {
 	s := newAnsibleNode(t)
 	for _, host := range []string{"gpu1", "gpu2", "007"} {
 		placeHost(s, host, sim.Load("cloud-t4"))
-		s.write("/mnt/inventories/"+host+".json", s.run("gresgen", "probe", "--root", "/mnt/"+host, "--nvml-library", "/mnt/"+host+"/lib/"+sim.LibraryName))
+		root := "/mnt/" + host
+		probed := s.run("gresgen", "probe", "--root", root, "--nvml-library", root+"/lib/"+sim.LibraryName)
+		s.write("/mnt/inventories/"+host+".json", probed)
 	}
 	s.write("/etc/gresgen/config.yaml", "overrides:\n- {nodes: '007', type: all=yes}\n")
 	s.run("mkdir", "/mnt/group_vars")
-	s.run("gresgen", "--inventory", "/mnt/inventories", "--template", "/srv/"+galaxyTemplate, "--output", "/mnt/group_vars/all.yml")
+	s.run("gresgen", "--inventory", "/mnt/inventories",
+		"--template", "/srv/"+galaxyTemplate, "--output", "/mnt/group_vars/all.yml")
 
 	// The values stay raw JSON, which shows their types.
 	type entry = map[string]json.RawMessage
@@ -171,7 +185,8 @@ func TestAnsibleLoadsTheGalaxyVariablesWithTextAsText(t *testing.T) {
 		Gres  []entry `json:"slurm_gres_config"`
 		Nodes []entry `json:"slurm_nodes"`
 	}
-	s.must(json.Unmarshal([]byte(s.run("ansible-inventory", "-i", "/mnt/hosts", "--host", "node1")), &loaded))
+	hostVars := s.run("ansible-inventory", "-i", "/mnt/hosts", "--host", "node1")
+	s.must(json.Unmarshal([]byte(hostVars), &loaded))
 	var got []string
 	for _, e := range slices.Concat(loaded.Gres, loaded.Nodes) {
 		line, err := json.Marshal(e)
@@ -183,12 +198,14 @@ func TestAnsibleLoadsTheGalaxyVariablesWithTextAsText(t *testing.T) {
 		`{"File":"/dev/nvidia0","Flags":"nvidia_gpu_env","Name":"gpu","NodeName":"007","Type":"yes"}`,
 		`{"AutoDetect":"off","NodeName":"gpu[1-2]"}`,
 		`{"File":"/dev/nvidia0","Flags":"nvidia_gpu_env","Name":"gpu","NodeName":"gpu[1-2]","Type":"tesla_t4"}`,
-		`{"CPUs":4,"CoresPerSocket":2,"Gres":"gpu:yes:1","RealMemory":498688,"Sockets":1,"ThreadsPerCore":2,"name":"007"}`,
-		`{"CPUs":4,"CoresPerSocket":2,"Gres":"gpu:tesla_t4:1","RealMemory":498688,"Sockets":1,"ThreadsPerCore":2,"name":"gpu[1-2]"}`,
+		`{"CPUs":4,"CoresPerSocket":2,"Gres":"gpu:yes:1","RealMemory":498688,` +
+			`"Sockets":1,"ThreadsPerCore":2,"name":"007"}`,
+		`{"CPUs":4,"CoresPerSocket":2,"Gres":"gpu:tesla_t4:1","RealMemory":498688,` +
+			`"Sockets":1,"ThreadsPerCore":2,"name":"gpu[1-2]"}`,
 	})
 }
 
-// galaxyLines lays entries out as galaxyproject.slurm does: the node's name, and
+// galaxyLines formats entries as galaxyproject.slurm does: the node's name, and
 // then the other keys in alphabetical order.
 func galaxyLines(entries []map[string]string, nameKey string) string {
 	var out strings.Builder
@@ -211,7 +228,8 @@ func TestAnsibleGalaxyVariablesGiveSlurmTheSameDevices(t *testing.T) {
 			Gres  []map[string]string `yaml:"slurm_gres_config"`
 			Nodes []map[string]string `yaml:"slurm_nodes"`
 		}
-		if err := yaml.Unmarshal([]byte(m.Run("gresgen", "--attr", "vram=memory", "--template", "/etc/slurm/galaxy.tmpl")), &vars); err != nil {
+		rendered := m.Run("gresgen", "--attr", "vram=memory", "--template", "/etc/slurm/galaxy.tmpl")
+		if err := yaml.Unmarshal([]byte(rendered), &vars); err != nil {
 			t.Fatal(err)
 		}
 		m.MustStart(generate(m, "--attr", "vram=memory"))

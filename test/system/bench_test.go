@@ -3,8 +3,8 @@
 package system_test
 
 import (
+	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -25,18 +25,22 @@ func BenchmarkAgainstAutoDetect(b *testing.B) {
 			m := cluster.Boot(b, slurm, sim.Load("dgx-a100"))
 			m.Configure("GresTypes=gpu\nNodeName=node1 "+m.Node.Topology()+" Gres=gpu:a100:8", "AutoDetect=nvml\n")
 			m.Run("mkdir", "-p", "/run/test/spool")
-			var micros [2][]float64
+			var gresgenMillis, slurmdMillis []float64
 			for b.Loop() {
-				for i, field := range strings.Fields(m.Run("bash", "-c", script)) {
-					n, _ := strconv.ParseFloat(field, 64)
-					micros[i%2] = append(micros[i%2], n)
+				for line := range strings.Lines(m.Run("bash", "-c", script)) {
+					var gresgenMicros, slurmdMicros float64
+					if _, err := fmt.Sscan(line, &gresgenMicros, &slurmdMicros); err != nil {
+						b.Fatalf("the script printed %q: %v", line, err)
+					}
+					gresgenMillis = append(gresgenMillis, gresgenMicros/1000)
+					slurmdMillis = append(slurmdMillis, slurmdMicros/1000)
 				}
 			}
-			median := func(all []float64) float64 { return slices.Sorted(slices.Values(all))[len(all)/2] / 1000 }
+			median := func(all []float64) float64 { return slices.Sorted(slices.Values(all))[len(all)/2] }
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(median(micros[0]), "gresgen-ms")
-			b.ReportMetric(median(micros[1]), "slurmd-ms")
-			b.ReportMetric(median(micros[0])/median(micros[1]), "ratio")
+			b.ReportMetric(median(gresgenMillis), "gresgen-ms")
+			b.ReportMetric(median(slurmdMillis), "slurmd-ms")
+			b.ReportMetric(median(gresgenMillis)/median(slurmdMillis), "ratio")
 		})
 	}
 }

@@ -11,11 +11,12 @@ import (
 	"gresgen/test/cluster"
 )
 
-// opinion is what check says of a machine's files.
+// opinion is what check says about a machine's files.
 type opinion struct {
-	// hasError and willRefuse: there is an error; it says that Slurm will refuse.
-	hasError, willRefuse bool
-	report               string
+	hasError bool
+	// willRefuse is set if a finding says that Slurm will refuse the files.
+	willRefuse bool
+	report     string
 }
 
 func checkOn(t *testing.T, m *cluster.Machine) opinion {
@@ -31,7 +32,10 @@ func checkOn(t *testing.T, m *cluster.Machine) opinion {
 	equal(t, "the version that check finds installed", verdict.Version, m.Version)
 	said := opinion{hasError: result.Status == 1}
 	for _, f := range verdict.Findings {
-		if said.willRefuse = said.willRefuse || f.Refused; f.Severity == check.Error {
+		if f.Refused {
+			said.willRefuse = true
+		}
+		if f.Severity == check.Error {
 			said.report += f.Rule + ": " + f.Message + "\n"
 		}
 	}
@@ -51,7 +55,10 @@ func TestCheckForetellsWhatSlurmDoesWithEachCase(t *testing.T) {
 				if recorded, ok := c.Slurm[m.Version]; ok {
 					equal(t, "the node's state", state, cluster.State(recorded))
 				}
-				if said := checkOn(t, m); said.willRefuse != (state != cluster.Idle) || said.willRefuse && !said.hasError {
+				said := checkOn(t, m)
+				refused := state != cluster.Idle
+				refusalIsNotAnError := said.willRefuse && !said.hasError
+				if said.willRefuse != refused || refusalIsNotAnError {
 					t.Errorf("the state is %q, but check says %s", state, said.report)
 				}
 			})

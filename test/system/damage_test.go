@@ -30,35 +30,61 @@ var units = []*regexp.Regexp{
 	regexp.MustCompile(`[A-Za-z=:]`),
 }
 
-// damage makes one slip in text, which has no comments.
+// span is a part of a text, given by its offsets.
+type span struct{ start, end int }
+
+func (s span) in(text string) string { return text[s.start:s.end] }
+
+// damage makes one mistake in text, which has no comments.
 func damage(r *rand.Rand, text string) string {
 	for {
 		found := units[r.IntN(len(units))].FindAllStringIndex(text, -1)
 		if len(found) == 0 {
 			continue
 		}
-		i, k := r.IntN(len(found)), r.IntN(len(found))
-		a, b := found[min(i, k)], found[max(i, k)]
-		before, unit, after := text[:found[i][0]], text[found[i][0]:found[i][1]], text[found[i][1]:]
-		damaged := text
-		switch _, notDigit := strconv.Atoi(unit); r.IntN(4) {
+		pick := func() span {
+			match := found[r.IntN(len(found))]
+			return span{start: match[0], end: match[1]}
+		}
+		target := pick()
+		other := pick()
+		unit := target.in(text)
+		replaceWith := func(replacement string) string { return text[:target.start] + replacement + text[target.end:] }
+
+		var damaged string
+		switch r.IntN(4) {
 		case 0:
-			damaged = before + after
+			damaged = replaceWith("")
 		case 1:
-			damaged = before + unit + unit + after
+			damaged = replaceWith(unit + unit)
 		case 2:
-			if i != k {
-				damaged = text[:a[0]] + text[b[0]:b[1]] + text[a[1]:b[0]] + text[a[0]:a[1]] + text[b[1]:]
-			}
+			damaged = swapped(text, target, other)
 		default:
-			if damaged = before + strings.ToUpper(unit) + after; notDigit == nil {
-				damaged = before + strconv.Itoa(r.IntN(10)) + after
-			}
+			damaged = replaceWith(mistyped(r, unit))
 		}
 		if damaged != text {
 			return damaged
 		}
 	}
+}
+
+// swapped returns text with the two parts exchanged.
+func swapped(text string, a, b span) string {
+	if a == b {
+		return text
+	}
+	if a.start > b.start {
+		a, b = b, a
+	}
+	return text[:a.start] + b.in(text) + text[a.end:b.start] + a.in(text) + text[b.end:]
+}
+
+// mistyped returns a random digit for a number, and upper case for anything else.
+func mistyped(r *rand.Rand, unit string) string {
+	if _, err := strconv.Atoi(unit); err == nil {
+		return strconv.Itoa(r.IntN(10))
+	}
+	return strings.ToUpper(unit)
 }
 
 var comments = regexp.MustCompile(`(?m)^#.*\n| #.*`)
@@ -74,23 +100,33 @@ func TestCheckAgreesWithSlurmOnDamagedFiles(t *testing.T) {
 		}
 	})
 
-	onRandomNodes(t, (*damagedFiles+perNode-1)/perNode, func(t *testing.T, m *cluster.Machine, policy sim.Policy, r *rand.Rand) {
+	nodes := (*damagedFiles + perNode - 1) / perNode // rounded up
+	onRandomNodes(t, nodes, func(t *testing.T, m *cluster.Machine, policy sim.Policy, r *rand.Rand) {
 		lines, gresConf := generate(m, policy.Flags...)
 		for range perNode {
 			files := []string{comments.ReplaceAllString(lines, ""), comments.ReplaceAllString(gresConf, "")}
-			whole, which := slices.Clone(files), min(r.IntN(3), 1)
-			files[which] = damage(r, files[which])
+			whole := slices.Clone(files)
+			// One mistake in three is in slurm.conf, and the others are in gres.conf.
+			if r.IntN(3) == 0 {
+				files[0] = damage(r, files[0])
+			} else {
+				files[1] = damage(r, files[1])
+			}
 			m.Configure(files[0], files[1])
-			state, said := m.Start(), checkOn(t, m)
+			state := m.Start()
+			said := checkOn(t, m)
+			refused := state != cluster.Idle
+			missed := refused && !said.hasError
+			falseAlarm := !refused && said.willRefuse
 
 			lock.Lock()
-			count, refused := tallies[m.Version], state != cluster.Idle
+			count := tallies[m.Version]
 			switch {
-			case refused && said.hasError:
-				count.Refused++
-			case refused:
+			case missed:
 				count.Missed++
-			case said.willRefuse:
+			case refused:
+				count.Refused++
+			case falseAlarm:
 				count.FalseAlarms++
 			case said.hasError:
 				count.TakenWithError++
@@ -99,7 +135,7 @@ func TestCheckAgreesWithSlurmOnDamagedFiles(t *testing.T) {
 			}
 			tallies[m.Version] = count
 			lock.Unlock()
-			if refused && !said.hasError || !refused && said.willRefuse {
+			if missed || falseAlarm {
 				equal(t, "the damage", files, whole)
 				t.Errorf("the state is %q, but check says %s\n%s", state, said.report, m.Logs())
 			}

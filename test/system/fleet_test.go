@@ -12,12 +12,23 @@ import (
 	"gresgen/test/cluster"
 )
 
-// fleet returns nodes of several kinds. gpu003 differs from its likes in its minors.
+// fleet returns nodes of several kinds. gpu003 differs from gpu001 and gpu002 only
+// in its minor numbers.
 func fleet() (nodes []*sim.Node) {
-	for host, name := range map[string]string{"gpu001": "dgx-1", "gpu002": "dgx-1", "gpu003": "dgx-1", "mig1": "a100-mig", "station": "dgx-station-a100", "t4-1": "cloud-t4"} {
+	for host, name := range map[string]string{
+		"gpu001":  "dgx-1",
+		"gpu002":  "dgx-1",
+		"gpu003":  "dgx-1",
+		"mig1":    "a100-mig",
+		"station": "dgx-station-a100",
+		"t4-1":    "cloud-t4",
+	} {
 		node := sim.Load(name)
-		if node.Host, node.MemoryMiB = host, 2048; host == "gpu003" {
-			node.GPUs[0].Minor, node.GPUs[7].Minor = 7, 0
+		node.Host = host
+		node.MemoryMiB = 2048
+		if host == "gpu003" {
+			node.GPUs[0].Minor = 7
+			node.GPUs[7].Minor = 0
 		}
 		nodes = append(nodes, node)
 	}
@@ -31,11 +42,15 @@ func TestEachKindOfNodeTakesTheMergedFile(t *testing.T) {
 		if err := node.Install(root, library); err != nil {
 			t.Fatal(err)
 		}
-		onHost(t, "probe", "--root", root, "--nvml-library", filepath.Join(root, "lib", sim.LibraryName), ">", filepath.Join(dir, node.Host+".json"))
+		nvml := filepath.Join(root, "lib", sim.LibraryName)
+		onHost(t, "probe", "--root", root, "--nvml-library", nvml, ">", filepath.Join(dir, node.Host+".json"))
 	}
-	lines, gresConf := onHost(t, "--inventory", dir, "--format", "slurm.conf"), onHost(t, "--inventory", dir)
-	if !strings.Contains(lines, "NodeName=gpu[001-003] ") || !strings.Contains(gresConf, "NodeName=gpu[001-002] Name=gpu") {
-		t.Fatalf("like nodes are not merged:\n%s%s", lines, gresConf)
+	lines := onHost(t, "--inventory", dir, "--format", "slurm.conf")
+	gresConf := onHost(t, "--inventory", dir)
+	linesMerged := strings.Contains(lines, "NodeName=gpu[001-003] ")
+	gresConfMerged := strings.Contains(gresConf, "NodeName=gpu[001-002] Name=gpu")
+	if !linesMerged || !gresConfMerged {
+		t.Fatalf("identical nodes are not merged:\n%s%s", lines, gresConf)
 	}
 	for _, slurm := range slurms {
 		for _, node := range fleet() {
@@ -67,10 +82,13 @@ func TestAConfiglessNodeCanIncludeItsOwnLines(t *testing.T) {
 		lines, _ := generate(m)
 		m.Configure(lines+"SlurmctldParameters=enable_configless", "Include /etc/gresgen/gres.conf\n")
 		// slurmd gets its own /etc, as on another host: no Slurm files, and its own lines.
-		slurmd := []string{"unshare", "--mount", "sh", "-ec", `mount -t tmpfs tmpfs /etc/slurm; mount -t tmpfs tmpfs /etc/gresgen
-			gresgen --output /etc/gresgen/gres.conf; exec slurmd -D --conf-server localhost`}
+		const script = `mount -t tmpfs tmpfs /etc/slurm
+			mount -t tmpfs tmpfs /etc/gresgen
+			gresgen --output /etc/gresgen/gres.conf
+			exec slurmd -D --conf-server localhost`
+		slurmd := []string{"unshare", "--mount", "sh", "-ec", script}
 
-		// The controller reads the Include too, so the file must be there, if only empty.
+		// The controller reads the Include too, so the file must exist, even if it is empty.
 		m.Run("touch", "/etc/gresgen/gres.conf")
 		equal(t, "the state", m.Start(slurmd...), cluster.Idle)
 		equal(t, "the job's files", m.Srun("--gres=gpu:tesla_v100-pcie-32gb:1")[0].Open, []string{"/dev/nvidia0"})
@@ -78,10 +96,12 @@ func TestAConfiglessNodeCanIncludeItsOwnLines(t *testing.T) {
 		inNode := func(command string) cluster.Result {
 			return m.Try("sh", "-c", `nsenter --mount --root --target "$(cat /run/test/slurmd.pid)" `+command)
 		}
-		if result := inNode("gresgen check"); result.Status != 0 || !strings.Contains(result.Stdout, "0 errors") {
+		result := inNode("gresgen check")
+		if result.Status != 0 || !strings.Contains(result.Stdout, "0 errors") {
 			t.Errorf("check does not find the configless cache: %s", result)
 		}
-		if result := inNode("gresgen --output /run/slurm/conf/gres.conf"); result.Status != 2 || !strings.Contains(result.Stderr, "configless cache") {
+		result = inNode("gresgen --output /run/slurm/conf/gres.conf")
+		if result.Status != 2 || !strings.Contains(result.Stderr, "configless cache") {
 			t.Errorf("writing into the cache: %s", result)
 		}
 	})

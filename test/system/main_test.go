@@ -1,6 +1,6 @@
 //go:build system
 
-// Package system_test tries the built command against real Slurm, Ansible, Puppet
+// Package system_test tests the built command against real Slurm, Ansible, Puppet
 // and packages. Run it with scripts/test-system. It never skips: a part that is
 // missing fails the test that needs it.
 package system_test
@@ -51,7 +51,8 @@ func setUp(dir string) error {
 	if os.Geteuid() != 0 || *roots == "" {
 		return fmt.Errorf("run these tests as root, with scripts/test-system")
 	}
-	gresgen, library = filepath.Join(dir, "gresgen"), filepath.Join(dir, sim.LibraryName)
+	gresgen = filepath.Join(dir, "gresgen")
+	library = filepath.Join(dir, sim.LibraryName)
 	if out, err := exec.Command("go", "build", "-o", gresgen, "gresgen/cmd/gresgen").CombinedOutput(); err != nil {
 		return fmt.Errorf("go build: %w\n%s", err, out)
 	}
@@ -60,7 +61,8 @@ func setUp(dir string) error {
 		if err != nil {
 			return fmt.Errorf("no slurmd in %s: %w", root, err)
 		}
-		slurms = append(slurms, cluster.Slurm{Version: string(regexp.MustCompile(`\d\d\.\d\d`).Find(out)), Root: root, Gresgen: gresgen, Library: library})
+		version := regexp.MustCompile(`\d\d\.\d\d`).Find(out)
+		slurms = append(slurms, cluster.Slurm{Version: string(version), Root: root, Gresgen: gresgen, Library: library})
 	}
 	return sim.BuildLibrary("gcc", library, nil)
 }
@@ -82,7 +84,9 @@ var neededParameters = regexp.MustCompile(`(?m)^# These sockets need (SlurmdPara
 // the parameter that they ask for, and its gres.conf.
 func generate(m *cluster.Machine, policy ...string) (lines, gresConf string) {
 	lines = m.Run(append([]string{"gresgen", "--format", "slurm.conf"}, policy...)...)
-	return neededParameters.ReplaceAllString(lines, "$1"), m.Run(append([]string{"gresgen"}, policy...)...)
+	lines = neededParameters.ReplaceAllString(lines, "$1")
+	gresConf = m.Run(append([]string{"gresgen"}, policy...)...)
+	return lines, gresConf
 }
 
 // deploy starts Slurm on what gresgen writes, in which check must find no error.
@@ -90,7 +94,8 @@ func generate(m *cluster.Machine, policy ...string) (lines, gresConf string) {
 func deploy(m *cluster.Machine, policy ...string) []string {
 	m.MustStart(generate(m, policy...))
 	m.Run("gresgen", "check")
-	return strings.Split(strings.TrimSpace(m.Run(append([]string{"gresgen", "--format", "gres"}, policy...)...)), ",")
+	gres := m.Run(append([]string{"gresgen", "--format", "gres"}, policy...)...)
+	return strings.Split(strings.TrimSpace(gres), ",")
 }
 
 // deviceOf returns the described device that has exactly these files.

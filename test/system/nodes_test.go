@@ -28,17 +28,21 @@ func TestEveryNodeGivesJobsExactlyTheirDevices(t *testing.T) {
 	for _, name := range sim.Names() {
 		onEachSlurm(t, name, func(t *testing.T, m *cluster.Machine) {
 			for _, entry := range deploy(m) {
-				if fields := strings.Split(entry, ":"); fields[0] == "gpu" {
-					sight := m.Srun("--gres=gpu:" + fields[1] + ":1")[0]
-					d := deviceOf(t, m, without(sight.Open, unenforced(m)...))
-					equal(t, "the type of the job's device", plainType(d), fields[1])
-					equal(t, "CUDA_VISIBLE_DEVICES", sight.CUDA, "0")
+				fields := strings.Split(entry, ":")
+				if fields[0] != "gpu" {
+					continue
 				}
+				typ := fields[1]
+				sight := m.Srun("--gres=gpu:" + typ + ":1")[0]
+				d := deviceOf(t, m, without(sight.Open, unenforced(m)...))
+				equal(t, "the type of the job's device", plainType(d), typ)
+				equal(t, "CUDA_VISIBLE_DEVICES", sight.CUDA, "0")
 			}
 			equal(t, "files open to a job without GPUs", m.Srun()[0].Open, unenforced(m))
 
 			for _, gpu := range m.Node.GPUs {
-				if slices.ContainsFunc(m.Node.GPUs, func(peer sim.GPU) bool { return gpu.NVLinks[peer.PCI] > 0 }) {
+				isLinked := func(peer sim.GPU) bool { return gpu.NVLinks[peer.PCI] > 0 }
+				if slices.ContainsFunc(m.Node.GPUs, isLinked) {
 					checkLinkedPair(t, m, plainType(sim.Device{GPU: &gpu}))
 					break
 				}
@@ -51,17 +55,23 @@ func TestEveryNodeGivesJobsExactlyTheirDevices(t *testing.T) {
 func checkLinkedPair(t *testing.T, m *cluster.Machine, typ string) {
 	expectLinked := func(request string) {
 		pair := without(m.Srun(request)[0].Open, unenforced(m)...)
-		if len(pair) != 2 || deviceOf(t, m, pair[:1]).GPU.NVLinks[deviceOf(t, m, pair[1:]).GPU.PCI] == 0 {
-			t.Errorf("%s got %v, which is no linked pair", request, pair)
+		if len(pair) != 2 {
+			t.Errorf("%s got %v, which is not a pair", request, pair)
+			return
+		}
+		first := deviceOf(t, m, pair[:1]).GPU
+		second := deviceOf(t, m, pair[1:]).GPU
+		if first.NVLinks[second.PCI] == 0 {
+			t.Errorf("%s got %v, which is not a linked pair", request, pair)
 		}
 	}
 	// Slurm looks at links only among the devices on the job's socket, and here the
-	// first socket has two that are not linked. AutoDetect fares the same.
+	// first socket has two that are not linked. AutoDetect gives the same result.
 	if m.Node.Name == "interleaved" || m.Node.Name == "a100-mig-and-whole" {
 		expectLinked("--gpus=" + typ + ":2")
 		explicit := m.Srun("--gpus=2")[0].Open
 		m.MustStart("GresTypes=gpu\nNodeName=node1 "+m.Node.Topology()+" Gres="+detectedGres(m), "AutoDetect=nvml\n")
-		equal(t, "what --gpus=2 gets, beside AutoDetect", explicit, m.Srun("--gpus=2")[0].Open)
+		equal(t, "what --gpus=2 gets, compared with AutoDetect", explicit, m.Srun("--gpus=2")[0].Open)
 		deploy(m, "--no-cores")
 	}
 	expectLinked("--gpus=2")
@@ -82,13 +92,19 @@ type record struct {
 	Links              []string
 }
 
-var recordLine = regexp.MustCompile(`Gres Name=gpu Type=(\S+) Count=1 .*File=(\S+)(?: Cores=(\S+))?(?:.* Links=([-\d,]+))?`)
+var recordLine = regexp.MustCompile(
+	`Gres Name=gpu Type=(\S+) Count=1 .*File=(\S+)(?: Cores=(\S+))?(?:.* Links=([-\d,]+))?`)
 
 // records returns slurmd's own view of the GPUs, in its order.
 func records(m *cluster.Machine) (all []record) {
 	result := m.Try("slurmd", "-G")
-	for _, f := range recordLine.FindAllStringSubmatch(result.Stdout+result.Stderr, -1) {
-		all = append(all, record{strings.Replace(f[1], "(null)", "", 1), f[2], f[3], strings.FieldsFunc(f[4], func(r rune) bool { return r == ',' })})
+	for _, match := range recordLine.FindAllStringSubmatch(result.Stdout+result.Stderr, -1) {
+		all = append(all, record{
+			Type:  strings.Replace(match[1], "(null)", "", 1),
+			Files: match[2],
+			Cores: match[3],
+			Links: strings.FieldsFunc(match[4], func(r rune) bool { return r == ',' }),
+		})
 	}
 	return all
 }
@@ -104,8 +120,10 @@ type view struct {
 func views(m *cluster.Machine, all []record, columns []string) map[string]view {
 	byFiles := map[string]view{}
 	for _, r := range all {
-		v, cpu := view{Type: r.Type, Links: map[string]string{}}, m.Node.CPU
-		from, to, _ := strings.Cut(cmp.Or(r.Cores, fmt.Sprint("0-", cpu.Sockets*cpu.CoresPerSocket-1)), "-")
+		v := view{Type: r.Type, Links: map[string]string{}}
+		cpu := m.Node.CPU
+		allCores := fmt.Sprint("0-", cpu.Sockets*cpu.CoresPerSocket-1)
+		from, to, _ := strings.Cut(cmp.Or(r.Cores, allCores), "-")
 		first, _ := strconv.Atoi(from)
 		last, _ := strconv.Atoi(to)
 		v.Sockets = []int{first / cpu.CoresPerSocket, last / cpu.CoresPerSocket}
@@ -119,7 +137,7 @@ func views(m *cluster.Machine, all []record, columns []string) map[string]view {
 	return byFiles
 }
 
-// intended changes AutoDetect's view by each difference that gresgen means to have.
+// intended changes AutoDetect's view by each difference that gresgen has on purpose.
 func intended(m *cluster.Machine, detected map[string]view) {
 	retype := func(files, typ string) {
 		v := detected[files]
@@ -131,14 +149,14 @@ func intended(m *cluster.Machine, detected map[string]view) {
 		// The display card is fenced, not offered.
 		delete(detected, "/dev/nvidia3")
 	case "pascal-and-volta":
-		// Slurm cannot carry the brackets of its own nvidia_titan_x_(pascal).
+		// Slurm cannot use the parentheses in its own nvidia_titan_x_(pascal).
 		retype("/dev/nvidia0", "nvidia_titan_x_pascal")
 		retype("/dev/nvidia1", "nvidia_titan_x_pascal")
 	case "h200-compute-instances":
 		// AutoDetect stops at the gap in the MIG indexes, and misses the last slice.
 		last := m.Node.Devices()[4]
-		detected[strings.Join(last.Files, ",")] = view{plainType(last), []int{0, 0}, nil}
-		// 22.05 makes profiles up from memory sizes, where gresgen has NVIDIA's.
+		detected[strings.Join(last.Files, ",")] = view{Type: plainType(last), Sockets: []int{0, 0}}
+		// 22.05 builds profiles from memory sizes, while gresgen uses NVIDIA's.
 		for _, d := range m.Node.Devices() {
 			if m.Version == "22.05" {
 				retype(strings.Join(d.Files, ","), plainType(d))
@@ -150,7 +168,8 @@ func intended(m *cluster.Machine, detected map[string]view) {
 // detectedGres returns a Gres= under which AutoDetect keeps every device with its own name.
 func detectedGres(m *cluster.Machine) string {
 	m.Configure("GresTypes=gpu\nNodeName=node1 "+m.Node.Topology()+" Gres=gpu:nothing:1", "AutoDetect=nvml\n")
-	result, counts := m.Try("slurmd", "-G"), map[string]int{}
+	result := m.Try("slurmd", "-G")
+	counts := map[string]int{}
 	_, ignored, _ := strings.Cut(result.Stdout+result.Stderr, "autodetected GPUs are being ignored")
 	for _, f := range regexp.MustCompile(`GRES\[gpu\] Type:(\S+) Count:1`).FindAllStringSubmatch(ignored, -1) {
 		counts[strings.TrimSuffix(f[1], "_(pascal)")]++
@@ -165,7 +184,8 @@ func detectedGres(m *cluster.Machine) string {
 func TestEveryNodeAgreesWithAutoDetect(t *testing.T) {
 	for _, name := range sim.Names() {
 		onEachSlurm(t, name, func(t *testing.T, m *cluster.Machine) {
-			m.Configure("GresTypes=gpu\nNodeName=node1 "+m.Node.Topology()+" Gres="+detectedGres(m), "AutoDetect=nvml\n")
+			nodeLine := "NodeName=node1 " + m.Node.Topology() + " Gres=" + detectedGres(m)
+			m.Configure("GresTypes=gpu\n"+nodeLine, "AutoDetect=nvml\n")
 			var bus []string
 			for _, gpu := range m.Node.GPUs {
 				bus = append(bus, gpu.File())

@@ -15,10 +15,10 @@ import (
 	"gresgen/internal/sim"
 )
 
-// releaseArch is one architecture, as Go and Debian, and as rpm and qemu name it.
+// releaseArch is one architecture. Go and Debian use name; rpm and qemu use machine.
 type releaseArch struct{ name, machine string }
 
-var releaseArchs = []releaseArch{{"amd64", "x86_64"}, {"arm64", "aarch64"}}
+var releaseArchs = []releaseArch{{name: "amd64", machine: "x86_64"}, {name: "arm64", machine: "aarch64"}}
 
 // release is what scripts/package built.
 type release struct{ dist, version string }
@@ -58,7 +58,8 @@ func (r release) testChecksums(t *testing.T) {
 		want = append(want, r.tarball(a)+": OK", r.deb(a)+": OK", r.rpm(a)+": OK")
 	}
 	slices.Sort(want)
-	equal(t, "checked files", sortedLines(s.run("env", "-C", s.carry(r.dist), "sha256sum", "--check", "--strict", "SHA256SUMS")), want)
+	checked := s.run("env", "-C", s.carry(r.dist), "sha256sum", "--check", "--strict", "SHA256SUMS")
+	equal(t, "checked files", sortedLines(checked), want)
 }
 
 func sortedLines(text string) []string {
@@ -69,7 +70,8 @@ func (r release) testCleanInstall(t *testing.T) {
 	s := newSandbox(t, "clean")
 	s.run("dpkg", "--install", r.carry(s, r.deb(releaseArchs[0])))
 	equal(t, "version", s.run("gresgen", "--version"), "gresgen version "+r.version+"\n")
-	equal(t, "links that enable a unit", s.run("find", "/etc", "/usr/lib/systemd", "-type", "l", "-name", "gresgen*"), "")
+	links := s.run("find", "/etc", "/usr/lib/systemd", "-type", "l", "-name", "gresgen*")
+	equal(t, "links that enable a unit", links, "")
 	s.expect([]string{"gresgen"}, 3, "gresgen: error: ")
 
 	s.plug(sim.Load("v100-and-rtx"))
@@ -84,9 +86,17 @@ func (r release) testUpgradeAndRemoval(t *testing.T) {
 		file            string
 		install, remove []string
 	}{
-		{r.deb(releaseArchs[0]), []string{"dpkg", "--install"}, []string{"dpkg", "--remove", "gresgen"}},
-		// On Debian, rpm knows of no glibc and no shell.
-		{r.rpm(releaseArchs[0]), []string{"rpm", "--upgrade", "--replacepkgs", "--nodeps"}, []string{"rpm", "--erase", "gresgen"}},
+		{
+			file:    r.deb(releaseArchs[0]),
+			install: []string{"dpkg", "--install"},
+			remove:  []string{"dpkg", "--remove", "gresgen"},
+		},
+		// On Debian, rpm does not know that glibc and a shell are installed.
+		{
+			file:    r.rpm(releaseArchs[0]),
+			install: []string{"rpm", "--upgrade", "--replacepkgs", "--nodeps"},
+			remove:  []string{"rpm", "--erase", "gresgen"},
+		},
 	} {
 		s := newSandbox(t, "tools")
 		install := slices.Concat(manager.install, []string{r.carry(s, manager.file)})
@@ -98,42 +108,53 @@ func (r release) testUpgradeAndRemoval(t *testing.T) {
 		s.write(config.DefaultPath, "type-style: short\n")
 		s.run(install...)
 		s.expect(enabled, 0, "enabled\nenabled\n")
-		equal(t, "Gres= by the edited config", s.run("gresgen", "--example", "cloud-t4", "--format", "gres"), "gpu:t4:1\n")
+		gres := s.run("gresgen", "--example", "cloud-t4", "--format", "gres")
+		equal(t, "Gres= by the edited config", gres, "gpu:t4:1\n")
 
 		s.run(manager.remove...)
-		equal(t, "left by "+manager.file, s.run("find", "/etc/systemd", "/usr/bin", "/usr/libexec", "/usr/lib/systemd", "-name", "gresgen*"), "")
+		left := s.run("find", "/etc/systemd", "/usr/bin", "/usr/libexec", "/usr/lib/systemd", "-name", "gresgen*")
+		equal(t, "left by "+manager.file, left, "")
 	}
 }
 
 func (r release) testContents(t *testing.T, arch releaseArch) {
 	s := newSandbox(t, "tools")
-	deb, rpm, tree := r.carry(s, r.deb(arch)), r.carry(s, r.rpm(arch)), "/mnt/"+r.tree(arch)
+	deb := r.carry(s, r.deb(arch))
+	rpm := r.carry(s, r.rpm(arch))
+	tree := "/mnt/" + r.tree(arch)
 	s.run("tar", "-C", "/mnt", "-xf", r.carry(s, r.tarball(arch)))
 	s.run("dpkg-deb", "--extract", deb, "/mnt/deb")
 	s.run("rpm", "--install", "--root", "/mnt/rpm", "--dbpath", "/db", "--nodeps", "--noscripts", "--ignorearch", rpm)
 	s.run("rm", "-r", "/mnt/rpm/db")
 	equal(t, "the deb's architecture", s.run("dpkg-deb", "--field", deb, "Architecture"), arch.name+"\n")
-	equal(t, "the deb's conffiles", strings.Fields(s.run("dpkg-deb", "--info", deb, "conffiles")), []string{config.DefaultPath})
-	s.expect([]string{"rpm", "-qp", "--qf", `%{ARCH}\n[%{FILENAMES} %{FILEFLAGS:fflags}\n]`, rpm}, 0, arch.machine+"\n", config.DefaultPath+" cn\n")
+	conffiles := strings.Fields(s.run("dpkg-deb", "--info", deb, "conffiles"))
+	equal(t, "the deb's conffiles", conffiles, []string{config.DefaultPath})
+	query := []string{"rpm", "-qp", "--qf", `%{ARCH}\n[%{FILENAMES} %{FILEFLAGS:fflags}\n]`, rpm}
+	s.expect(query, 0, arch.machine+"\n", config.DefaultPath+" cn\n")
 
 	// Each file's mode and content, by its path in the tarball.
 	describe := func(mode, command string) string {
-		return mode + " root " + s.run("sh", "-c", command+" | sha256sum")[:64]
+		digest, _, _ := strings.Cut(s.run("sh", "-c", command+" | sha256sum"), " ")
+		return mode + " root " + digest
 	}
 	want := map[string]string{
 		"bin/gresgen":               describe("755", "cat "+tree+"/bin/gresgen"),
 		"share/gresgen/config.yaml": describe("644", "cat /srv/packaging/config.yaml"),
 	}
 	for _, part := range []struct{ from, to, suffix, mode string }{
-		{"libexec", "libexec/gresgen/", "", "755"},
-		{"systemd", "lib/systemd/system/", "", "644"},
-		{"man", "share/man/man1/", ".gz", "644"},
+		{from: "libexec", to: "libexec/gresgen/", mode: "755"},
+		{from: "systemd", to: "lib/systemd/system/", mode: "644"},
+		{from: "man", to: "share/man/man1/", suffix: ".gz", mode: "644"},
 	} {
 		for _, name := range strings.Fields(s.run("ls", "/srv/packaging/"+part.from)) {
 			want[part.to+name+part.suffix] = describe(part.mode, "cat /srv/packaging/"+part.from+"/"+name)
 		}
 	}
-	for shell, path := range map[string]string{"bash": "bash-completion/completions/gresgen", "zsh": "zsh/site-functions/_gresgen", "fish": "fish/vendor_completions.d/gresgen.fish"} {
+	for shell, path := range map[string]string{
+		"bash": "bash-completion/completions/gresgen",
+		"zsh":  "zsh/site-functions/_gresgen",
+		"fish": "fish/vendor_completions.d/gresgen.fish",
+	} {
 		want["share/"+path] = describe("644", s.carry(gresgen)+" completion "+shell)
 	}
 
@@ -143,9 +164,12 @@ func (r release) testContents(t *testing.T, arch releaseArch) {
 		"/mnt/rpm": {"etc/", "share/", "usr/", ""},
 	} {
 		got := map[string]string{}
-		for line := range strings.Lines(s.run("find", root, "!", "-type", "d", "-printf", "%P %m %u ", "-exec", "sh", "-c", `zcat -f "$0" | sha256sum`, "{}", ";")) {
+		listing := s.run("find", root, "!", "-type", "d", "-printf", "%P %m %u ",
+			"-exec", "sh", "-c", `zcat -f "$0" | sha256sum`, "{}", ";")
+		for line := range strings.Lines(listing) {
 			fields := strings.Fields(line)
-			got[strings.NewReplacer(moves...).Replace(fields[0])] = strings.Join(fields[1:4], " ")
+			pathInTarball := strings.NewReplacer(moves...).Replace(fields[0])
+			got[pathInTarball] = strings.Join(fields[1:4], " ")
 		}
 		equal(t, "files in "+root, got, want)
 	}
@@ -156,16 +180,19 @@ func (r release) testContents(t *testing.T, arch releaseArch) {
 func (r release) testProbe(t *testing.T, arch releaseArch) {
 	s := newSandbox(t, "tools")
 	s.run("tar", "-C", "/mnt", "-xf", r.carry(s, r.tarball(arch)))
-	cc, nvml := projectScript(t, "release-cc", arch.name), filepath.Join(t.TempDir(), sim.LibraryName)
+	cc := projectScript(t, "release-cc", arch.name)
+	nvml := filepath.Join(t.TempDir(), sim.LibraryName)
 	s.must(sim.BuildLibrary(cc, nvml, nil))
 	s.place("grace", sim.Load("gh200-quad"), nvml)
 	sysroot, err := exec.Command(cc, "-print-sysroot").Output()
 	s.must(err)
 	glibc := s.carry(strings.TrimSpace(string(sysroot)) + "/lib64")
 
-	old := []string{"qemu-" + arch.machine, glibc + "/ld-2.28.so", "--library-path", glibc, "/mnt/" + r.tree(arch) + "/bin/gresgen"}
+	binary := "/mnt/" + r.tree(arch) + "/bin/gresgen"
+	old := []string{"qemu-" + arch.machine, glibc + "/ld-2.28.so", "--library-path", glibc, binary}
 	s.expect(slices.Concat(old, []string{"--version"}), 0, r.version)
-	s.expect(slices.Concat(old, []string{"--root", "/mnt/grace", "--nvml-library", "/mnt/grace/lib/" + sim.LibraryName}), 0,
+	onGrace := []string{"--root", "/mnt/grace", "--nvml-library", "/mnt/grace/lib/" + sim.LibraryName}
+	s.expect(slices.Concat(old, onGrace), 0,
 		"Gres=gpu:nvidia_gh200_120gb:4\n", "File=/dev/nvidia3 Cores=216-287 Links=6,6,6,-1 ")
 }
 
@@ -173,12 +200,12 @@ func TestPackagesRefuseABinaryThatRHEL8CannotStart(t *testing.T) {
 	t.Parallel()
 	cc := projectScript(t, "release-cc", "amd64")
 	for _, c := range []struct{ cc, flag, want string }{
-		{cc, "-Wl,-z,lazy", ""},
-		{"gcc", "-Wl,-z,lazy", "above GLIBC_2.28"},
-		{cc, "-Wl,--disable-new-dtags,-rpath,/opt", "RPATH or RUNPATH"},
-		{cc, "-Wl,--enable-new-dtags,-rpath,/opt", "RPATH or RUNPATH"},
-		{cc, "-Wl,-z,now", "not lazily"},
-		{"gcc", "-static", "not linked against glibc"},
+		{cc: cc, flag: "-Wl,-z,lazy", want: ""},
+		{cc: "gcc", flag: "-Wl,-z,lazy", want: "above GLIBC_2.28"},
+		{cc: cc, flag: "-Wl,--disable-new-dtags,-rpath,/opt", want: "RPATH or RUNPATH"},
+		{cc: cc, flag: "-Wl,--enable-new-dtags,-rpath,/opt", want: "RPATH or RUNPATH"},
+		{cc: cc, flag: "-Wl,-z,now", want: "not lazily"},
+		{cc: "gcc", flag: "-static", want: "not linked against glibc"},
 	} {
 		binary := filepath.Join(t.TempDir(), "program")
 		compile := exec.Command(c.cc, "-x", "c", "-", "-o", binary, c.flag)
@@ -187,7 +214,9 @@ func TestPackagesRefuseABinaryThatRHEL8CannotStart(t *testing.T) {
 			t.Fatalf("%s: %v\n%s", compile, err, out)
 		}
 		out, err := exec.Command("../../scripts/check-portable", binary).CombinedOutput()
-		if (err == nil) != (c.want == "") || !strings.Contains(string(out), c.want) {
+		accepted := err == nil
+		wantAccepted := c.want == ""
+		if accepted != wantAccepted || !strings.Contains(string(out), c.want) {
 			t.Errorf("%s: want %q, got %v\n%s", compile, c.want, err, out)
 		}
 	}

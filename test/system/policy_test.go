@@ -29,24 +29,38 @@ func TestAnExcludedDisplayGPUIsHiddenFromEveryJob(t *testing.T) {
 		selectors  []string
 		others     []string
 	}{
-		{"workstation-display", "/dev/nvidia0", []string{"name:GT 710", "01:00.0", "uuid", "/dev/nvidia0", "display"}, []string{"/dev/nvidia1"}},
-		{"dgx-station-a100", "/dev/nvidia3", []string{"name:DGX Display"}, []string{"/dev/nvidia0", "/dev/nvidia1", "/dev/nvidia2", "/dev/nvidia4"}},
+		{
+			node:      "workstation-display",
+			file:      "/dev/nvidia0",
+			selectors: []string{"name:GT 710", "01:00.0", "uuid", "/dev/nvidia0", "display"},
+			others:    []string{"/dev/nvidia1"},
+		},
+		{
+			node:      "dgx-station-a100",
+			file:      "/dev/nvidia3",
+			selectors: []string{"name:DGX Display"},
+			others:    []string{"/dev/nvidia0", "/dev/nvidia1", "/dev/nvidia2", "/dev/nvidia4"},
+		},
 	} {
 		onEachSlurm(t, c.node, func(t *testing.T, m *cluster.Machine) {
 			var fence []string
 			exclusive := c.others
 			if m.Version == "22.05" {
 				// Only names with a plugin are enforced, and "explicit" is not known yet.
-				fence, exclusive = []string{"--fence", "nic"}, slices.Sorted(slices.Values(append(slices.Clone(c.others), c.file)))
+				fence = []string{"--fence", "nic"}
+				exclusive = slices.Concat(c.others, []string{c.file})
+				slices.Sort(exclusive)
 			}
 			var first string
 			for _, selector := range c.selectors {
 				if selector == "uuid" {
 					selector = deviceOf(t, m, []string{c.file}).UUID
 				}
-				if _, gresConf := generate(m, append(fence, "--exclude", selector)...); first == "" {
+				policy := slices.Concat(fence, []string{"--exclude", selector})
+				_, gresConf := generate(m, policy...)
+				if first == "" {
 					first = gresConf
-					deploy(m, append(fence, "--exclude", selector)...)
+					deploy(m, policy...)
 				} else {
 					equal(t, "the file with --exclude "+selector, gresConf, first)
 				}
@@ -65,7 +79,8 @@ func TestAnExcludedSliceIsHiddenAndItsSiblingsStillWork(t *testing.T) {
 	onEachSlurm(t, "h200-compute-instances", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--exclude", "profile:1c.3g.71gb", "--fence", "nic")
 		equal(t, "a job without GPUs", m.Srun()[0].Open, nil)
-		equal(t, "the sibling's job", deviceOf(t, m, m.Srun("--gres=gpu:nvidia_h200_2c.3g.71gb:1")[0].Open).Profile, "2c.3g.71gb")
+		sight := m.Srun("--gres=gpu:nvidia_h200_2c.3g.71gb:1")[0]
+		equal(t, "the sibling's job", deviceOf(t, m, sight.Open).Profile, "2c.3g.71gb")
 	})
 }
 
@@ -83,16 +98,19 @@ func TestMPSJobsUseAllGPUsOnlyWhenAskedTo(t *testing.T) {
 func TestMPSOnSomeGPUsStillUsesAllOfThose(t *testing.T) {
 	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--mps", "name:RTX=200", "--mps-sharing", "all")
-		equal(t, "with a type left out", opened(m.Hold(4, times(5, "--gres=mps:100")...)), []string{"/dev/nvidia1", "/dev/nvidia1", "/dev/nvidia2", "/dev/nvidia2"})
+		equal(t, "with a type left out", opened(m.Hold(4, times(5, "--gres=mps:100")...)),
+			[]string{"/dev/nvidia1", "/dev/nvidia1", "/dev/nvidia2", "/dev/nvidia2"})
 		deploy(m, "--mps", "/dev/nvidia0=100", "--mps", "/dev/nvidia1=100", "--mps-sharing", "all")
-		equal(t, "with one GPU of a type left out", opened(m.Hold(2, times(3, "--gres=mps:100")...)), []string{"/dev/nvidia0", "/dev/nvidia1"})
+		equal(t, "with one GPU of a type left out", opened(m.Hold(2, times(3, "--gres=mps:100")...)),
+			[]string{"/dev/nvidia0", "/dev/nvidia1"})
 	})
 }
 
 func TestMPSGoesOnlyToTheVoltaBesidePascals(t *testing.T) {
 	onEachSlurm(t, "pascal-and-volta", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--mps", "200", "--mps-sharing", "all")
-		equal(t, "the jobs' files", opened(m.Hold(2, times(3, "--gres=mps:100")...)), []string{"/dev/nvidia2", "/dev/nvidia2"})
+		equal(t, "the jobs' files", opened(m.Hold(2, times(3, "--gres=mps:100")...)),
+			[]string{"/dev/nvidia2", "/dev/nvidia2"})
 		if warning := m.Try("gresgen", "--mps", "200").Stderr; !strings.Contains(warning, "pre-Volta") {
 			t.Errorf("the warning does not say why: %s", warning)
 		}
@@ -102,17 +120,20 @@ func TestMPSGoesOnlyToTheVoltaBesidePascals(t *testing.T) {
 func TestShardsShareWholeGPUsAndSlices(t *testing.T) {
 	onEachSlurm(t, "a100-mig-and-whole", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--shards", "ca:00.0=20G", "--shards", "e3:00.0=1")
-		equal(t, "the jobs' files", opened(m.Hold(3, times(4, "--gres=shard:1")...)), []string{"/dev/nvidia2", "/dev/nvidia2", "/dev/nvidia3"})
+		equal(t, "the jobs' files", opened(m.Hold(3, times(4, "--gres=shard:1")...)),
+			[]string{"/dev/nvidia2", "/dev/nvidia2", "/dev/nvidia3"})
 	})
 	onEachSlurm(t, "h200-compute-instances", func(t *testing.T, m *cluster.Machine) {
-		if deploy(m, "--shards", "2"); m.Version == "22.05" {
-			return // It takes the file, but shards slices only from 23.02.7.
+		deploy(m, "--shards", "2")
+		if m.Version == "22.05" {
+			return // 22.05 accepts the file, but Slurm shards slices only from 23.02.7.
 		}
 		jobsOf := map[string]int{}
 		for _, sight := range m.Hold(10, times(11, "--gres=shard:1")...) {
 			jobsOf[deviceOf(t, m, sight.Open).Profile]++
 		}
-		equal(t, "jobs on each slice", jobsOf, map[string]int{"1c.3g.71gb": 2, "2c.3g.71gb": 2, "2g.35gb": 2, "1g.18gb+me": 2, "1g.18gb": 2})
+		equal(t, "jobs on each slice", jobsOf,
+			map[string]int{"1c.3g.71gb": 2, "2c.3g.71gb": 2, "2g.35gb": 2, "1g.18gb+me": 2, "1g.18gb": 2})
 	})
 }
 
@@ -122,7 +143,7 @@ func TestJobsAskForGPUsByMemoryAndCUDACores(t *testing.T) {
 		equal(t, "the job's files", m.Srun("--gres=gpu:1,vram:4G,cudacores:768")[0].Open, []string{"/dev/nvidia0"})
 		for _, request := range []string{"--gres=gpu:1,vram:5G", "--gres=gpu:1,cudacores:769"} {
 			if !m.Refuses(request) {
-				t.Errorf("%s is taken", request)
+				t.Errorf("%s is accepted", request)
 			}
 		}
 	})
@@ -131,7 +152,8 @@ func TestJobsAskForGPUsByMemoryAndCUDACores(t *testing.T) {
 func TestJobsAskForOneGPUOrOneSizeOfSlice(t *testing.T) {
 	onEachSlurm(t, "dgx-station-a100", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--type", "all=gpu{{.Minor}}")
-		equal(t, "the job's files", without(m.Srun("--gres=gpu:gpu4:1")[0].Open, unenforced(m)...), []string{"/dev/nvidia4"})
+		sight := m.Srun("--gres=gpu:gpu4:1")[0]
+		equal(t, "the job's files", without(sight.Open, unenforced(m)...), []string{"/dev/nvidia4"})
 	})
 	onEachSlurm(t, "a100-mig", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--type", "profile:3g.20gb=large")
@@ -181,17 +203,23 @@ func TestTaskPrologGivesEachTaskItsSlicesUUIDs(t *testing.T) {
 	})
 }
 
+// slurmdCountsDiffer reports whether slurmd found other sockets, cores or threads than the node line has.
+func slurmdCountsDiffer(m *cluster.Machine) bool {
+	log := m.Read("slurmd.log")
+	return strings.Contains(log, "differs from hardware") || strings.Contains(log, "reconfigured socket")
+}
+
 func TestSocketModelsKeepJobsOnTheirGPUsCores(t *testing.T) {
 	for model, c := range map[string]struct{ node, sockets, cores string }{
-		"numa": {"dgx-a100", "8", "48-63"},
-		"l3":   {"dgx-spark", "2", ""},
+		"numa": {node: "dgx-a100", sockets: "8", cores: "48-63"},
+		"l3":   {node: "dgx-spark", sockets: "2", cores: ""},
 	} {
 		onEachSlurm(t, c.node, func(t *testing.T, m *cluster.Machine) {
 			deploy(m, "--socket-model", model)
 			equal(t, "sockets", strings.TrimSpace(m.Run("sinfo", "--noheader", "--format=%X")), c.sockets)
 			equal(t, "the first GPU's Cores=", records(m)[0].Cores, c.cores)
-			if log := m.Read("slurmd.log"); strings.Contains(log, "differs from hardware") || strings.Contains(log, "reconfigured socket") {
-				t.Errorf("slurmd counts otherwise:\n%s", m.Logs())
+			if slurmdCountsDiffer(m) {
+				t.Errorf("slurmd counts differently:\n%s", m.Logs())
 			}
 		})
 	}

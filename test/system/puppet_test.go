@@ -18,7 +18,11 @@ const (
 )
 
 func puppetApply(manifest string, args ...string) []string {
-	return append([]string{"puppet", "apply", "--detailed-exitcodes", "--color=false", "--modulepath", "/srv/examples/puppet", "-e", manifest}, args...)
+	command := []string{
+		"puppet", "apply", "--detailed-exitcodes", "--color=false",
+		"--modulepath", "/srv/examples/puppet", "-e", manifest,
+	}
+	return append(command, args...)
 }
 
 // puppetSlurmd is the sandbox's init script.
@@ -51,14 +55,15 @@ func TestPuppetClassRestartsSlurmdOnlyOnceTheCheckPasses(t *testing.T) {
 	s := newGPUSandbox(t)
 	s.writeSlurmConf(strings.Replace(sandboxNodeLine, "6000:2", "6000:3", 1))
 	s.loseDeviceFile()
-	apply := puppetApply(puppetSlurmd + "class { 'gresgen': create_devices => true, args => ['--type', 'name:Tesla V100=v100'] }")
+	const class = "class { 'gresgen': create_devices => true, args => ['--type', 'name:Tesla V100=v100'] }"
+	apply := puppetApply(puppetSlurmd + class)
 	s.expect(apply, puppetChanged+puppetFailed, "Exec[gresgen check]", "returned 1")
 	s.holds(sandboxGresConf, "Type=v100 File=/dev/nvidia0 ")
 	equal(t, "restarts after a failed check", s.applied(), 0)
 
 	s.writeSlurmConf(strings.Replace(sandboxNodeLine, "tesla_v100-pcie-32gb", "v100", 1))
 	s.expect(apply, puppetChanged)
-	equal(t, "restarts once slurm.conf is mended", s.applied(), 1)
+	equal(t, "restarts once slurm.conf is fixed", s.applied(), 1)
 }
 
 func TestPuppetAndFacterReadTheExternalFact(t *testing.T) {

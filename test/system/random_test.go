@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 
 	"gresgen/internal/sim"
@@ -19,7 +18,7 @@ var (
 	firstSeed   = flag.Uint64("seed", 1, "the first random node's seed")
 )
 
-// onRandomNodes runs a test on the same made-up nodes and policies under every version.
+// onRandomNodes runs a test on the same random nodes and policies under every version.
 func onRandomNodes(t *testing.T, count int, test func(*testing.T, *cluster.Machine, sim.Policy, *rand.Rand)) {
 	t.Helper()
 	for i := range count {
@@ -39,11 +38,13 @@ func onRandomNodes(t *testing.T, count int, test func(*testing.T, *cluster.Machi
 func TestRandomNodesReachIdle(t *testing.T) {
 	onRandomNodes(t, *randomNodes, func(t *testing.T, m *cluster.Machine, policy sim.Policy, _ *rand.Rand) {
 		deploy(m, policy.Flags...)
-		// Beside shares, 22.05 takes each of a slice's files for a GPU.
-		if m.Version != "22.05" || !slices.Contains(policy.Flags, "--mps") && !slices.Contains(policy.Flags, "--shards") {
+		hasShares := slices.Contains(policy.Flags, "--mps") || slices.Contains(policy.Flags, "--shards")
+		// With shares, 22.05 counts each of a slice's files as a GPU.
+		miscounts := hasShares && m.Version == "22.05"
+		if !miscounts {
 			equal(t, "slurmd's GPUs", len(records(m)), len(m.Node.Devices())-len(policy.Excluded))
 		}
-		if log := m.Read("slurmd.log"); strings.Contains(log, "differs from hardware") || strings.Contains(log, "reconfigured socket") {
+		if slurmdCountsDiffer(m) {
 			t.Errorf("slurmd counts other sockets, cores or threads than the node line has:\n%s", m.Logs())
 		}
 	})

@@ -28,7 +28,9 @@ type sandbox struct {
 // enterSandbox mounts a sandbox in fresh namespaces, and runs a command in it. The
 // simulated node in /mnt/node, if there is one, stands in for the hardware.
 const enterSandbox = `
-base=$1 dir=$2 repository=$3
+base=$1
+dir=$2
+repository=$3
 shift 3
 mount -t overlay -o "lowerdir=$base,upperdir=$dir/upper,workdir=$dir/work" overlay "$dir/root"
 cd "$dir/root"
@@ -47,14 +49,16 @@ if [ -d mnt/node ]; then
 	done
 fi
 echo node1 >proc/sys/kernel/hostname
-exec chroot . env -i PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8 sh -c '"$@"; exit' init "$@"`
+exec chroot . env -i PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8 \
+	sh -c '"$@"; exit' init "$@"`
 
 // projectScript runs one of scripts/, and returns what it printed.
 func projectScript(t *testing.T, name string, args ...string) string {
 	t.Helper()
 	var stderr bytes.Buffer
 	cmd := exec.Command("scripts/"+name, args...)
-	cmd.Dir, cmd.Stderr = "../..", &stderr
+	cmd.Dir = "../.."
+	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if err != nil {
 		t.Fatalf("scripts/%s: %v\n%s", name, err, &stderr)
@@ -73,7 +77,7 @@ func projectFile(t *testing.T, name string) string {
 
 func newSandbox(t *testing.T, chroot string) *sandbox {
 	t.Helper()
-	s := &sandbox{t, projectScript(t, "debian-chroot", chroot), t.TempDir()}
+	s := &sandbox{t: t, base: projectScript(t, "debian-chroot", chroot), dir: t.TempDir()}
 	for _, name := range []string{"upper", "work", "root", "mnt"} {
 		s.must(os.Mkdir(filepath.Join(s.dir, name), 0o755))
 	}
@@ -103,7 +107,8 @@ const (
 // withSwappedMinors is a v100-and-rtx whose V100 has become /dev/nvidia2.
 func withSwappedMinors() *sim.Node {
 	node := sim.Load("v100-and-rtx")
-	node.GPUs[0].Minor, node.GPUs[2].Minor = 2, 0
+	node.GPUs[0].Minor = 2
+	node.GPUs[2].Minor = 0
 	return node
 }
 
@@ -127,14 +132,14 @@ func (s *sandbox) place(name string, node *sim.Node, nvml string) {
 	s.must(node.Install(root, nvml))
 }
 
-// plug makes a simulated node the sandbox's hardware, which gresgen finds unaided.
+// plug makes a simulated node the sandbox's hardware, which gresgen finds without flags.
 func (s *sandbox) plug(node *sim.Node) {
 	s.t.Helper()
 	s.place("node", node, library)
 	s.run("sh", "-c", "echo /mnt/node/lib >/etc/ld.so.conf.d/nvml.conf && ldconfig")
 }
 
-// carry copies a file or folder of the host in, and returns its path inside.
+// carry copies a file or directory from the host, and returns its path inside.
 func (s *sandbox) carry(path string) string {
 	s.t.Helper()
 	s.must(exec.Command("cp", "-a", path, filepath.Join(s.dir, "mnt")).Run())
@@ -149,10 +154,15 @@ func (s *sandbox) try(args ...string) cluster.Result {
 	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := exec.CommandContext(ctx, "unshare", append([]string{
-		"--mount", "--net", "--uts", "--ipc", "--cgroup", "--pid", "--kill-child", "sh", "-euc", enterSandbox, "enter", s.base, s.dir, repository,
+		"--mount", "--net", "--uts", "--ipc", "--cgroup", "--pid", "--kill-child",
+		"sh", "-euc", enterSandbox, "enter", s.base, s.dir, repository,
 	}, args...)...)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if err := cmd.Run(); ctx.Err() != nil || err != nil && !errors.As(err, new(*exec.ExitError)) {
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
+	err = cmd.Run()
+	timedOut := ctx.Err() != nil
+	couldNotRun := err != nil && !errors.As(err, new(*exec.ExitError))
+	if timedOut || couldNotRun {
 		s.t.Fatalf("%q: %v\n%s%s", args, err, &stdout, &stderr)
 	}
 	return cluster.Result{Status: cmd.ProcessState.ExitCode(), Stdout: stdout.String(), Stderr: stderr.String()}
@@ -181,7 +191,8 @@ func (s *sandbox) run(args ...string) string {
 // write makes a file, which is executable if it starts with "#!".
 func (s *sandbox) write(path, content string) {
 	s.t.Helper()
-	s.run("sh", "-ec", `mkdir -p "${1%/*}"; printf %s "$2" >"$1"; case $2 in '#!'*) chmod +x "$1" ;; esac`, "write", path, content)
+	const script = `mkdir -p "${1%/*}"; printf %s "$2" >"$1"; case $2 in '#!'*) chmod +x "$1" ;; esac`
+	s.run("sh", "-ec", script, "write", path, content)
 }
 
 // read returns a file, or "" if there is none.
@@ -193,13 +204,14 @@ func (s *sandbox) read(path string) string {
 func (s *sandbox) holds(path, text string) {
 	s.t.Helper()
 	if content := s.read(path); !strings.Contains(content, text) {
-		s.t.Fatalf("%s lacks %q:\n%s", path, text, content)
+		s.t.Fatalf("%s does not contain %q:\n%s", path, text, content)
 	}
 }
 
 func (s *sandbox) writeSlurmConf(nodeLines string) {
 	s.t.Helper()
-	s.write("/etc/slurm/slurm.conf", "SelectType=select/cons_tres\nTaskPlugin=task/cgroup\nGresTypes=gpu\n"+nodeLines+"\n")
+	const header = "SelectType=select/cons_tres\nTaskPlugin=task/cgroup\nGresTypes=gpu\n"
+	s.write("/etc/slurm/slurm.conf", header+nodeLines+"\n")
 	s.write("/etc/slurm/cgroup.conf", "ConstrainDevices=yes\n")
 }
 

@@ -28,7 +28,8 @@ mkdir /run/systemd/system
 mount -t cgroup2 cgroup2 /run/cgroup
 cgroup=$(mktemp -d /run/cgroup/gresgen-test.XXXXXX)
 sh -ec 'echo $$ >"$0/cgroup.procs"
-	exec unshare --cgroup --mount sh -ec "mount -t cgroup2 cgroup2 /sys/fs/cgroup; exec /lib/systemd/systemd --user"' "$cgroup" &
+	exec unshare --cgroup --mount sh -ec "mount -t cgroup2 cgroup2 /sys/fs/cgroup
+		exec /lib/systemd/systemd --user"' "$cgroup" &
 manager=$!
 trap 'kill $manager || :; wait $manager || :; find "$cgroup" -depth -type d -delete' EXIT
 until systemctl --user show-environment >/dev/null 2>&1; do
@@ -45,7 +46,8 @@ func newUnitSandbox(t *testing.T) *sandbox {
 	s.run("sh", "-c", "rm /etc/init.d/slurmd && cp /srv/packaging/systemd/* "+unitFolder)
 	s.write("/usr/bin/with-systemd", withSystemd)
 	s.write("/usr/sbin/note-start", "#!/bin/sh\necho slurmd >>/mnt/applied\ncat /etc/slurm/gres.conf >/mnt/seen || :\n")
-	s.write(unitFolder+"slurmd.service", "[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/usr/sbin/note-start\n")
+	s.write(unitFolder+"slurmd.service",
+		"[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/usr/sbin/note-start\n")
 	return s
 }
 
@@ -54,11 +56,12 @@ func startSlurmd(s *sandbox) {
 	s.run("with-systemd", "systemctl --user start slurmd")
 }
 
-// slurmdIsHeldBack checks that slurmd does not start, as unit ends with status.
+// slurmdIsHeldBack checks that slurmd does not start, because unit ends with status.
 func slurmdIsHeldBack(s *sandbox, unit, status string) {
 	s.t.Helper()
 	before := s.applied()
-	s.expect([]string{"with-systemd", "systemctl --user start slurmd || systemctl --user show -p ExecMainStatus " + unit},
+	script := "systemctl --user start slurmd || systemctl --user show -p ExecMainStatus " + unit
+	s.expect([]string{"with-systemd", script},
 		0, "A dependency job for slurmd.service failed", "ExecMainStatus="+status+"\n")
 	equal(s.t, "starts of slurmd", s.applied(), before)
 }
@@ -80,9 +83,13 @@ func TestSystemdVerifiesTheUnits(t *testing.T) {
 
 		source := s.read(unitFolder + unit)
 		for _, fault := range []struct{ old, new, want string }{
-			{"Before=", "Befor=", "Unknown key"},
-			{"ExecStart=gresgen", "ExecStart=gresgem", "not executable"},
-			{"After=remote-fs.target", "After=slurmd.service\nRequires=slurmd.service\nAfter=remote-fs.target", "ordering cycle"},
+			{old: "Before=", new: "Befor=", want: "Unknown key"},
+			{old: "ExecStart=gresgen", new: "ExecStart=gresgem", want: "not executable"},
+			{
+				old:  "After=remote-fs.target",
+				new:  "After=slurmd.service\nRequires=slurmd.service\nAfter=remote-fs.target",
+				want: "ordering cycle",
+			},
 		} {
 			s.write(unitFolder+unit, strings.Replace(source, fault.old, fault.new, 1))
 			if got := complaints(); !strings.Contains(got, fault.want) {
@@ -144,7 +151,8 @@ func TestSystemdUnitsWaitForNVIDIAsServicesAndTakeSettings(t *testing.T) {
 	for _, service := range []string{"nvidia-persistenced", "nvidia-fabricmanager", "nvidia-mig-manager"} {
 		// The device file appears only as the service ends.
 		s.run("rm", "-f", "/mnt/node/dev/nvidia1", "/mnt/own lines.conf")
-		s.write(unitFolder+service+".service", "[Service]\nType=oneshot\nExecStart=sh -c 'sleep 1; touch /dev/nvidia1'\n")
+		s.write(unitFolder+service+".service",
+			"[Service]\nType=oneshot\nExecStart=sh -c 'sleep 1; touch /dev/nvidia1'\n")
 		s.run("with-systemd", "systemctl --user start --no-block "+service+"; systemctl --user start slurmd")
 		s.holds("/mnt/own lines.conf", "NodeName=node1 "+sandboxV100Line)
 	}

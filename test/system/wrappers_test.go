@@ -30,7 +30,8 @@ func TestTheHealthCheckDrainsANodeWithChecksReason(t *testing.T) {
 		onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
 			// slurmd passes on no environment, so the simulated library has to be named again.
 			m.Write("health-check", wrapper(t, "health-check"))
-			m.Write("health", "#!/bin/sh\nLD_LIBRARY_PATH=/mnt/node/lib /etc/slurm/health-check\necho $? >>/mnt/health.log\n")
+			m.Write("health",
+				"#!/bin/sh\nLD_LIBRARY_PATH=/mnt/node/lib /etc/slurm/health-check\necho $? >>/mnt/health.log\n")
 			lines, gresConf := generate(m)
 			m.MustStart(lines+"HealthCheckProgram=/etc/slurm/health\nHealthCheckInterval=1", gresConf)
 			m.Eventually("a health check", func() bool { return m.Read("health.log") != "" })
@@ -51,7 +52,9 @@ func TestTheTaskPrologNeverFailsAJob(t *testing.T) {
 		lines, gresConf := generate(m)
 		m.MustStart(lines+"TaskProlog=/etc/slurm/task-prolog", gresConf)
 		for _, code := range []sim.Code{sim.Crash, sim.Hang, sim.DriverNotLoaded} {
-			fall(t, m, func(n *sim.Node) { n.Failures = []sim.Failure{{Function: "nvmlInit_v2", GPU: sim.AnyGPU, Code: code}} })
+			fall(t, m, func(n *sim.Node) {
+				n.Failures = []sim.Failure{{Function: "nvmlInit_v2", GPU: sim.AnyGPU, Code: code}}
+			})
 			equal(t, "CUDA_VISIBLE_DEVICES", m.Srun("--gres=gpu:1")[0].CUDA, "0")
 		}
 	})
@@ -63,7 +66,8 @@ func TestADynamicNodeStartsWithItsGRESOrNotAtAll(t *testing.T) {
 		_, gresConf := generate(m)
 		m.Configure("GresTypes=gpu\nMaxNodeCount=4", gresConf)
 		equal(t, "the state", m.Start("env", "NODE_CONF=Feature=big", "/etc/slurm/slurmd-dynamic", "-D"), cluster.Idle)
-		equal(t, "the job's files", m.Srun("--constraint=big", "--gres=gpu:tesla_v100-pcie-32gb:1")[0].Open, []string{"/dev/nvidia0"})
+		sight := m.Srun("--constraint=big", "--gres=gpu:tesla_v100-pcie-32gb:1")[0]
+		equal(t, "the job's files", sight.Open, []string{"/dev/nvidia0"})
 		m.Run("gresgen", "check")
 
 		fall(t, m, func(n *sim.Node) { n.GPUs[2].State = sim.Lost })
