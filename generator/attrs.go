@@ -1,6 +1,7 @@
 package generator
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,41 +18,60 @@ type Attr struct {
 	// Origin names the attribute in messages: a flag, or a file and line.
 	Origin string
 	name   string
-	// fact is empty for a literal.
-	fact    string
+	// fact is nil for a literal.
+	fact    *attrFact
 	literal uint64
 }
 
-// facts gives a device's value for each fact, or 0, and a literal in its place.
-var facts = map[string]struct {
-	of      func(*device) uint64
+// attrFact is something about a device that an attribute can state.
+type attrFact struct {
+	name string
+	// valueOf returns 0 if the device does not report it.
+	valueOf func(*device) uint64
+	// example is a literal to suggest in that case.
 	example string
-}{
-	"memory":     {func(d *device) uint64 { return uint64(d.MemoryGiB) << 30 }, "48G"},
-	"cuda-cores": {func(d *device) uint64 { return uint64(d.CUDACores) }, "4096"},
+	// comment marks the line, so that check and sync can keep it true.
+	comment string
+}
+
+var attrFacts = []attrFact{
+	{
+		name:    "memory",
+		valueOf: func(d *device) uint64 { return uint64(d.MemoryGiB) << 30 },
+		example: "48G",
+		comment: slurm.MemoryComment,
+	},
+	{
+		name:    "cuda-cores",
+		valueOf: func(d *device) uint64 { return uint64(d.CUDACores) },
+		example: "4096",
+		comment: slurm.CUDACoresComment,
+	},
 }
 
 // ParseAttr reads NAME=memory, NAME=cuda-cores or NAME=AMOUNT.
 func ParseAttr(s string) (Attr, error) {
 	name, value, found := strings.Cut(s, "=")
 	if !found {
-		return Attr{}, fmt.Errorf("write NAME=VALUE, such as vram=memory")
+		return Attr{}, errors.New("write NAME=VALUE, such as vram=memory")
 	}
 	attr := Attr{Origin: s, name: strings.Trim(name, " ")}
 	if err := validateGresName(attr.name); err != nil {
 		return Attr{}, err
 	}
-	if strings.EqualFold(attr.name, "nic") {
-		return Attr{}, fmt.Errorf("the name nic is reserved for devices; choose another")
+	if strings.EqualFold(attr.name, slurm.NIC) {
+		return Attr{}, errors.New("the name nic is reserved for devices; choose another")
 	}
 	value = strings.Trim(value, " ")
-	if _, ok := facts[strings.ToLower(value)]; ok {
-		attr.fact = strings.ToLower(value)
+	if i := slices.IndexFunc(attrFacts, func(f attrFact) bool { return strings.EqualFold(f.name, value) }); i >= 0 {
+		attr.fact = &attrFacts[i]
 		return attr, nil
 	}
 	// A literal is read as Slurm reads the job's request, so that the two agree.
-	if attr.literal, _ = slurm.ParseCount(value); attr.literal == 0 || attr.literal > 1<<50 {
-		return Attr{}, fmt.Errorf("the value %s must be memory, cuda-cores, or a whole amount from 1 to 1P such as 48G", text.Quote(value))
+	attr.literal, _ = slurm.ParseCount(value)
+	if attr.literal == 0 || attr.literal > 1<<50 {
+		return Attr{}, fmt.Errorf("the value %s must be memory, cuda-cores, or a whole amount from 1 to 1P such as 48G",
+			text.Quote(value))
 	}
 	return attr, nil
 }
@@ -62,32 +82,36 @@ func (n *nodePlan) addAttrs() error {
 		if replaced || len(n.scheduled) == 0 {
 			continue
 		}
+		line := Line{Name: attr.name, Flags: countOnly}
 		value := attr.literal
-		if attr.fact != "" {
+		if attr.fact != nil {
 			var err error
-			if value, err = n.smallest(attr); err != nil {
+			value, err = n.smallest(attr)
+			if err != nil {
 				return err
 			}
+			line.Comment = attr.fact.comment
 		}
-		n.add(Line{Name: attr.name, Count: slurm.FormatCount(value), Flags: countOnly}, value)
+		line.Count = slurm.FormatCount(value)
+		n.add(line, value)
 	}
 	return nil
 }
 
-// smallest returns the value that holds whichever device a job is given.
+// smallest returns the value that is true whichever device a job is given.
 func (n *nodePlan) smallest(attr Attr) (uint64, error) {
-	fact := facts[attr.fact]
 	values := make([]uint64, len(n.scheduled))
 	for i, d := range n.scheduled {
-		if values[i] = fact.of(d); values[i] == 0 {
+		values[i] = attr.fact.valueOf(d)
+		if values[i] == 0 {
 			return 0, fmt.Errorf("%s: %s does not report its %s; give a literal value instead, such as --attr %s=%s",
-				attr.Origin, d.source, attr.fact, attr.name, fact.example)
+				attr.Origin, d.source, attr.fact.name, attr.name, attr.fact.example)
 		}
 	}
-	least, most := slices.Min(values), slices.Max(values)
-	if least != most {
-		n.warn("%s: the devices differ, from %s to %s, and the node offers the smallest; jobs can ask for a larger one by type",
-			attr.Origin, slurm.FormatCount(least), slurm.FormatCount(most))
+	least := slices.Min(values)
+	if most := slices.Max(values); most != least {
+		n.warn("%s: the devices differ, from %s to %s, and the node offers the smallest; "+
+			"jobs can ask for a larger one by type", attr.Origin, slurm.FormatCount(least), slurm.FormatCount(most))
 	}
 	return least, nil
 }

@@ -11,62 +11,67 @@ import (
 )
 
 // census counts a fleet's kinds of machine. A GPU that is not even on the bus
-// leaves no trace on its own node, and shows only beside the node's likes.
-type census map[cpuKind]map[string]*build
+// leaves no trace on its own node, and shows only beside otherwise identical nodes.
+type census map[cpuKind]map[string]*gpuSet
 
 type cpuKind struct{ packages, cpus int }
 
-// build is one set of GPUs, and the hosts that have it.
-type build struct {
+// gpuSet is one set of GPUs, and the hosts that have it.
+type gpuSet struct {
 	models []string // sorted, one for each GPU
 	hosts  []string
-	// unchecked are the hosts whose count no --expect vouches for.
-	unchecked []string
+	// unconfirmed are the hosts whose count no --expect confirms.
+	unconfirmed []string
 }
 
-func (c *census) add(n *nodePlan, hosts []string) {
+func (c census) add(n *nodePlan, hosts []string) {
 	models := make([]string, len(n.inv.GPUs))
 	for i := range models {
 		models[i] = n.inv.GPUs[i].Model
 	}
 	slices.Sort(models)
-	cpu, key := cpuKind{len(n.inv.CPU.Packages), n.layout.CPUs()}, strings.Join(models, "\n")
-	if *c == nil {
-		*c = census{}
+	cpu := cpuKind{packages: len(n.inv.CPU.Packages), cpus: n.layout.CPUs()}
+	if c[cpu] == nil {
+		c[cpu] = map[string]*gpuSet{}
 	}
-	if (*c)[cpu] == nil {
-		(*c)[cpu] = map[string]*build{}
+	key := strings.Join(models, "\n")
+	if c[cpu][key] == nil {
+		c[cpu][key] = &gpuSet{models: models}
 	}
-	b := (*c)[cpu][key]
-	if b == nil {
-		b = &build{models: models}
-		(*c)[cpu][key] = b
-	}
-	if b.hosts = append(b.hosts, hosts...); n.policy.Expect == 0 {
-		b.unchecked = append(b.unchecked, hosts...)
+	set := c[cpu][key]
+	set.hosts = append(set.hosts, hosts...)
+	if n.policy.Expect == 0 {
+		set.unconfirmed = append(set.unconfirmed, hosts...)
 	}
 }
 
-// shortNodes warns of nodes that have the CPUs of others but only some of their GPUs.
-func (c census) shortNodes() []Notice {
+// missingGPUs warns of nodes that have the CPUs of others but only some of their GPUs.
+func (c census) missingGPUs() []Notice {
 	var notices []Notice
-	for _, builds := range c {
-		keys := slices.Sorted(maps.Keys(builds))
-		for _, short := range builds {
-			var like *build
-			for _, key := range keys {
-				if other := builds[key]; isPartOf(short.models, other.models) && (like == nil || len(other.hosts) > len(like.hosts)) {
-					like = other
-				}
+	for _, sets := range c {
+		for _, smaller := range sets {
+			larger := commonestSuperset(smaller, sets)
+			if larger == nil || len(smaller.unconfirmed) == 0 {
+				continue
 			}
-			if like != nil && len(short.unchecked) > 0 {
-				notices = append(notices, Notice{Warning, fmt.Sprintf(
-					"%s: has %s, fewer than the %d of %s, which is otherwise like it; look for a missing GPU, or set its `expect` in the config",
-					hostlist.Compress(short.unchecked), text.Count(len(short.models), "GPU"), len(like.models), hostlist.Compress(like.hosts))})
-			}
+			notices = append(notices, Notice{Level: Warning, Text: fmt.Sprintf(
+				"%s: has %s, fewer than the %d of %s, which is otherwise the same; "+
+					"look for a missing GPU, or set its `expect` in the config",
+				hostlist.Compress(smaller.unconfirmed), text.Count(len(smaller.models), "GPU"),
+				len(larger.models), hostlist.Compress(larger.hosts))})
 		}
 	}
 	return notices
+}
+
+func commonestSuperset(smaller *gpuSet, sets map[string]*gpuSet) (commonest *gpuSet) {
+	for _, key := range slices.Sorted(maps.Keys(sets)) {
+		other := sets[key]
+		if isPartOf(smaller.models, other.models) && (commonest == nil || len(other.hosts) > len(commonest.hosts)) {
+			commonest = other
+		}
+	}
+	return commonest
 }
 
 // isPartOf reports whether one sorted list is another with something left out.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
+	"strings"
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/hostlist"
@@ -14,7 +14,7 @@ import (
 	"gresgen/internal/text"
 )
 
-// Generate plans one node. Its lines carry NodeName= only if the policy has one.
+// Generate plans one node. Its lines have NodeName= only if the policy has one.
 func Generate(inv *inventory.Inventory, policy Policy) (*Plan, error) {
 	if err := inv.Validate(); err != nil {
 		return nil, err
@@ -35,22 +35,30 @@ func Generate(inv *inventory.Inventory, policy Policy) (*Plan, error) {
 type Fleet struct {
 	single  bool
 	sources map[string]string // by node name
-	groups  map[string]*member
+	groups  map[groupKey]*growingGroup
 	nodes   map[nodeKey]*Node
 	notices map[Notice][]string
 	census  census
 }
 
-// member is a group while it gathers hosts. Its devices are those of first.
-type member struct {
+// growingGroup is a group while it gathers hosts. Its devices are those of firstHost.
+type growingGroup struct {
 	Group
-	first string
-	gres  slurm.Gres
+	firstHost string
+	gres      slurm.Gres
 }
 
+// groupKey is what nodes must share to have the same gres.conf lines.
+type groupKey struct {
+	Needs
+	autoDetect, lines string
+}
+
+// nodeKey is what nodes must share to have the same node line.
 type nodeKey struct {
 	Needs
 	threads, memory int
+	features        string
 }
 
 // Add plans one more node, whose inventory must be valid. Source names it if
@@ -61,51 +69,68 @@ func (f *Fleet) Add(source string, inv *inventory.Inventory, policy Policy) (unl
 		return false, err
 	}
 	if f.sources == nil {
-		f.sources, f.groups, f.nodes, f.notices = map[string]string{}, map[string]*member{}, map[nodeKey]*Node{}, map[Notice][]string{}
+		f.sources = map[string]string{}
+		f.groups = map[groupKey]*growingGroup{}
+		f.nodes = map[nodeKey]*Node{}
+		f.notices = map[Notice][]string{}
+		f.census = census{}
 	}
 	n := &nodePlan{inv: inv, policy: &policy}
-	hosts, err := f.claim(source, inv, policy)
-	if err = errors.Join(err, n.trust()); err != nil {
+	hosts, nameErr := f.claimNames(source, inv, policy)
+	if err := errors.Join(nameErr, n.reasonsToDistrust()); err != nil {
 		return false, err
 	}
 	if err := n.plan(); err != nil {
 		return false, err
 	}
-	if len(hosts) > 1 && slices.ContainsFunc(n.scheduled, func(d *device) bool { return d.source.Slice != nil }) {
-		if n.lines[0].UUID != "" {
-			return false, fmt.Errorf("--node-name %s: lines with UUID= fit only one node; probe each, and merge them with --inventory", policy.NodeName)
+	if len(hosts) > 1 {
+		if err := n.checkFitsOtherNodes(); err != nil {
+			return false, err
 		}
-		n.warn("MIG instance ids differ between like nodes, so these lines may not fit all of %s; probe each, and merge them with --inventory", policy.NodeName)
 	}
 
-	line := n.nodeLine()
-	key := nodeKey{line.Needs, line.ThreadsPerCore, line.RealMemory}
-	if f.nodes[key] == nil {
-		f.nodes[key] = new(line)
-	}
-	f.nodes[key].Hosts = append(f.nodes[key].Hosts, hosts...)
-	for i, notice := range n.notices {
-		if !slices.Contains(n.notices[:i], notice) {
-			f.notices[notice] = append(f.notices[notice], hosts...)
-		}
+	node := n.nodeLine()
+	f.addToNodeLine(node, hosts)
+	for _, notice := range n.notices {
+		f.notices[notice] = append(f.notices[notice], hosts...)
 	}
 	f.census.add(n, hosts)
-	return f.addToGroup(n, line.Needs, hosts), nil
+	return f.addToGroup(n, node.Needs, hosts), nil
 }
 
-// claim returns the node's names, which no other may have.
-func (f *Fleet) claim(source string, inv *inventory.Inventory, policy Policy) (hosts []string, err error) {
-	if hosts = []string{inv.Host}; policy.NodeName != "" {
-		if hosts, err = nodeNames(policy.NodeName); err != nil {
+// checkFitsOtherNodes is for one probe that stands for a whole hostlist.
+func (n *nodePlan) checkFitsOtherNodes() error {
+	switch {
+	case !n.schedulesSlices() || n.policy.DeviceNames == NamesStable:
+	case n.lines[0].UUID != "":
+		return fmt.Errorf("--node-name %s: lines with UUID= fit only one node; probe each, and merge them with --inventory",
+			n.policy.NodeName)
+	default:
+		n.warn("MIG instance ids differ between identical nodes, so these lines may not fit all of %s; "+
+			"use --device-names stable, or probe each and merge them with --inventory", n.policy.NodeName)
+	}
+	return nil
+}
+
+// claimNames returns the node's names, which no other may have.
+func (f *Fleet) claimNames(source string, inv *inventory.Inventory, policy Policy) ([]string, error) {
+	hosts := []string{inv.Host}
+	if policy.NodeName != "" {
+		var err error
+		hosts, err = nodeNames(policy.NodeName)
+		if err != nil {
 			return nil, err
 		}
 	} else if !hostlist.ValidName(inv.Host) {
 		return nil, fmt.Errorf("the host name %s cannot be a Slurm node's; give --node-name", text.Quote(inv.Host))
 	}
 	for _, host := range hosts {
-		if other, taken := f.sources[host]; taken && policy.NodeName != "" {
-			return nil, fmt.Errorf("node-name makes this %s, like %s; in a fleet, set it only in an override for one host", host, other)
-		} else if taken {
+		other, taken := f.sources[host]
+		if taken && policy.NodeName != "" {
+			return nil, fmt.Errorf("node-name names this node %s, and %s too; in a fleet, set it only in an override for one host",
+				host, other)
+		}
+		if taken {
 			return nil, fmt.Errorf("the host %s is also in %s; keep one inventory for each host", host, other)
 		}
 		f.sources[host] = source
@@ -113,29 +138,45 @@ func (f *Fleet) claim(source string, inv *inventory.Inventory, policy Policy) (h
 	return hosts, nil
 }
 
-func (f *Fleet) addToGroup(n *nodePlan, needs Needs, hosts []string) (unlike bool) {
-	key := make([]byte, 0, 1024)
-	key = strconv.AppendInt(append(append(key, needs.Gres...), needs.SlurmdParameters...), int64(needs.Sockets<<16|needs.CoresPerSocket), 10)
-	key = strconv.AppendBool(key, needs.ConstrainDevices)
-	for _, l := range n.lines {
-		for _, field := range [...]string{l.Name, l.Type, l.File, l.MultipleFiles, l.Count, l.Cores, l.Links, l.UUID, l.Flags, string(l.PCI)} {
-			key = append(append(key, ' '), field...)
-		}
+func (f *Fleet) addToNodeLine(node Node, hosts []string) {
+	key := nodeKey{
+		Needs:    node.Needs,
+		threads:  node.ThreadsPerCore,
+		memory:   node.RealMemory,
+		features: strings.Join(node.Features, ","),
 	}
-	m := f.groups[string(key)]
-	if m == nil {
-		m, unlike = &member{Group: Group{Needs: needs, Lines: n.lines}, gres: n.gres}, true
-		f.groups[string(key)] = m
+	if f.nodes[key] == nil {
+		f.nodes[key] = new(node)
 	}
-	if m.Hosts = append(m.Hosts, hosts...); unlike || hostlist.Compare(hosts[0], m.first) < 0 {
-		m.first, m.Devices = hosts[0], n.publicDevices()
+	f.nodes[key].Hosts = append(f.nodes[key].Hosts, hosts...)
+}
+
+func (f *Fleet) addToGroup(n *nodePlan, needs Needs, hosts []string) (isNew bool) {
+	var lines strings.Builder
+	for _, line := range n.lines {
+		lines.WriteString(line.String() + "\n")
 	}
-	return unlike
+	key := groupKey{Needs: needs, autoDetect: n.autoDetect(), lines: lines.String()}
+	group, known := f.groups[key]
+	if !known {
+		group = &growingGroup{gres: n.gres}
+		group.Needs = needs
+		group.AutoDetect = key.autoDetect
+		group.StableNames = n.policy.DeviceNames == NamesStable && len(n.lines) > 0
+		group.Lines = n.lines
+		f.groups[key] = group
+	}
+	group.Hosts = append(group.Hosts, hosts...)
+	if !known || hostlist.Compare(hosts[0], group.firstHost) < 0 {
+		group.firstHost = hosts[0]
+		group.Devices = n.publicDevices()
+	}
+	return !known
 }
 
 // Plan returns the plan for the nodes added so far.
 func (f *Fleet) Plan() (*Plan, error) {
-	plan := &Plan{Generator: "gresgen", Version: 1, Fleet: !f.single, GresTypes: []string{}, AccountingTRES: []string{}}
+	plan := &Plan{Generator: "gresgen", Version: 1, Fleet: !f.single}
 	for _, node := range f.nodes {
 		slices.SortFunc(node.Hosts, hostlist.Compare)
 		node.NodeName = hostlist.Compress(node.Hosts)
@@ -144,38 +185,51 @@ func (f *Fleet) Plan() (*Plan, error) {
 	slices.SortFunc(plan.Nodes, func(a, b Node) int { return hostlist.Compare(a.Hosts[0], b.Hosts[0]) })
 
 	var all slurm.Gres
-	for _, m := range slices.SortedFunc(maps.Values(f.groups), func(a, b *member) int { return hostlist.Compare(a.first, b.first) }) {
-		slices.SortFunc(m.Hosts, hostlist.Compare)
-		m.NodeName = hostlist.Compress(m.Hosts)
-		for i := 0; i < len(m.Devices) && len(m.Hosts) > 1; i++ {
-			m.Devices[i].UUID = ""
-		}
-		plan.Groups = append(plan.Groups, m.Group)
-		for _, entry := range m.gres {
+	byFirstHost := func(a, b *growingGroup) int { return hostlist.Compare(a.firstHost, b.firstHost) }
+	for _, group := range slices.SortedFunc(maps.Values(f.groups), byFirstHost) {
+		plan.Groups = append(plan.Groups, group.finish())
+		for _, entry := range group.gres {
 			all.Add(entry)
 		}
 	}
-	plan.GresTypes = append(plan.GresTypes, all.Names()...)
+	plan.GresTypes = append([]string{}, all.Names()...)
 	if slices.Contains(plan.GresTypes, slurm.MPS) && slices.Contains(plan.GresTypes, slurm.Shard) {
 		return nil, errors.New("--mps and --shards apply to different nodes: " + bothShares)
 	}
-	for _, name := range plan.GresTypes {
-		if name == slurm.GPU || slurm.IsShare(name) {
-			plan.AccountingTRES = append(plan.AccountingTRES, "gres/"+name)
-		}
-		for _, entry := range all.Of(name) {
-			if entry.Type != "" {
-				plan.AccountingTRES = append(plan.AccountingTRES, "gres/"+name+":"+entry.Type)
-			}
-		}
-	}
+	plan.AccountingTRES = accountingTRES(all)
 	plan.Notices = f.mergeNotices(plan)
 	return plan, nil
 }
 
-// mergeNotices gives each notice once, with the hosts that it is about.
+func (g *growingGroup) finish() Group {
+	slices.SortFunc(g.Hosts, hostlist.Compare)
+	g.NodeName = hostlist.Compress(g.Hosts)
+	if len(g.Hosts) > 1 {
+		for i := range g.Devices {
+			g.Devices[i].UUID = ""
+		}
+	}
+	return g.Group
+}
+
+func accountingTRES(all slurm.Gres) []string {
+	tres := []string{}
+	for _, name := range all.Names() {
+		if name == slurm.GPU || slurm.IsShare(name) {
+			tres = append(tres, "gres/"+name)
+		}
+		for _, entry := range all.Of(name) {
+			if entry.Type != "" {
+				tres = append(tres, "gres/"+name+":"+entry.Type)
+			}
+		}
+	}
+	return tres
+}
+
+// mergeNotices gives each notice once, with the hosts that it is about. Warnings come first.
 func (f *Fleet) mergeNotices(plan *Plan) []Notice {
-	notices := f.census.shortNodes()
+	notices := f.census.missingGPUs()
 	for notice, hosts := range f.notices {
 		if !f.single {
 			notice.Text = hostlist.Compress(hosts) + ": " + notice.Text
@@ -183,9 +237,15 @@ func (f *Fleet) mergeNotices(plan *Plan) []Notice {
 		notices = append(notices, notice)
 	}
 	if slices.ContainsFunc(plan.Nodes, func(n Node) bool { return n.SlurmdParameters != plan.Nodes[0].SlurmdParameters }) {
-		notices = append(notices, Notice{Warning, "the nodes differ in socket model, but SlurmdParameters= holds for all; " +
-			"from Slurm 25.11 give each node line its own Parameters=, and before that use one model"})
+		notices = append(notices, Notice{
+			Level: Warning,
+			Text: "the nodes differ in socket model, but SlurmdParameters= applies to all; " +
+				"from Slurm 25.11 give each node line its own Parameters=, and before that use one model",
+		})
 	}
-	slices.SortFunc(notices, func(a, b Notice) int { return cmp.Or(cmp.Compare(b.Level, a.Level), cmp.Compare(a.Text, b.Text)) })
+	levels := []Level{Warning, Hint}
+	slices.SortFunc(notices, func(a, b Notice) int {
+		return cmp.Or(slices.Index(levels, a.Level)-slices.Index(levels, b.Level), cmp.Compare(a.Text, b.Text))
+	})
 	return notices
 }

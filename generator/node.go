@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strconv"
+	"slices"
 	"strings"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/gpuname"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )
@@ -17,21 +18,26 @@ type nodePlan struct {
 	inv    *inventory.Inventory
 	policy *Policy
 	layout inventory.Layout
+	// spell turns the driver's name for a file into the one that the lines use.
+	spell func(file string) string
 
-	// devices are in bus order. scheduled are some of them, in Slurm's order once
-	// the types are known.
+	// devices are in bus order. scheduled are some of them, in the order of their
+	// lines once the types are known.
 	devices   []*device
 	scheduled []*device
 
-	lines   []Line
-	gres    slurm.Gres
-	notices []Notice
+	lines    []Line
+	gres     slurm.Gres
+	features []string
+	notices  []Notice
 }
 
 type device struct {
 	Device
 	source inventory.Device
 }
+
+func (d *device) isSlice() bool { return d.source.Slice != nil }
 
 // Survey returns each device with what the policy does to it. Unlike Generate it
 // goes on as far as it can, and returns what it has beside the error.
@@ -40,16 +46,21 @@ func Survey(inv *inventory.Inventory, policy Policy) ([]Device, []Notice, error)
 		return nil, nil, err
 	}
 	n := &nodePlan{inv: inv, policy: &policy}
-	untrusted := n.trust()
+	distrust := n.reasonsToDistrust()
 	err := n.plan()
-	if _, empty := errors.AsType[*HardwareError](err); empty && untrusted != nil {
+	// That nothing is left to schedule only follows from the faults.
+	if _, nothingLeft := errors.AsType[*HardwareError](err); nothingLeft && distrust != nil {
 		err = nil
 	}
-	return n.publicDevices(), n.notices, errors.Join(untrusted, err)
+	return n.publicDevices(), n.notices, errors.Join(distrust, err)
 }
 
 func (n *nodePlan) plan() error {
-	for _, step := range [...]func() error{n.choose, n.nameTypes, n.order, n.place, n.addGPULines, n.addShares, n.addFence, n.addAttrs} {
+	n.spell = n.policy.spelling().Speller(n.inv)
+	steps := []func() error{
+		n.choose, n.nameTypes, n.order, n.place, n.addGPULines, n.addShares, n.addFence, n.addAttrs, n.addFeatures,
+	}
+	for _, step := range steps {
 		if err := step(); err != nil {
 			return err
 		}
@@ -58,10 +69,16 @@ func (n *nodePlan) plan() error {
 }
 
 func (n *nodePlan) warn(format string, args ...any) {
-	n.notices = append(n.notices, Notice{Warning, text.Line(fmt.Sprintf(format, args...))})
+	n.notify(Notice{Level: Warning, Text: text.Line(fmt.Sprintf(format, args...))})
 }
 
-func (n *nodePlan) hint(message string) { n.notices = append(n.notices, Notice{Hint, message}) }
+func (n *nodePlan) hint(message string) { n.notify(Notice{Level: Hint, Text: message}) }
+
+func (n *nodePlan) notify(notice Notice) {
+	if !slices.Contains(n.notices, notice) {
+		n.notices = append(n.notices, notice)
+	}
+}
 
 // add writes a line and counts it in Gres=.
 func (n *nodePlan) add(line Line, count uint64) {
@@ -69,31 +86,46 @@ func (n *nodePlan) add(line Line, count uint64) {
 	n.gres.Add(slurm.GresEntry{Name: line.Name, Type: line.Type, Count: count, NoConsume: line.Flags == countOnly})
 }
 
-// line starts a line for the device's files.
-func (d *device) line(name string) Line {
-	if d.source.Slice == nil {
-		return Line{Name: name, File: d.Files[0], PCI: d.PCI}
+func (n *nodePlan) spelledFiles(d *device) []string {
+	files := make([]string, len(d.Files))
+	for i, file := range d.Files {
+		files[i] = n.spell(file)
 	}
-	return Line{Name: name, MultipleFiles: strings.Join(d.Files, ","), PCI: d.PCI}
+	return files
 }
 
-func (n *nodePlan) addGPULines() error {
-	flags := cmp.Or(strings.Join(slurm.ParseFlags(strings.Join(n.policy.GPUFlags, ",")).Names(), ","), "nvidia_gpu_env")
-	sliced := false
-	for _, d := range n.scheduled {
-		sliced = sliced || d.source.Slice != nil
+// lineFor starts a line for the device's files.
+func (n *nodePlan) lineFor(d *device, name string) Line {
+	files := strings.Join(n.spelledFiles(d), ",")
+	if d.isSlice() {
+		return Line{Name: name, MultipleFiles: files, PCI: d.PCI}
 	}
-	withUUIDs := sliced && slurm.Version(n.policy.SlurmVersion) >= slurm.V2611
+	return Line{Name: name, File: files, PCI: d.PCI}
+}
+
+func (n *nodePlan) schedulesSlices() bool { return slices.ContainsFunc(n.scheduled, (*device).isSlice) }
+
+func (n *nodePlan) addGPULines() error {
+	flags := slurm.NVIDIAEnv
+	if len(n.policy.GPUFlags) > 0 {
+		flags = slurm.ParseFlags(strings.Join(n.policy.GPUFlags, ","))
+	}
+	flagList := strings.Join(flags.Names(), ",")
+	// A slice's UUID changes with its instance ids, which stable names must survive.
+	withUUIDs := n.schedulesSlices() && n.policy.version().Has(slurm.ReadsUUIDs) && n.policy.DeviceNames != NamesStable
 	if withUUIDs {
-		flags += ",env_uuid"
-	} else if sliced {
+		flagList += ",env_uuid"
+	} else if n.schedulesSlices() {
 		n.hint("explicit lines give MIG jobs numbers in CUDA_VISIBLE_DEVICES, which breaks jobs with several slices; " +
 			"run `gresgen task-prolog` from Slurm's TaskProlog to give them UUIDs")
 	}
 	n.lines = make([]Line, 0, len(n.devices))
 	for _, d := range n.scheduled {
-		line := d.line(slurm.GPU)
-		line.Type, line.Cores, line.Links, line.Flags = d.Type, d.Cores, d.Links, flags
+		line := n.lineFor(d, slurm.GPU)
+		line.Type = d.Type
+		line.Cores = d.Cores
+		line.Links = d.Links
+		line.Flags = flagList
 		if withUUIDs {
 			line.UUID = d.UUID
 		}
@@ -102,10 +134,19 @@ func (n *nodePlan) addGPULines() error {
 	return nil
 }
 
-func (n *nodePlan) sources() []inventory.Device {
+// autoDetect returns the value of the node's AutoDetect=.
+func (n *nodePlan) autoDetect() string {
+	if n.policy.KeepNVML && len(n.scheduled) > 0 {
+		return string(slurm.DetectNVML)
+	}
+	return string(slurm.DetectOff)
+}
+
+// numbered returns the scheduled devices by their Index.
+func (n *nodePlan) numbered() []inventory.Device {
 	sources := make([]inventory.Device, len(n.scheduled))
-	for i, d := range n.scheduled {
-		sources[i] = d.source
+	for _, d := range n.scheduled {
+		sources[d.Index] = d.source
 	}
 	return sources
 }
@@ -120,31 +161,41 @@ func (n *nodePlan) publicDevices() []Device {
 
 // nodeLine returns the node line without its names.
 func (n *nodePlan) nodeLine() Node {
-	// A margin lets like nodes merge, and survives a kernel that keeps more for itself.
+	// A margin lets identical nodes merge, and survives a kernel that keeps more for itself.
 	memory := n.inv.MemoryMiB * 97 / 100
 	if memory >= 1024 {
 		memory -= memory % 1024
 	}
 	return Node{
 		Needs: Needs{
-			Gres: n.gres.String(), Sockets: n.layout.Sockets, CoresPerSocket: n.layout.CoresPerSocket,
-			SlurmdParameters: slurm.SocketParameter[n.policy.SocketModel],
-			ConstrainDevices: len(n.lines) > 0 && !slurm.InCUDAOrder(n.sources(), n.inv),
+			Gres:             n.gres.String(),
+			Sockets:          n.layout.Sockets,
+			CoresPerSocket:   n.layout.CoresPerSocket,
+			SlurmdParameters: n.policy.counting().Parameters(),
+			ConstrainDevices: len(n.lines) > 0 && !slurm.InCUDAOrder(n.numbered(), n.inv),
 		},
-		CPUs: n.layout.CPUs(), ThreadsPerCore: n.layout.ThreadsPerCore, RealMemory: memory,
+		CPUs:           n.layout.CPUs(),
+		ThreadsPerCore: n.layout.ThreadsPerCore,
+		RealMemory:     memory,
+		Features:       n.features,
 	}
 }
 
 func hardware(d inventory.Device) Hardware {
-	gpu := d.GPU
 	h := Hardware{
-		Model: text.Line(gpu.Model), PCI: gpu.PCI, Minor: gpu.Minor, Files: d.Files(), UUID: d.UUID(), Profile: d.Profile(),
-		Architecture: text.Line(gpu.Architecture), ComputeCapability: text.Line(gpu.ComputeCapability),
+		Model:             text.Line(d.GPU.Model),
+		PCI:               d.GPU.PCI,
+		Minor:             d.GPU.Minor,
+		Files:             d.Files(),
+		UUID:              d.UUID(),
+		Profile:           d.Profile(),
+		Architecture:      text.Line(d.GPU.Architecture),
+		ComputeCapability: text.Line(d.GPU.ComputeCapability),
+		MemoryGiB:         gpuname.MemoryGiB(d),
 	}
 	if d.Slice == nil {
-		h.MemoryGiB, h.CUDACores, h.MPS = (gpu.MemoryMiB+1023)/1024, gpu.CUDACores, gpu.MPS
-	} else if m := slurm.ProfileForm.FindStringSubmatch(h.Profile); m != nil && len(m[3]) < 7 {
-		h.MemoryGiB, _ = strconv.Atoi(m[3])
+		h.CUDACores = d.GPU.CUDACores
+		h.MPS = d.GPU.MPS
 	}
 	return h
 }

@@ -2,7 +2,12 @@
 // every line that Slurm's files need, decided but not yet laid out. It does no I/O.
 package generator
 
-import "gresgen/generator/inventory"
+import (
+	"cmp"
+	"strings"
+
+	"gresgen/generator/inventory"
+)
 
 // Plan is the data of every template, and the JSON of --format json.
 type Plan struct {
@@ -43,6 +48,8 @@ type Node struct {
 	CPUs           int `json:"cpus"`
 	ThreadsPerCore int `json:"threads_per_core"`
 	RealMemory     int `json:"real_memory"`
+	// Features are the values for Features=, each with its prefix.
+	Features []string `json:"features,omitempty"`
 }
 
 // Group is the nodes whose gres.conf lines are equal.
@@ -51,6 +58,10 @@ type Group struct {
 	NodeName string   `json:"node_name,omitempty"`
 	Hosts    []string `json:"hosts"`
 	Needs
+	// AutoDetect is the value for that key: "off", or "nvml" to keep Slurm's NVML plugin.
+	AutoDetect string `json:"auto_detect"`
+	// StableNames says that the lines name the links that `gresgen link` creates.
+	StableNames bool `json:"stable_names,omitempty"`
 	// Devices are the first host's, in bus order, with the unavailable ones
 	// last. They have no UUIDs if the group has several hosts.
 	Devices []Device `json:"devices"`
@@ -70,6 +81,33 @@ type Line struct {
 	Flags         string `json:"flags,omitempty"`
 	// PCI is the address of the line's device, for its comment.
 	PCI inventory.PCIAddress `json:"pci,omitempty"`
+	// Comment says what an attribute's count stands for.
+	Comment string `json:"comment,omitempty"`
+}
+
+// String returns the line as gres.conf has it, without NodeName=.
+func (l Line) String() string {
+	pairs := []struct{ key, value string }{
+		{" Type=", l.Type},
+		{" File=", l.File},
+		{" MultipleFiles=", l.MultipleFiles},
+		{" Count=", l.Count},
+		{" Cores=", l.Cores},
+		{" Links=", l.Links},
+		{" UUID=", l.UUID},
+		{" Flags=", l.Flags},
+		{" # ", cmp.Or(string(l.PCI), l.Comment)},
+	}
+	var text strings.Builder
+	text.Grow(128)
+	text.WriteString("Name=" + l.Name)
+	for _, pair := range pairs {
+		if pair.value != "" {
+			text.WriteString(pair.key)
+			text.WriteString(pair.value)
+		}
+	}
+	return text.String()
 }
 
 // Hardware is what is known about a whole GPU or a slice. A fact that is not

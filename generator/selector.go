@@ -5,9 +5,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
+	"sync"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/devfile"
+	"gresgen/internal/gpuname"
 	"gresgen/internal/text"
 )
 
@@ -18,60 +20,70 @@ type Selector struct {
 	picks  func(inventory.Device) bool
 }
 
+// lazyRegexp compiles a pattern when it is first used, which keeps a plain run quick.
+func lazyRegexp(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
 var (
-	numberForm  = regexp.MustCompile(`^\d+([-,]\d+)*$`)
-	fileForm    = regexp.MustCompile(`^/dev/nvidia\d+$`)
-	uuidForm    = regexp.MustCompile(`^(?i)(GPU|MIG|MIG-GPU)-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(/\d+/\d+)?$`)
-	profileForm = regexp.MustCompile(`^(\d+c\.)?\d+g\.\d+gb[a-z.+-]*$`)
+	numberForm  = lazyRegexp(`^\d+([-,]\d+)*$`)
+	uuidForm    = lazyRegexp(`^(?i)(GPU|MIG|MIG-GPU)-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(/\d+/\d+)?$`)
+	profileForm = lazyRegexp(`^(\d+c\.)?\d+g\.\d+gb[a-z.+-]*$`)
 )
 
 // ParseSelector reads all, display, a device file, a UUID, a PCI address,
 // name:WORDS or profile:PROFILE.
 func ParseSelector(s string) (Selector, error) {
 	s = strings.TrimSpace(s)
-	lower := strings.ToLower(s)
-	kind, argument, _ := strings.Cut(lower, ":")
-	argument = strings.TrimSpace(argument)
-	pci, notPCI := inventory.ParsePCIAddress(s)
+	if picks := pickerFor(s); picks != nil {
+		return Selector{Origin: s, picks: picks}, nil
+	}
+	if numberForm().MatchString(s) {
+		return Selector{}, fmt.Errorf("a bare number such as %s could be an index or a minor; "+
+			"give the GPU's PCI address or name:WORDS, which `gresgen list` shows", text.Quote(s))
+	}
+	return Selector{}, fmt.Errorf("%s is not a selector; "+
+		"use all, display, name:WORDS, profile:1g.5gb, a PCI address, a whole UUID or /dev/nvidiaN", text.Quote(s))
+}
 
-	selector := Selector{Origin: s}
-	switch wanted := words(argument); {
-	case lower == "all":
-		selector.picks = func(inventory.Device) bool { return true }
-	case lower == "display":
-		selector.picks = func(d inventory.Device) bool { return drivesDisplay(d.GPU) }
-	case fileForm.MatchString(s):
-		selector.picks = func(d inventory.Device) bool { return d.GPU.File == s }
-	case uuidForm.MatchString(s):
-		selector.picks = func(d inventory.Device) bool {
+// pickerFor returns nil if s is not a selector.
+func pickerFor(s string) func(inventory.Device) bool {
+	kind, argument, _ := strings.Cut(strings.ToLower(s), ":")
+	argument = strings.TrimSpace(argument)
+	switch {
+	case strings.EqualFold(s, "all"):
+		return func(inventory.Device) bool { return true }
+	case strings.EqualFold(s, "display"):
+		return func(d inventory.Device) bool { return gpuname.HasActiveDisplay(d.GPU) }
+	case devfile.IsGPU(s):
+		return func(d inventory.Device) bool { return d.GPU.File == s }
+	case kind == "name":
+		return modelPicker(gpuname.Words(argument))
+	case kind == "profile" && profileForm().MatchString(argument):
+		return func(d inventory.Device) bool { return strings.EqualFold(d.Profile(), argument) }
+	case uuidForm().MatchString(s):
+		return func(d inventory.Device) bool {
 			return strings.EqualFold(d.GPU.UUID, s) || strings.EqualFold(d.UUID(), s)
 		}
-	case notPCI == nil:
-		selector.picks = func(d inventory.Device) bool { return d.GPU.PCI == pci }
-	case kind == "name" && len(wanted) > 0:
-		selector.picks = func(d inventory.Device) bool {
-			have := words(d.GPU.Model)
-			return !slices.ContainsFunc(wanted, func(word string) bool { return !slices.Contains(have, word) })
-		}
-	case kind == "profile" && profileForm.MatchString(argument):
-		selector.picks = func(d inventory.Device) bool { return strings.EqualFold(d.Profile(), argument) }
-	case numberForm.MatchString(s):
-		return Selector{}, fmt.Errorf("a bare number such as %s could be an index or a minor; give the GPU's PCI address or name:WORDS, which `gresgen list` shows", text.Quote(s))
-	default:
-		return Selector{}, fmt.Errorf("%s is no selector; use all, display, name:WORDS, profile:1g.5gb, a PCI address, a whole UUID or /dev/nvidiaN", text.Quote(s))
 	}
-	return selector, nil
+	if pci, err := inventory.ParsePCIAddress(s); err == nil {
+		return func(d inventory.Device) bool { return d.GPU.PCI == pci }
+	}
+	return nil
+}
+
+func modelPicker(wanted []string) func(inventory.Device) bool {
+	if len(wanted) == 0 {
+		return nil
+	}
+	return func(d inventory.Device) bool {
+		words := gpuname.Words(d.GPU.Model)
+		return !slices.ContainsFunc(wanted, func(word string) bool { return !slices.Contains(words, word) })
+	}
 }
 
 // Matches reports whether the selector picks the device.
 func (s Selector) Matches(d inventory.Device) bool { return s.picks != nil && s.picks(d) }
-
-// words cuts a name into its runs of letters and digits, in lower case.
-func words(name string) []string {
-	return strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
-}
-
-func drivesDisplay(gpu *inventory.GPU) bool { return gpu.DisplayActive != nil && *gpu.DisplayActive }
 
 // lastMatch returns the index of the last rule that picks d, or -1.
 func lastMatch[Rule interface{ Matches(inventory.Device) bool }](rules []Rule, d inventory.Device) int {

@@ -2,7 +2,6 @@ package generator
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,36 +22,40 @@ type ShareRule struct {
 	count, bytes uint64
 }
 
-var sizeForm = regexp.MustCompile(`^(?i)(\d+ ?[MGT])(iB|B)?$`)
+var sizeForm = lazyRegexp(`^(?i)(\d+ ?[MGT])(iB|B)?$`)
 
 // parseSize reads a size in units of 1024, as GPU memory is counted, whether it
-// is written 4G, 4GB or 4GiB.
-func parseSize(s string) (uint64, bool) {
-	m := sizeForm.FindStringSubmatch(s)
-	if m == nil {
-		return 0, false
+// is written 4G, 4GB or 4GiB. It returns 0 for anything else.
+func parseSize(s string) uint64 {
+	match := sizeForm().FindStringSubmatch(s)
+	if match == nil {
+		return 0
 	}
-	return slurm.ParseCount(strings.ReplaceAll(m[1], " ", ""))
+	bytes, _ := slurm.ParseCount(strings.ReplaceAll(match[1], " ", ""))
+	return bytes
 }
 
 // ParseShareRule reads [SELECTOR=]AMOUNT.
 func ParseShareRule(s string) (ShareRule, error) {
-	before, amount, found := strings.Cut(s, "=")
-	if !found {
-		before, amount = "all", s
+	devices, amount, hasSelector := strings.Cut(s, "=")
+	if !hasSelector {
+		devices = "all"
+		amount = s
 	}
-	selector, err := ParseSelector(before)
+	selector, err := ParseSelector(devices)
 	if err != nil {
 		return ShareRule{}, err
 	}
-	rule := ShareRule{Selector: selector}
-	rule.Origin, amount = s, strings.TrimSpace(amount)
-	if bytes, ok := parseSize(amount); ok && bytes > 0 {
-		rule.bytes = bytes
-	} else if rule.count, err = strconv.ParseUint(amount, 10, 32); err != nil || rule.count == 0 || rule.count > maxShares {
-		return ShareRule{}, fmt.Errorf("the amount %s must be a count from 1 to %d, or a whole memory size such as 4G or 512M", text.Quote(amount), maxShares)
+	selector.Origin = s
+	amount = strings.TrimSpace(amount)
+	if count, err := strconv.ParseUint(amount, 10, 32); err == nil && 0 < count && count <= maxShares {
+		return ShareRule{Selector: selector, count: count}, nil
 	}
-	return rule, nil
+	if bytes := parseSize(amount); bytes > 0 {
+		return ShareRule{Selector: selector, bytes: bytes}, nil
+	}
+	return ShareRule{}, fmt.Errorf("the amount %s must be a count from 1 to %d, or a whole memory size such as 4G or 512M",
+		text.Quote(amount), maxShares)
 }
 
 func (r ShareRule) amount(d *device) (int, error) {
@@ -64,101 +67,119 @@ func (r ShareRule) amount(d *device) (int, error) {
 	}
 	count := uint64(d.MemoryGiB) << 30 / r.bytes
 	if count == 0 || count > maxShares {
-		return 0, fmt.Errorf("%s: %s has %dG, which makes %d shares; choose a size that makes 1 to %d, or leave the device out with a selector",
+		return 0, fmt.Errorf("%s: %s has %dG, which makes %d shares; "+
+			"choose a size that makes 1 to %d, or leave the device out with a selector",
 			r.Origin, d.source, d.MemoryGiB, count, maxShares)
 	}
 	return int(count), nil
 }
 
 func (n *nodePlan) addShares() error {
-	name, rules := slurm.Shard, n.policy.Shards
+	name := slurm.Shard
+	rules := n.policy.Shards
 	if len(n.policy.MPS) > 0 {
-		name, rules = slurm.MPS, n.policy.MPS
+		name = slurm.MPS
+		rules = n.policy.MPS
 	} else if n.policy.MPSSharing != "" && len(n.scheduled) > 0 {
 		n.warn("--mps-sharing does nothing without --mps")
 	}
 	var shared []*device
 	for _, d := range n.scheduled {
-		i := lastMatch(rules, d.source)
-		if i < 0 || name == slurm.MPS && !n.runsMPS(d) {
+		rule := lastMatch(rules, d.source)
+		if rule < 0 || name == slurm.MPS && !n.runsMPS(d) {
 			continue
 		}
 		var err error
-		if d.Shares, err = rules[i].amount(d); err != nil {
+		d.Shares, err = rules[rule].amount(d)
+		if err != nil {
 			return err
 		}
 		shared = append(shared, d)
 	}
-	isSlice := func(d *device) bool { return d.source.Slice != nil }
-	if len(shared) > 0 && n.policy.for2205() && slices.ContainsFunc(n.scheduled, isSlice) {
-		n.warn("with mps or shard, Slurm 22.05 counts each MIG slice as three GPUs, so slices cannot be shared and jobs for all but the first slice type fail; 23.02.7 mends that")
+	if len(shared) == 0 {
+		return nil
 	}
-	if slices.ContainsFunc(shared, isSlice) {
+	if version := n.policy.version(); n.schedulesSlices() && !version.Has(slurm.SharesSlices) {
+		n.warn("with mps or shard, Slurm %s counts each MIG slice as three GPUs, so slices cannot be shared "+
+			"and jobs for all but the first slice type fail; 23.02.7 fixes that", version)
+	}
+	if slices.ContainsFunc(shared, (*device).isSlice) {
 		return n.addShardTotal(rules[len(rules)-1].Origin)
 	}
-	if len(shared) > 0 {
-		n.addShareLines(name, shared)
-	}
+	n.addShareLines(name, shared)
 	return nil
 }
 
 func (n *nodePlan) addShareLines(name string, shared []*device) {
-	// Slurm gives every GPU a share record of its type, and from 23.11 marks the
-	// node invalid if Gres= has types and lacks one of those.
-	typed := !n.policy.UntypedShares
-	for _, d := range n.scheduled {
-		typed = typed && slices.ContainsFunc(shared, func(s *device) bool { return s.Type == d.Type })
-	}
-	if !typed && !n.policy.UntypedShares {
-		n.hint("since some GPU types get no " + name + ", Slurm takes it only without types here, so jobs ask for " + name + ":N")
-	}
-
+	typed := !n.policy.UntypedShares && n.sharesCanHaveTypes(name, shared)
 	flags := ""
-	switch several := len(shared) > 1; {
-	case name != slurm.MPS:
-	case n.policy.MPSSharing != "":
-		if flags = string(n.policy.MPSSharing) + "_sharing"; several && n.policy.MPSSharing == SharingAll {
+	if name == slurm.MPS && n.policy.MPSSharing != "" {
+		flags = string(n.policy.MPSSharing) + "_sharing"
+	}
+	if name == slurm.MPS && len(shared) > 1 {
+		switch n.policy.MPSSharing {
+		case SharingAll:
 			shared = append(n.withoutMPS(), shared...)
+		case SharingOne:
+		default:
+			n.warn("by default only one of the %d MPS GPUs serves MPS jobs at a time, and the rest queue; "+
+				"pass --mps-sharing all to use them all, which needs a prolog that runs an MPS server for each GPU, "+
+				"or --mps-sharing one to keep the default", len(shared))
 		}
-	case several:
-		n.warn("by default only one of the %d MPS GPUs serves MPS jobs at a time, and the rest queue; pass --mps-sharing all to use them all, "+
-			"which needs a prolog that runs an MPS server for each GPU, or --mps-sharing one to keep the default", len(shared))
 	}
 	for _, d := range shared {
-		line := d.line(name)
-		if line.Count, line.Flags = strconv.Itoa(d.Shares), flags; typed {
+		line := n.lineFor(d, name)
+		line.Count = strconv.Itoa(d.Shares)
+		line.Flags = flags
+		if typed {
 			line.Type = d.Type
 		}
 		n.add(line, uint64(d.Shares))
 	}
 }
 
+// sharesCanHaveTypes reports whether every GPU type gets shares. Slurm gives every
+// GPU a share record of its type, and may refuse a typed Gres= that lacks one of those.
+func (n *nodePlan) sharesCanHaveTypes(name string, shared []*device) bool {
+	for _, d := range n.scheduled {
+		if !slices.ContainsFunc(shared, func(other *device) bool { return other.Type == d.Type }) {
+			n.hint("since some GPU types get no " + name + ", Slurm accepts it only without types here, " +
+				"so jobs ask for " + name + ":N")
+			return false
+		}
+	}
+	return true
+}
+
 // withoutMPS returns the GPUs that need a line with Count=0. Without one, Slurm
 // makes up a record with the default flag, and that cancels all_sharing for the
 // node. Such lines come first, since Slurm reads only until it has the total.
-func (n *nodePlan) withoutMPS() (idle []*device) {
+func (n *nodePlan) withoutMPS() (unshared []*device) {
 	for _, d := range n.scheduled {
-		if d.source.Slice != nil && !n.policy.for2205() {
-			n.warn("on a node with MIG slices, Slurm after 22.05 lets only one GPU serve MPS jobs at a time, in spite of --mps-sharing all")
-		} else if d.source.Slice == nil && d.Shares == 0 {
-			idle = append(idle, d)
+		if !d.isSlice() && d.Shares == 0 {
+			unshared = append(unshared, d)
 		}
 	}
-	return idle
+	if n.schedulesSlices() && n.policy.version().Has(slurm.InventsShareRecords) {
+		n.warn("on a node with MIG slices, Slurm %s and later let only one GPU serve MPS jobs at a time, "+
+			"in spite of --mps-sharing all", slurm.FirstWith(slurm.InventsShareRecords))
+	}
+	return unshared
 }
 
 // runsMPS reports whether the device can serve MPS jobs, and warns if not.
 func (n *nodePlan) runsMPS(d *device) bool {
-	volta := func(other *device) bool { return other.source.GPU.MPS == inventory.MPSVolta }
+	isVolta := func(other *device) bool { return other.source.GPU.MPS == inventory.MPSVolta }
 	switch {
-	case d.source.Slice != nil:
+	case d.isSlice():
 		n.warn("MIG slices get no MPS, which Slurm gives only to whole GPUs; --shards can share them")
 	case d.MPS == "":
 		n.warn("%s gets no MPS, since its compute capability is unknown", d.source)
 	case d.MPS == inventory.MPSNone:
 		n.warn("%s gets no MPS, which needs compute capability 3.5", d.source)
-	case d.MPS == inventory.MPSPreVolta && slices.ContainsFunc(n.scheduled, volta):
-		n.warn("%s gets no MPS: it is pre-Volta, and an MPS server that sees a Volta-class GPU drops the older ones", d.source)
+	case d.MPS == inventory.MPSPreVolta && slices.ContainsFunc(n.scheduled, isVolta):
+		n.warn("%s gets no MPS: it is pre-Volta, and an MPS server that sees a Volta-class GPU drops the older ones",
+			d.source)
 	default:
 		return true
 	}
@@ -171,8 +192,9 @@ func (n *nodePlan) addShardTotal(origin string) error {
 	first := n.scheduled[0]
 	for _, d := range n.scheduled {
 		if d.Shares != first.Shares {
-			return fmt.Errorf("%s: Slurm can shard MIG slices only by giving every device of the node the same number, but %s would get %d and %s %d; "+
-				"give one count for all, or select only whole GPUs", origin, first.source, first.Shares, d.source, d.Shares)
+			return fmt.Errorf("%s: Slurm can shard MIG slices only by giving every device of the node the same number, "+
+				"but %s would get %d and %s %d; give one count for all, or select only whole GPUs",
+				origin, first.source, first.Shares, d.source, d.Shares)
 		}
 	}
 	total := first.Shares * len(n.scheduled)

@@ -2,16 +2,20 @@ package generator
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"text/template"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/gpuname"
 	"gresgen/internal/slurm"
 	"gresgen/internal/tmpl"
 )
+
+// maxTemplateResult bounds, in bytes, what the template of a type or feature may give.
+const maxTemplateResult = 1024
 
 // TypeRule names the type of the devices that its selector picks.
 type TypeRule struct {
@@ -21,7 +25,7 @@ type TypeRule struct {
 	template *template.Template
 }
 
-// typeData is what a TypeRule's template sees. Type is the type style's name.
+// typeData is what the template of a TypeRule or a Feature sees.
 type typeData struct {
 	Hardware
 	Type string
@@ -29,27 +33,29 @@ type typeData struct {
 
 // ParseTypeRule reads SELECTOR=TEMPLATE.
 func ParseTypeRule(s string) (TypeRule, error) {
-	before, after, found := strings.Cut(s, "=")
+	devices, name, found := strings.Cut(s, "=")
 	if !found {
-		return TypeRule{}, fmt.Errorf("write SELECTOR=TYPE, such as name:T4=small or all=gpu{{.Minor}}")
+		return TypeRule{}, errors.New("write SELECTOR=TYPE, such as name:T4=small or all=gpu{{.Minor}}")
 	}
-	selector, err := ParseSelector(before)
+	selector, err := ParseSelector(devices)
 	if err != nil {
 		return TypeRule{}, err
 	}
 	selector.Origin = s
-	if after = strings.Trim(after, " "); !strings.Contains(after, "{{") {
-		return TypeRule{Selector: selector, literal: after}, slurm.ValidateType(after)
+	name = strings.Trim(name, " ")
+	if !strings.Contains(name, "{{") {
+		return TypeRule{Selector: selector, literal: name}, slurm.ValidateType(name)
 	}
-	parsed, err := tmpl.Parse("type", after, tmpl.Repeatable())
+	parsed, err := tmpl.Parse("type", name, tmpl.Repeatable())
 	return TypeRule{Selector: selector, template: parsed}, err
 }
 
-func (r TypeRule) name(d *device) (string, error) {
+// name returns the device's type. Styled is the one that the type style gives.
+func (r TypeRule) name(d *device, styled string) (string, error) {
 	if r.template == nil {
 		return r.literal, nil
 	}
-	out, err := tmpl.Run(r.template, typeData{d.Hardware, d.Type}, 1024)
+	out, err := tmpl.Run(r.template, typeData{Hardware: d.Hardware, Type: styled}, maxTemplateResult)
 	if err != nil {
 		return "", err
 	}
@@ -57,127 +63,110 @@ func (r TypeRule) name(d *device) (string, error) {
 }
 
 func (n *nodePlan) nameTypes() error {
-	// Devices of one kind get the same name from a style.
-	var kind *device
-	var styled string
+	type kind struct{ model, profile string }
+	styledTypes := map[kind]string{}
 	for _, d := range n.scheduled {
-		if kind == nil || d.Model != kind.Model || d.Profile != kind.Profile {
-			kind, styled = d, n.styledType(d.source)
+		styled, known := styledTypes[kind{d.Model, d.Profile}]
+		if !known {
+			styled = n.styledType(d.source)
+			styledTypes[kind{d.Model, d.Profile}] = styled
 		}
-		d.Type = styled
-		if i := lastMatch(n.policy.Types, d.source); i >= 0 {
-			var err error
-			if d.Type, err = n.policy.Types[i].name(d); err != nil {
-				return fmt.Errorf("%s: for %s: %w", n.policy.Types[i].Origin, d.source, err)
-			}
-		} else if n.policy.TypeStyle != TypeNone {
-			if err := slurm.ValidateType(styled); err != nil {
-				return fmt.Errorf("%s: %w; name it with --type %s=NAME", d.source, err, d.PCI)
-			}
+		if err := n.nameType(d, styled); err != nil {
+			return err
 		}
 	}
 	return n.checkTypes()
 }
 
-func (n *nodePlan) styledType(d inventory.Device) string {
-	switch n.policy.TypeStyle {
-	case TypeNone:
-		return ""
-	case TypeShort:
-		if d.Slice != nil {
-			return n.shortModel(d.GPU) + "_" + strings.ToLower(d.Slice.Profile)
+func (n *nodePlan) nameType(d *device, styled string) error {
+	if i := lastMatch(n.policy.Types, d.source); i >= 0 {
+		rule := n.policy.Types[i]
+		name, err := rule.name(d, styled)
+		if err != nil {
+			return fmt.Errorf("%s: for %s: %w", rule.Origin, d.source, err)
 		}
-		return n.shortModel(d.GPU)
-	case TypeAutoDetect:
+		d.Type = name
+		return nil
 	}
-	return slurm.Carriable(slurm.DetectedType(d))
+	d.Type = styled
+	if n.policy.TypeStyle == TypeNone {
+		return nil
+	}
+	if err := slurm.ValidateType(styled); err != nil {
+		return fmt.Errorf("%s: %w; name it with --type %s=NAME", d.source, err, d.PCI)
+	}
+	return nil
 }
 
-var (
-	brandWord  = regexp.MustCompile(`^(nvidia|tesla|geforce|quadro|grid)$`)
-	detailWord = regexp.MustCompile(`^(\d+gb?|pcie|sxm\d*|hbm\d*e?|nvl|generation|server|workstation|edition)$`)
-)
+func (n *nodePlan) styledType(d inventory.Device) string {
+	switch {
+	case n.policy.TypeStyle == TypeNone:
+		return ""
+	case n.policy.TypeStyle != TypeShort:
+		return slurm.DefaultType(d)
+	case d.Slice != nil:
+		return n.shortModel(d.GPU) + "_" + strings.ToLower(d.Slice.Profile)
+	}
+	return n.shortModel(d.GPU)
+}
 
 // shortModel returns the shortest form of the GPU's model that no other model on
 // the node has: a100, else a100_sxm4_40gb, else AutoDetect's.
 func (n *nodePlan) shortModel(gpu *inventory.GPU) string {
-	for _, form := range []func(string) string{
-		func(model string) string {
-			model, _, _ = strings.Cut(model, "-")
-			return strings.Join(slices.DeleteFunc(slices.DeleteFunc(words(model), brandWord.MatchString), detailWord.MatchString), "")
-		},
-		func(model string) string {
-			return strings.Join(slices.DeleteFunc(words(model), brandWord.MatchString), "_")
-		},
-	} {
-		name := slurm.Carriable(form(gpu.Model))
-		alike := func(other inventory.GPU) bool {
-			return other.Model != gpu.Model && slurm.Carriable(form(other.Model)) == name
-		}
-		if name != "" && !slices.ContainsFunc(n.inv.GPUs, alike) {
+	for _, form := range []func(model string) string{gpuname.Short, gpuname.Detailed} {
+		name := slurm.CleanType(form(gpu.Model))
+		isAmbiguous := slices.ContainsFunc(n.inv.GPUs, func(other inventory.GPU) bool {
+			return other.Model != gpu.Model && slurm.CleanType(form(other.Model)) == name
+		})
+		if name != "" && !isAmbiguous {
 			return name
 		}
 	}
-	return slurm.Carriable(slurm.DetectedType(inventory.Device{GPU: gpu}))
+	return slurm.DefaultType(inventory.Device{GPU: gpu})
 }
 
 // checkTypes refuses types under which a job would not get what it asks for.
 func (n *nodePlan) checkTypes() error {
-	origin := func(devices ...*device) string {
-		for _, d := range devices {
-			if i := lastMatch(n.policy.Types, d.source); i >= 0 {
-				return n.policy.Types[i].Origin
-			}
-		}
-		return "--type-style " + string(cmp.Or(n.policy.TypeStyle, TypeAutoDetect))
-	}
-	var firsts []*device
+	var firstOfEachType []*device
 	for _, d := range n.scheduled {
-		known := false
-		for _, other := range firsts {
-			switch {
-			case d.Type == other.Type:
-				known = true
-				if d.Type != "" && slurm.Misleads(d.Type, d.source, other.source) {
-					return fmt.Errorf("%s: the type %s would cover both %s and %s, so a job could not choose; give each its own type, or use --type-style none",
-						origin(d, other), d.Type, other.source, d.source)
-				}
-			case d.Type == "" || other.Type == "":
-				return fmt.Errorf("%s: Slurm needs a type on every GPU or on none; with --type-style none, start with --type all=NAME", origin(d, other))
-			case strings.EqualFold(d.Type, other.Type) || slurm.ID(d.Type) == slurm.ID(other.Type):
-				return fmt.Errorf("%s: Slurm cannot tell the types %s and %s apart; rename one with --type", origin(d, other), other.Type, d.Type)
+		for _, earlier := range firstOfEachType {
+			if problem := typeConflict(earlier, d); problem != "" {
+				return errors.New(n.typeOrigin(d, earlier) + ": " + problem)
 			}
 		}
-		if known {
+		if slices.ContainsFunc(firstOfEachType, func(earlier *device) bool { return earlier.Type == d.Type }) {
 			continue
 		}
-		if firsts = append(firsts, d); d.Type != "" && '0' <= d.Type[0] && d.Type[0] <= '9' {
+		firstOfEachType = append(firstOfEachType, d)
+		if slurm.StartsWithDigit(d.Type) {
 			n.warn("the type %s starts with a digit, so jobs must always give a count, as in --gres=gpu:%[1]s:1", d.Type)
 		}
 	}
 	return nil
 }
 
-// order sorts the devices as Slurm will number them: by type, and within a type
-// by line. Links= columns and Gres= follow this order.
-func (n *nodePlan) order() error {
-	rank := func(d *device) int { return min(len(d.Profile), 1) }
-	slices.SortStableFunc(n.scheduled, func(a, b *device) int { return rank(a) - rank(b) })
-	var types []string
-	for _, typ := range n.policy.TypeOrder {
-		if len(n.scheduled) > 0 && !slices.ContainsFunc(n.scheduled, func(d *device) bool { return d.Type == typ }) {
-			n.warn("--type-order names %s, which no device has as its type", typ)
+// typeConflict says why two devices cannot have their types on one node, or returns "".
+func typeConflict(a, b *device) string {
+	switch {
+	case a.Type == b.Type:
+		if a.Type != "" && slurm.Misleads(a.Type, a.source, b.source) {
+			return fmt.Sprintf("the type %s would cover both %s and %s, so a job could not choose; "+
+				"give each its own type, or use --type-style none", a.Type, a.source, b.source)
 		}
-		types = append(types, typ)
+	case a.Type == "" || b.Type == "":
+		return "Slurm needs a type on every GPU or on none; with --type-style none, start with --type all=NAME"
+	case strings.EqualFold(a.Type, b.Type) || slurm.ID(a.Type) == slurm.ID(b.Type):
+		return fmt.Sprintf("Slurm cannot tell the types %s and %s apart; rename one with --type", a.Type, b.Type)
 	}
-	for _, d := range n.scheduled {
-		if !slices.Contains(types, d.Type) {
-			types = append(types, d.Type)
+	return ""
+}
+
+// typeOrigin names the flag or config line that gave one of the devices its type.
+func (n *nodePlan) typeOrigin(devices ...*device) string {
+	for _, d := range devices {
+		if i := lastMatch(n.policy.Types, d.source); i >= 0 {
+			return n.policy.Types[i].Origin
 		}
 	}
-	slices.SortStableFunc(n.scheduled, func(a, b *device) int { return slices.Index(types, a.Type) - slices.Index(types, b.Type) })
-	for i, d := range n.scheduled {
-		d.Index = i
-	}
-	return nil
+	return "--type-style " + string(cmp.Or(n.policy.TypeStyle, TypeAutoDetect))
 }

@@ -1,24 +1,29 @@
 package main
 
 import (
-	"bytes"
-	"encoding/json"
+	"cmp"
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"gresgen/generator/inventory"
+	"gresgen/generator"
 	"gresgen/internal/check"
-	"gresgen/internal/hostlist"
+	"gresgen/internal/errlist"
+	"gresgen/internal/host"
+	"gresgen/internal/output"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )
 
 type checkCommand struct {
-	site                  siteFlags
-	offline, strict, json bool
+	site                   siteFlags
+	offline, strict, fetch bool
+	json, prometheus       bool
 }
 
 func newCheck() *cobra.Command {
@@ -38,26 +43,28 @@ or give a job the wrong GPU. The exit status is 1 if there is an error.`,
 		set.BoolVar(&c.offline, "offline", false, "judge every node in slurm.conf from the files alone")
 		set.BoolVar(&c.strict, "strict", false, "exit 1 on warnings too")
 		set.BoolVar(&c.json, "json", false, "print the findings as JSON")
+		set.BoolVar(&c.prometheus, "prometheus", false, "print metrics for node_exporter's textfile collector")
+		set.BoolVar(&c.fetch, "fetch", false,
+			"on a configless node, first have slurmd fetch the files, with the options in $SLURMD_OPTIONS")
 	})
 	c.site.addFlags(cmd)
+	group(cmd, whichNode, c.site.source.probe.addCreateFlag)
 	return cmd
 }
 
-// verdict is the JSON of --json.
-type verdict struct {
-	Version          int             `json:"version"`
-	SlurmVersion     string          `json:"slurm_version"`
-	SlurmVersionFrom string          `json:"slurm_version_from"`
-	Nodes            string          `json:"nodes"`
-	Errors           int             `json:"errors"`
-	Warnings         int             `json:"warnings"`
-	Notes            int             `json:"notes"`
-	Findings         []check.Finding `json:"findings"`
-}
-
 func (c *checkCommand) run(cmd *cobra.Command) error {
-	if err := exclusive(cmd, "offline", "inventory", "example", "root", "nvml-library", "create-devices"); err != nil {
+	err := cmp.Or(
+		exclusive(cmd, "offline", "inventory", "example", "root", "nvml-library", "create-devices"),
+		exclusive(cmd, "json", "prometheus"),
+		c.site.source.open(cmd),
+	)
+	if err != nil {
 		return err
+	}
+	if err := c.fetchConfig(cmd); err != nil {
+		// slurmd waits for its controller by itself, and must not be kept from trying.
+		say(cmd, generator.Warning, "nothing is checked, since "+err.Error())
+		return nil
 	}
 	site, err := c.site.load(cmd)
 	if err != nil {
@@ -67,88 +74,98 @@ func (c *checkCommand) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	names := make([]string, len(targets))
-	for i, target := range targets {
-		names[i] = target.Name
-	}
-	findings := check.Run(site, targets)
-	v := verdict{
-		1, site.Version.String(), c.site.versionFrom, hostlist.Compress(names),
-		check.Count(findings, check.Error), check.Count(findings, check.Warning), check.Count(findings, check.Note), findings,
+	judged, unknown, hardwareErr := c.setAsideUnknown(site, targets)
+	if hardwareErr != nil && !c.json && !c.prometheus {
+		return hardwareErr
 	}
 
-	var out bytes.Buffer
-	if c.json {
-		encoder := json.NewEncoder(&out)
-		encoder.SetIndent("", "  ")
-		err = encoder.Encode(v)
-	} else {
-		for _, f := range findings {
-			writeFinding(&out, f, len(targets) > 1 || c.offline)
-		}
-		fmt.Fprintf(&out, "%s, %s, %s: %s judged %s\n", text.Count(v.Errors, "error"), text.Count(v.Warnings, "warning"),
-			text.Count(v.Notes, "note"), text.Line(c.judged(names)), c.site.forVersion(site))
+	findings := check.Run(site, judged, check.Options{
+		WholeFleet:      c.site.source.isFleet && hardwareErr == nil,
+		InterruptedSync: output.Interrupted(filepath.Dir(site.Conf.Path)),
+	})
+	v := newVerdict(site, c.site.versionFrom, targets, append(unknown, findings...))
+	if err := cmp.Or(c.print(cmd, site, v), hardwareErr); err != nil {
+		return err
 	}
-	if err == nil {
-		err = emit(cmd, out.Bytes())
-	}
-	if err == nil && (v.Errors > 0 || c.strict && v.Warnings > 0) {
+	if v.Errors > 0 || c.strict && v.Warnings > 0 {
 		return errFound
 	}
+	return nil
+}
+
+func (c *checkCommand) fetchConfig(cmd *cobra.Command) (err error) {
+	options := strings.Fields(os.Getenv("SLURMD_OPTIONS"))
+	if !c.fetch || c.site.slurmConf != "" || !host.IsConfigless(options) {
+		return nil
+	}
+	ctx, cancel := c.site.source.probe.deadline(cmd)
+	defer cancel()
+	// A configless slurmd reads the controller's gres.conf, whatever is on the node.
+	c.site.gresConf = ""
+	c.site.slurmConf, err = host.FetchConfig(ctx, options)
 	return err
 }
 
-func (c *checkCommand) targets(cmd *cobra.Command, site *slurm.Site) ([]check.Target, error) {
+func (c *checkCommand) targets(cmd *cobra.Command, site *slurm.Site) ([]slurm.Target, error) {
 	if !c.offline {
-		// A lost GPU or a missing file is a finding. A hidden one may be anything.
-		return c.site.targets(cmd, site, func(f inventory.Fault) bool {
-			return f.Kind == inventory.FaultHidden || f.Kind == inventory.FaultSlicesHidden || !f.Unavailable() && f.Kind != inventory.FaultMissingFile
-		})
+		return c.site.readTargets(cmd, site)
 	}
-	names, err := c.site.names(site.Conf.Nodes...)
-	if err == nil && len(names) == 0 && !site.Dynamic() && len(site.Conf.Errors) == 0 {
-		err = fmt.Errorf("%s defines no node, so it is empty or no slurm.conf", site.Conf.Path)
+	names, err := c.site.namesOr(site.Conf.Nodes...)
+	if err != nil {
+		return nil, err
 	}
-	targets := make([]check.Target, len(names))
+	if len(names) == 0 && !site.Dynamic() && len(site.Conf.Errors) == 0 {
+		return nil, fmt.Errorf("%s defines no node, so it is empty or is not a slurm.conf", site.Conf.Path)
+	}
+	targets := make([]slurm.Target, len(names))
 	for i, name := range names {
-		targets[i] = check.Target{Name: name, Def: site.Conf.Def(name)}
+		targets[i].Name = name
 	}
-	return targets, err
+	return targets, nil
 }
 
-func (c *checkCommand) judged(names []string) string {
-	what := text.Count(len(names), "node")
-	if len(names) == 1 {
-		what = names[0]
+// setAsideUnknown separates the nodes whose hardware is not known well enough to
+// judge them, and gives their faults both as findings and as an error.
+func (c *checkCommand) setAsideUnknown(
+	site *slurm.Site, targets []slurm.Target,
+) (judged []slurm.Target, unknown []check.Finding, err error) {
+	var problems []error
+	for _, target := range targets {
+		var faults error
+		if target.Inv != nil {
+			faults = c.site.faultsOf(site, target, check.PreventsCheck)
+		}
+		if faults == nil {
+			judged = append(judged, target)
+		}
+		for _, problem := range errlist.Split(faults) {
+			fault, _ := errors.AsType[*generator.HardwareError](problem)
+			unknown = append(unknown, check.HardwareUnknown(site, target.Name, fault.Cause, fault.Remedy))
+			problems = append(problems, problem)
+		}
 	}
+	return judged, unknown, errors.Join(problems...)
+}
+
+func (c *checkCommand) print(cmd *cobra.Command, site *slurm.Site, v verdict) error {
 	switch {
-	case c.offline:
-		return what + " (files only)"
-	case c.site.source.example != "":
-		return what + " (built-in example)"
-	}
-	return what
-}
-
-func writeFinding(out *bytes.Buffer, f check.Finding, withNodes bool) {
-	fmt.Fprintf(out, "%s: %s: %s [%s]\n", text.Line(f.String()), f.Severity, f.Message, f.Rule)
-	if len(f.Also) > 0 {
-		const most = 8
-		var places []string
-		for _, pos := range f.Also[:min(most, len(f.Also))] {
-			if pos.File == f.File {
-				places = append(places, fmt.Sprint("line ", pos.Line))
-			} else {
-				places = append(places, text.Line(pos.String()))
-			}
+	case c.json:
+		data, err := v.asJSON()
+		if err != nil {
+			return err
 		}
-		if len(f.Also) > most {
-			places = append(places, fmt.Sprintf("and %d more", len(f.Also)-most))
-		}
-		fmt.Fprintf(out, "  also: %s\n", strings.Join(places, ", "))
+		return emit(cmd, data)
+	case c.prometheus:
+		return emit(cmd, v.asMetrics())
 	}
-	if f.Nodes != "" && (withNodes || f.Rule == "node-undefined") {
-		fmt.Fprintf(out, "  nodes: %s\n", f.Nodes)
+	subject := text.Count(len(v.names), "node")
+	if len(v.names) == 1 {
+		subject = text.Line(v.names[0])
 	}
-	fmt.Fprintf(out, "  fix: %s\n", f.Fix)
+	if c.offline {
+		subject += " (files only)"
+	} else if c.site.source.example != "" {
+		subject += " (built-in example)"
+	}
+	return emit(cmd, v.asText(subject+" judged "+c.site.forVersion(site), len(v.names) > 1 || c.offline))
 }

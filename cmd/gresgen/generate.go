@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -10,6 +11,11 @@ import (
 
 	"gresgen/generator"
 	"gresgen/generator/inventory"
+	"gresgen/internal/errlist"
+	"gresgen/internal/guard"
+	"gresgen/internal/host"
+	"gresgen/internal/output"
+	"gresgen/internal/planner"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 	"gresgen/templates"
@@ -19,9 +25,13 @@ const maxTemplateSize = 1 * text.MiB
 
 type generateCommand struct {
 	source           source
-	policy           policy
+	policy           policyFlags
 	destination      destination
 	format, template string
+
+	// probed keeps the inventories for the guard, and askedVersion is the policy's Slurm.
+	probed       []slurm.Target
+	askedVersion slurm.Version
 }
 
 func newGenerate() *cobra.Command {
@@ -34,34 +44,40 @@ that replaces AutoDetect. If the node cannot be trusted it prints nothing, and s
 
 A SELECTOR is all, display, name:WORDS, profile:1g.5gb, a PCI address, a UUID or /dev/nvidiaN.
 
-Exit status: 0 done, 1 check or --diff found something, 2 wrong usage or a bad file,
-3 the hardware cannot be trusted, 4 --output kept the old file.`,
+Exit status: 0 done, 1 check, sync or --diff found something, 2 wrong usage or a bad file,
+3 the hardware cannot be trusted, 4 the old file is kept until you pass --force.`,
 		Example: `  gresgen > gres.conf
   gresgen --format slurm.conf
   gresgen --example dgx-a100
   gresgen --exclude 'name:GT 710' --output /etc/slurm/gres.conf
-  gresgen --inventory inventories/ --output /etc/slurm/gres.conf`,
+  gresgen --inventory inventories/ --device-names stable --output /etc/slurm/gres.conf`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd) },
 	}
-	group(cmd, "What to write", func(set *pflag.FlagSet) {
+	group(cmd, whatToWrite, func(set *pflag.FlagSet) {
 		set.StringVar(&c.format, "format", "gres.conf", "one `FORMAT` of "+strings.Join(templates.Names(), ", "))
 		set.StringVar(&c.template, "template", "", "render the plan with the Go template in `FILE`")
 		c.destination.addFlags(set)
 		set.BoolVar(&c.destination.force, "force", false, "with --output: allow a change that slurm.conf must follow")
 	})
 	completeWith(cmd, "format", templates.Names()...)
-	c.source.addFlags(cmd, false)
+	c.source.addFlags(cmd)
 	c.policy.addFlags(cmd)
 	return cmd
 }
 
 func (c *generateCommand) run(cmd *cobra.Command) error {
-	layout, err := c.layout()
-	if err = cmp.Or(exclusive(cmd, "template", "format"), c.destination.validate(cmd), err); err != nil {
+	if err := cmp.Or(exclusive(cmd, "template", "format"), c.destination.validate(cmd)); err != nil {
 		return err
 	}
-	if err := c.policy.open(cmd, &c.source); err != nil {
+	layout, err := c.layout()
+	if err != nil {
+		return err
+	}
+	if err := c.source.open(cmd); err != nil {
+		return err
+	}
+	if _, err := c.policy.open(cmd); err != nil {
 		return err
 	}
 	plan, err := c.plan(cmd)
@@ -77,13 +93,15 @@ func (c *generateCommand) run(cmd *cobra.Command) error {
 		c.source.sayIfExample(cmd)
 	}
 	sayAll(cmd, plan.Notices)
-	return c.destination.write(cmd, result, plan)
+	return c.destination.write(cmd, result, func(file *output.File) guard.Verdict {
+		return guard.Judge(c.replacement(cmd, file, result, plan))
+	})
 }
 
 func (c *generateCommand) layout() (*templates.Template, error) {
 	if c.template == "" {
 		layout, err := templates.Builtin(c.format)
-		return layout, about("--format", err)
+		return layout, errlist.Prefix("--format", err)
 	}
 	data, err := text.FromFile(c.template, maxTemplateSize, text.Read)
 	if err != nil {
@@ -95,31 +113,46 @@ func (c *generateCommand) layout() (*templates.Template, error) {
 	return templates.Parse(c.template, strings.ReplaceAll(string(data), "\r\n", "\n"))
 }
 
-// plan verifies each kind of node as it first meets it, so that no inventory has
-// to be kept.
-func (c *generateCommand) plan(cmd *cobra.Command) (plan *generator.Plan, err error) {
-	v, err := newVerifier()
-	if err != nil {
-		return nil, err
-	}
-	var fleet generator.Fleet
-	err = c.source.each(cmd, func(file string, inv *inventory.Inventory) error {
+func (c *generateCommand) plan(cmd *cobra.Command) (*generator.Plan, error) {
+	var plans planner.Planner
+	var lastInventory *inventory.Inventory
+	err := c.source.each(cmd, func(source string, inv *inventory.Inventory) error {
 		policy, err := c.policy.forNode(cmd, &c.source, inv, !c.destination.diff)
 		if err != nil {
 			return err
 		}
-		if c.source.fleet {
-			if unlike, err := fleet.Add(file, inv, policy); !unlike {
-				return err
-			}
+		lastInventory = inv
+		c.askedVersion = slurm.Version(policy.SlurmVersion)
+		if c.destination.isFile() {
+			c.probed = append(c.probed, slurm.Target{Name: inv.Host, Inv: inv})
 		}
-		if plan, err = generator.Generate(inv, policy); err != nil {
-			return err
-		}
-		return v.verify(plan, inv, slurm.Version(policy.SlurmVersion))
+		return plans.Add(source, inv, policy)
 	})
-	if err == nil && c.source.fleet {
-		return fleet.Plan()
+	if err != nil {
+		return nil, err
+	}
+	plan, err := plans.Result(c.source.isFleet)
+	if err == nil && c.source.isLive() {
+		node := host.Node{Root: c.source.probe.options.Root, Inv: lastInventory, AskedVersion: c.askedVersion}
+		plan.Notices = append(node.Warnings(cmd.Context(), plan.Groups[0]), plan.Notices...)
 	}
 	return plan, err
+}
+
+func (c *generateCommand) replacement(
+	cmd *cobra.Command, file *output.File, result []byte, plan *generator.Plan,
+) guard.Replacement {
+	replacement := guard.Replacement{
+		Path:           file.Path,
+		Old:            string(file.Old),
+		New:            string(result),
+		OldIsGenerated: file.Generated(),
+		Plan:           plan,
+		Probed:         c.probed,
+		SlurmConf:      host.SlurmConfIn(filepath.Dir(file.Path), filepath.Dir(file.Target)),
+	}
+	if replacement.SlurmConf != "" {
+		replacement.Version, _ = chooseVersion(cmd, c.askedVersion)
+	}
+	return replacement
 }

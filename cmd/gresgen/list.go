@@ -1,121 +1,118 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
-	"path"
-	"strconv"
-	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
-	"gresgen/generator"
 	"gresgen/generator/inventory"
-	"gresgen/internal/text"
+	"gresgen/internal/check"
+	"gresgen/internal/listing"
+	"gresgen/internal/planner"
+	"gresgen/internal/report"
 )
 
+type listCommand struct {
+	site     siteFlags
+	policy   policyFlags
+	deployed bool
+}
+
 func newList() *cobra.Command {
-	var src source
-	var pol policy
+	var c listCommand
 	cmd := &cobra.Command{
 		Use:   "list",
-		Short: "Show each GPU and slice, and what the policy does with it",
-		Long: `Show each GPU and slice, what the policy does with it, and what is broken.
-The exit status is 0 on a broken node too.`,
+		Short: "Show each GPU and slice, and what becomes of it",
+		Long: `Show each GPU and slice, what the policy would do with it, and what is broken.
+With --deployed, show what Slurm makes of the site's files instead: its index is then the
+IDX of "scontrol show job -d". The exit status is 0 on a broken node too.`,
 		Example: `  gresgen list
+  gresgen list --deployed
   gresgen list --example dgx-station-a100 --type-style short`,
 		Args: noArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := pol.open(cmd, &src); err != nil {
-				return err
-			}
-			var out bytes.Buffer
-			err := src.each(cmd, func(_ string, inv *inventory.Inventory) error {
-				policy, err := pol.forNode(cmd, &src, inv, true)
-				if err != nil {
-					return err
-				}
-				return listNode(cmd, &out, inv, policy, src.example != "")
-			})
-			if err != nil {
-				return err
-			}
-			return emit(cmd, out.Bytes())
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd) },
 	}
-	src.addFlags(cmd, false)
-	pol.addFlags(cmd)
+	group(cmd, whichSite, func(set *pflag.FlagSet) {
+		set.BoolVar(&c.deployed, "deployed", false, "read Slurm's files, and show Slurm's real index of each device")
+		c.site.addFileFlags(set)
+	})
+	c.site.source.addFlags(cmd)
+	c.policy.addFlags(cmd)
 	return cmd
 }
 
-func listNode(cmd *cobra.Command, out *bytes.Buffer, inv *inventory.Inventory, policy generator.Policy, example bool) error {
-	devices, notices, err := generator.Survey(inv, policy)
-	var broken []error
-	if err != nil {
-		broken = each(err)
-	}
-	for _, problem := range broken {
-		if _, is := errors.AsType[*generator.HardwareError](problem); !is {
-			return problem
-		}
-	}
-	sayAll(cmd, notices)
-
-	if out.Len() > 0 {
-		out.WriteByte('\n')
-	}
-	title := inv.Host
-	if example {
-		title += " (built-in example)"
-	}
-	title += ": " + text.Count(len(inv.GPUs), "GPU")
-	if inv.Driver != "" {
-		title += ", driver " + inv.Driver
-	}
-	fmt.Fprintln(out, text.Line(title))
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	if len(devices) > 0 {
-		fmt.Fprintln(table, "INDEX\tPCI\tMODEL\tMEMORY\tFILES\tTYPE\tCORES\tLINKS\tMPS\tSTATE")
-	}
-	for _, d := range devices {
-		fmt.Fprintln(table, strings.Join(row(d), "\t"))
-	}
-	if err := table.Flush(); err != nil {
+func (c *listCommand) run(cmd *cobra.Command) error {
+	if err := c.site.source.open(cmd); err != nil {
 		return err
 	}
-	for _, problem := range broken {
-		fmt.Fprintln(out, "broken:", problem)
+	nodes := listing.Nodes{IsExample: c.site.source.example != ""}
+	list := c.listPlanned
+	if c.deployed {
+		list = c.listDeployed
 	}
-	return nil
+	if err := list(cmd, &nodes); err != nil {
+		return err
+	}
+	return emit(cmd, nodes.Text())
 }
 
-func row(d generator.Device) []string {
-	var index, memory string
-	if d.Index >= 0 {
-		index = strconv.Itoa(d.Index)
+func (c *listCommand) listPlanned(cmd *cobra.Command, nodes *listing.Nodes) error {
+	if c.site.slurmConf != "" || c.site.gresConf != "" {
+		return errors.New("--slurm-conf and --gres-conf need --deployed")
 	}
-	if d.MemoryGiB > 0 {
-		memory = strconv.Itoa(d.MemoryGiB) + "G"
+	if _, err := c.policy.open(cmd); err != nil {
+		return err
 	}
-	var files []string
-	for i, file := range d.Files {
-		if i > 0 {
-			file = path.Base(file)
+	src := &c.site.source
+	var plans planner.Planner
+	var notices report.Notices
+	err := src.each(cmd, func(source string, inv *inventory.Inventory) error {
+		policy, err := c.policy.forNode(cmd, src, inv, true)
+		if err != nil {
+			return err
 		}
-		files = append(files, file)
+		survey, err := plans.Survey(source, inv, policy)
+		for _, notice := range survey.Notices {
+			notices.Add(inv.Host, notice)
+		}
+		nodes.AddPlanned(inv, policy, survey)
+		return err
+	})
+	if err == nil {
+		_, err = plans.Result(src.isFleet)
 	}
-	state := string(d.State)
-	if d.Reason != "" {
-		state += ": " + d.Reason
-	} else if d.Shares > 0 {
-		state += ", " + text.Count(d.Shares, "share")
+	if err == nil {
+		sayAll(cmd, notices.All(src.isFleet))
 	}
-	cells := []string{index, string(d.PCI), strings.TrimSpace(d.Model + " " + d.Profile), memory, strings.Join(files, ","), d.Type, d.Cores, d.Links, string(d.MPS), state}
-	for i, cell := range cells {
-		cells[i] = text.Line(cmp.Or(cell, "-"))
+	return err
+}
+
+func (c *listCommand) listDeployed(cmd *cobra.Command, nodes *listing.Nodes) error {
+	for _, given := range c.policy.given {
+		if given.Name != "node-name" && given.Name != "slurm-version" {
+			return exclusive(cmd, "deployed", given.Name)
+		}
 	}
-	return cells
+	c.site.nodeName = c.policy.valueOf("node-name")
+	c.site.version = c.policy.valueOf("slurm-version")
+	site, err := c.site.load(cmd)
+	if err := cmp.Or(exclusive(cmd, "deployed", "config"), err); err != nil {
+		return err
+	}
+	if err := check.Unreadable(site); err != nil {
+		return err
+	}
+	targets, err := c.site.readTargets(cmd, site)
+	if err != nil {
+		return err
+	}
+	for _, target := range targets {
+		if site.Conf.Def(target.Name) == nil && !site.Dynamic() {
+			return errors.New(site.Conf.Path + " has no node " + target.Name + "; say which it is with --node-name")
+		}
+		nodes.AddDeployed(site, target)
+	}
+	return nil
 }

@@ -25,9 +25,12 @@ func main() {
 func newRoot() *cobra.Command {
 	root := newGenerate()
 	root.Version = cmp.Or(version, builtFrom())
-	root.SilenceErrors, root.SilenceUsage = true, true
-	root.AddCommand(newProbe(), newList(), newCheck(), newMigrate(), newTaskProlog(), newTemplates())
-	root.PersistentPreRunE = noneEmpty
+	root.SilenceErrors = true
+	root.SilenceUsage = true
+	root.AddCommand(
+		newProbe(), newList(), newCheck(), newMigrate(), newSync(), newLink(), newTaskProlog(), newTemplates(),
+	)
+	root.PersistentPreRunE = refuseEmptyValues
 	setHelp(root)
 	return root
 }

@@ -8,8 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"gresgen/generator"
-	"gresgen/generator/inventory"
-	"gresgen/internal/output"
+	"gresgen/internal/errlist"
+	"gresgen/internal/guard"
+	"gresgen/internal/planner"
 	"gresgen/internal/text"
 )
 
@@ -29,59 +30,28 @@ var errFound = errors.New("found")
 func finish(cmd *cobra.Command, err error) int {
 	if err == nil {
 		return exitDone
-	} else if errors.Is(err, errFound) {
+	}
+	if errors.Is(err, errFound) {
 		return exitFound
 	}
+	// The lowest status wins, since a wrong file should be fixed before a node is suspected.
 	status := exitKept
-	for _, one := range each(err) {
+	for _, one := range errlist.Split(err) {
 		say(cmd, "error", one.Error())
-		// A wrong file is mended before a node is suspected.
-		if _, is := errors.AsType[*generator.HardwareError](one); is {
-			status = min(status, exitHardware)
-		} else if _, is := errors.AsType[*output.Kept](one); !is {
-			status = exitUsage
-		}
+		status = min(status, statusOf(one))
 	}
 	return status
 }
 
-// each undoes errors.Join.
-func each(err error) []error {
-	joined, ok := err.(interface{ Unwrap() []error })
-	if !ok {
-		return []error{err}
+func statusOf(err error) int {
+	if planner.IsHardwareError(err) {
+		return exitHardware
 	}
-	var all []error
-	for _, inner := range joined.Unwrap() {
-		all = append(all, each(inner)...)
+	if _, isKept := errors.AsType[*guard.Kept](err); isKept {
+		return exitKept
 	}
-	return all
+	return exitUsage
 }
-
-// about puts a file's name, if there is one, before each of the errors.
-func about(file string, err error) error {
-	if err == nil || file == "" {
-		return err
-	}
-	all := each(err)
-	for i, one := range all {
-		all[i] = fmt.Errorf("%s: %w", file, one)
-	}
-	return errors.Join(all...)
-}
-
-// faultsOf returns an error for each of the node's faults that matters.
-func faultsOf(inv *inventory.Inventory, matters func(inventory.Fault) bool) error {
-	var all []error
-	for _, fault := range inv.Faults {
-		if matters(fault) {
-			all = append(all, &generator.HardwareError{Cause: fault.Cause(), Remedy: fault.Remedy()})
-		}
-	}
-	return errors.Join(all...)
-}
-
-func anyFault(inventory.Fault) bool { return true }
 
 // say writes a message to stderr. Its later lines are indented, so that none
 // can pass for a message of its own.
@@ -99,10 +69,32 @@ func sayAll(cmd *cobra.Command, notices []generator.Notice) {
 	}
 }
 
+// sayWaiting returns what to call when a lock is held by another program.
+func sayWaiting(cmd *cobra.Command) func(dir string) {
+	return func(dir string) { say(cmd, generator.Hint, "waiting for another program to unlock "+dir) }
+}
+
 // emit writes a whole result to stdout.
 func emit(cmd *cobra.Command, result []byte) error {
 	if _, err := cmd.OutOrStdout().Write(result); err != nil {
 		return fmt.Errorf("cannot write to stdout: %w; do not use what has arrived there", text.Cause(err))
 	}
 	return nil
+}
+
+// emitOutcome prints the line by which Ansible and other tools learn whether a file changed.
+func emitOutcome(cmd *cobra.Command, changed bool, path string) error {
+	word := "unchanged"
+	if changed {
+		word = "changed"
+	}
+	return emit(cmd, []byte(word+" "+text.Line(path)+"\n"))
+}
+
+// emitDifference prints a diff, and ends the command with the status for one.
+func emitDifference(cmd *cobra.Command, diff string) error {
+	if err := emit(cmd, []byte(diff)); err != nil {
+		return err
+	}
+	return errFound
 }

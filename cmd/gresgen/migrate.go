@@ -2,16 +2,16 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"gresgen/generator"
+	"gresgen/internal/config"
 	"gresgen/internal/migrate"
 	"gresgen/internal/output"
 	"gresgen/internal/slurm"
@@ -19,6 +19,7 @@ import (
 
 type migrateCommand struct {
 	site        siteFlags
+	form        policyFlags
 	destination destination
 	printConfig bool
 }
@@ -31,75 +32,97 @@ func newMigrate() *cobra.Command {
 		Long: `Print the explicit gres.conf that is equal to today's AutoDetect one, so that slurm.conf
 does not have to change. What does change, and the steps to roll it out, go to stderr.`,
 		Example: `  gresgen migrate --output /etc/slurm/gres.conf --diff
-  gresgen migrate --print-config > /etc/gresgen/config.yaml
-  gresgen migrate --inventory inventories/ --output /etc/slurm/gres.conf`,
+  gresgen migrate --inventory inventories/ --device-names stable --keep-nvml --output /etc/slurm/gres.conf
+  gresgen migrate --print-config > /etc/gresgen/config.yaml`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd) },
 	}
-	group(cmd, "What to write", func(set *pflag.FlagSet) {
+	group(cmd, whatToWrite, func(set *pflag.FlagSet) {
 		set.BoolVar(&c.printConfig, "print-config", false, "print the site's choices as a gresgen config instead")
 		c.destination.addFlags(set)
 	})
+	c.form.addOptions(cmd, func(name string) bool { return name == "device-names" || name == "keep-nvml" })
 	c.site.addFlags(cmd)
+	group(cmd, whichNode, c.site.source.probe.addCreateFlag)
 	return cmd
 }
 
 func (c *migrateCommand) run(cmd *cobra.Command) error {
-	if err := c.destination.validate(cmd); err != nil {
+	if err := cmp.Or(c.destination.validate(cmd), c.form.parseFlags(), c.site.source.open(cmd)); err != nil {
 		return err
 	}
 	site, err := c.site.load(cmd)
 	if err != nil {
 		return err
 	}
-	targets, err := c.site.targets(cmd, site, anyFault)
+	if err := c.refuseOtherFiles(site); err != nil {
+		return err
+	}
+	targets, err := c.site.readTargets(cmd, site)
+	for _, target := range targets {
+		err = errors.Join(err, c.site.faultsOf(site, target, everyFault))
+	}
 	if err != nil {
 		return err
 	}
-	result, err := migrate.Run(site, targets, c.site.version != "" && site.Version >= slurm.V2611)
-	if err = cmp.Or(err, c.refuseOtherFiles(site)); err != nil {
+	form := config.Apply(generator.Policy{}, c.form.flags)
+	result, err := migrate.Run(site, targets, migrate.Options{
+		DeviceNames: form.DeviceNames,
+		KeepNVML:    form.KeepNVML,
+		UUIDs:       c.site.versionFrom == fromFlag,
+		WholeFleet:  c.site.source.isFleet,
+	})
+	if err != nil {
 		return err
 	}
 	c.site.source.sayIfExample(cmd)
 	if c.printConfig {
-		sayAll(cmd, result.ConfigNotices)
-		return c.destination.write(cmd, result.Config, nil)
+		return c.writeConfig(cmd, result)
 	}
+	return c.writeGresConf(cmd, site, result)
+}
 
-	if len(result.Included) > 0 && result.GresConf != site.Files[site.Gres.Path] && !c.destination.diff && isSameFile(c.destination.path, site.Gres.Path) {
-		return fmt.Errorf("%s must change together with a file that it includes, which migrate never writes; run without --output, and make both changes by hand", site.Gres.Path)
+func (c *migrateCommand) writeConfig(cmd *cobra.Command, result *migrate.Result) error {
+	data, notices, err := result.Config()
+	if err != nil {
+		return err
+	}
+	sayAll(cmd, notices)
+	return c.destination.write(cmd, data, nil)
+}
+
+func (c *migrateCommand) writeGresConf(cmd *cobra.Command, site *slurm.Site, result *migrate.Result) error {
+	bothChange := len(result.Included) > 0 && result.GresConf != site.Files[site.Gres.Path]
+	if bothChange && !c.destination.diff && output.SameFile(c.destination.path, site.Gres.Path) {
+		return fmt.Errorf("%s must change together with a file that it includes, which migrate never writes; "+
+			"run without --output, and make both changes by hand", site.Gres.Path)
 	}
 	sayAll(cmd, result.Notices)
 	for _, file := range slices.Sorted(maps.Keys(result.Included)) {
-		say(cmd, generator.Warning, "the included file "+file+" is not written; its nodes keep AutoDetect until you change it like this:")
+		say(cmd, generator.Warning,
+			"the included file "+file+" is not written; its nodes keep AutoDetect until you change it like this:")
 		cmd.PrintErr(output.Diff(file, site.Files[file], result.Included[file]))
 	}
-	if len(result.Steps) > 0 {
-		var steps strings.Builder
-		for i, step := range result.Steps {
-			fmt.Fprintf(&steps, "\n%d. %s", i+1, step)
-		}
-		say(cmd, generator.Hint, "migrated "+c.site.forVersion(site)+"; to roll it out:"+steps.String())
+	if result.Steps != "" {
+		say(cmd, generator.Hint, "migrated "+c.site.forVersion(site)+"; to roll it out:"+result.Steps)
 	}
-	err = c.destination.write(cmd, []byte(result.GresConf), nil)
-	if err == nil && c.destination.diff && len(result.Included) > 0 {
+	if err := c.destination.write(cmd, []byte(result.GresConf), nil); err != nil {
+		return err
+	}
+	if c.destination.diff && len(result.Included) > 0 {
 		return errFound
 	}
-	return err
+	return nil
 }
 
 // refuseOtherFiles keeps --output off every file of the site's but gres.conf.
 func (c *migrateCommand) refuseOtherFiles(site *slurm.Site) error {
 	for file := range site.Files {
-		if (c.printConfig || file != site.Gres.Path) && isSameFile(c.destination.path, file) {
-			return fmt.Errorf("--output %s is one of Slurm's files that this result must not replace; name another", c.destination.path)
+		mayReplace := file == site.Gres.Path && !c.printConfig
+		if !mayReplace && output.SameFile(c.destination.path, file) {
+			return fmt.Errorf("--output %s is one of Slurm's files that this result must not replace; name another",
+				c.destination.path)
 		}
 	}
 	return nil
-}
-
-func isSameFile(a, b string) bool {
-	first, err1 := os.Stat(a)
-	second, err2 := os.Stat(b)
-	return err1 == nil && err2 == nil && os.SameFile(first, second)
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 
@@ -16,11 +15,12 @@ import (
 	"gresgen/internal/text"
 )
 
-// policy is the flags that say how GPUs are offered, and the config file.
-type policy struct {
+// policyFlags is the flags that say how GPUs are offered, and the config file.
+type policyFlags struct {
 	path  string
 	given []givenOption
 
+	// open sets these.
 	file  *config.File
 	flags []config.Change
 }
@@ -33,13 +33,13 @@ type givenOption struct {
 // optionFlag records a flag's values in the order of the command line.
 type optionFlag struct {
 	config.Option
-	policy *policy
+	policy *policyFlags
 }
 
 func (f optionFlag) String() string { return "" }
 
 func (f optionFlag) Set(value string) error {
-	f.policy.given = append(f.policy.given, givenOption{f.Option, value})
+	f.policy.given = append(f.policy.given, givenOption{Option: f.Option, value: value})
 	return nil
 }
 
@@ -51,39 +51,70 @@ func (f optionFlag) Type() string {
 	return f.Arg
 }
 
-func (p *policy) addFlags(cmd *cobra.Command) {
-	headings := map[string]string{"expect": "What to trust", "exclude": "What to hide", "type-style": "How to name and place", "mps": "How to share", "node-name": "For whom"}
-	heading := ""
-	for _, option := range config.Options {
-		if next := headings[option.Name]; next != "" {
-			heading = next
-		}
-		group(cmd, heading, func(set *pflag.FlagSet) {
-			usage := option.Usage
-			if option.List {
-				usage += " (repeatable)"
-			}
-			if flag := set.VarPF(optionFlag{option, p}, option.Name, "", usage); option.Arg == "" {
-				flag.NoOptDefVal = "true"
-			}
-		})
-	}
+// headingFrom gives the options with which a new heading starts in the help.
+var headingFrom = map[string]string{
+	"expect":       "What to trust",
+	"exclude":      "What to hide",
+	"type-style":   "How to name and place",
+	"mps":          "How to share and choose",
+	"device-names": "How to write the lines",
+}
+
+var optionChoices = map[string][]string{
+	"type-style":   {"autodetect", "short", "none"},
+	"socket-model": {"package", "numa", "l3"},
+	"mps-sharing":  {"one", "all"},
+	"device-names": {"minor", "stable"},
+	"feature":      {"model", "architecture", "compute", "memory"},
+}
+
+// addFlags adds --config, and every option that the command does not have as a flag already.
+func (p *policyFlags) addFlags(cmd *cobra.Command) {
+	heading := p.addOptions(cmd, func(name string) bool { return cmd.Flags().Lookup(name) == nil })
 	group(cmd, heading, func(set *pflag.FlagSet) {
 		set.StringVar(&p.path, "config", "", "read the policy from the YAML `FILE` (default "+config.DefaultPath+")")
 	})
-	completeWith(cmd, "type-style", "autodetect", "short", "none")
-	completeWith(cmd, "socket-model", "package", "numa", "l3")
-	completeWith(cmd, "mps-sharing", "one", "all")
 }
 
-// open reads the flags and the file, so that bad policy is refused before any probe.
-func (p *policy) open(cmd *cobra.Command, src *source) error {
-	if err := src.open(cmd); err != nil {
-		return err
+// addOptions returns the last heading.
+func (p *policyFlags) addOptions(cmd *cobra.Command, isWanted func(name string) bool) (heading string) {
+	for _, option := range config.Options {
+		if next := headingFrom[option.Name]; next != "" {
+			heading = next
+		}
+		if !isWanted(option.Name) {
+			continue
+		}
+		group(cmd, heading, func(set *pflag.FlagSet) { p.addOption(set, option) })
+		if choices := optionChoices[option.Name]; choices != nil {
+			completeWith(cmd, option.Name, choices...)
+		}
 	}
-	if src.fleet && len(src.files) > 1 && cmd.Flags().Changed("node-name") {
-		return errors.New("--node-name is for one inventory; for several, give node-name in the config's overrides")
+	return heading
+}
+
+func (p *policyFlags) addOption(set *pflag.FlagSet, option config.Option) {
+	usage := option.Usage
+	if option.List {
+		usage += " (repeatable)"
 	}
+	flag := set.VarPF(optionFlag{Option: option, policy: p}, option.Name, "", usage)
+	if option.Arg == "" {
+		flag.NoOptDefVal = "true"
+	}
+}
+
+// valueOf returns the last value that a flag was given, or "".
+func (p *policyFlags) valueOf(name string) string {
+	for _, given := range slices.Backward(p.given) {
+		if given.Name == name {
+			return given.value
+		}
+	}
+	return ""
+}
+
+func (p *policyFlags) parseFlags() error {
 	for _, given := range p.given {
 		change, err := given.Flag(given.value)
 		if err != nil {
@@ -91,17 +122,26 @@ func (p *policy) open(cmd *cobra.Command, src *source) error {
 		}
 		p.flags = append(p.flags, change)
 	}
+	return nil
+}
+
+// open reads the flags and the file, so that a bad policy is refused before any
+// probe. It returns the settings that apply to a node without overrides.
+func (p *policyFlags) open(cmd *cobra.Command) (config.Settings, error) {
+	if err := p.parseFlags(); err != nil {
+		return config.Settings{}, err
+	}
 	if err := p.readFile(cmd); err != nil {
-		return err
+		return config.Settings{}, err
 	}
 	settings, err := p.file.Resolve("", p.flags)
 	if err != nil {
-		return err
+		return config.Settings{}, err
 	}
-	return settings.Validate()
+	return settings, settings.Validate()
 }
 
-func (p *policy) readFile(cmd *cobra.Command) error {
+func (p *policyFlags) readFile(cmd *cobra.Command) error {
 	p.file = &config.File{}
 	if p.path == "" {
 		if _, err := os.Lstat(config.DefaultPath); errors.Is(err, os.ErrNotExist) {
@@ -114,18 +154,19 @@ func (p *policy) readFile(cmd *cobra.Command) error {
 		return err
 	}
 	if len(bytes.TrimSpace(data)) == 0 && p.path != os.DevNull {
-		say(cmd, generator.Warning, fmt.Sprintf("%s is empty, so it sets no policy; if that is meant, put a comment in it", p.path))
+		say(cmd, generator.Warning, p.path+" is empty, so it sets no policy; if that is meant, put a comment in it")
 	}
 	p.file, err = config.Parse(p.path, data)
 	return err
 }
 
 // forNode returns a node's policy, and creates its device files if that says to.
-func (p *policy) forNode(cmd *cobra.Command, src *source, inv *inventory.Inventory, mayCreate bool) (generator.Policy, error) {
+func (p *policyFlags) forNode(
+	cmd *cobra.Command, src *source, inv *inventory.Inventory, mayCreate bool,
+) (generator.Policy, error) {
 	settings, err := p.file.Resolve(inv.Host, p.flags)
-	missing := func(f inventory.Fault) bool { return f.Kind == inventory.FaultMissingFile }
-	if settings.CreateDevices && mayCreate && src.live() && slices.ContainsFunc(inv.Faults, missing) {
-		src.createDevices(cmd, inv)
+	if settings.CreateDevices && mayCreate && src.isLive() {
+		src.probe.createDevices(cmd, inv)
 	}
 	return settings.Policy, err
 }

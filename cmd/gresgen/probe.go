@@ -7,7 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"gresgen/generator"
-	"gresgen/generator/inventory"
+	"gresgen/internal/errlist"
+	"gresgen/internal/planner"
 )
 
 func newProbe() *cobra.Command {
@@ -18,28 +19,34 @@ func newProbe() *cobra.Command {
 		Long: `Print all that gresgen knows about this node, for --inventory to read elsewhere.
 Faults are recorded in the inventory; it is then still printed, and the exit status is 3.`,
 		Example: `  gresgen probe > "inventories/$(hostname -s).json"
-  ssh gpu01 gresgen probe | gresgen --inventory -`,
+  pdsh -w 'gpu[001-128]' gresgen probe | gresgen sync --inventory -`,
 		Args: noArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := src.open(cmd); err != nil {
-				return err
-			}
-			if len(src.files) > 1 {
-				return errors.New("probe prints one inventory; give --inventory one file")
-			}
-			return src.each(cmd, func(_ string, inv *inventory.Inventory) error {
-				data, err := inv.JSON()
-				if err != nil {
-					return err
-				}
-				src.sayIfExample(cmd)
-				for _, warning := range inv.Warnings {
-					say(cmd, generator.Warning, warning.Cause()+"; "+warning.Remedy())
-				}
-				return cmp.Or(emit(cmd, data), faultsOf(inv, anyFault))
-			})
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return runProbe(cmd, &src) },
 	}
-	src.addFlags(cmd, true)
+	src.addFlags(cmd)
+	group(cmd, whichNode, src.probe.addCreateFlag)
 	return cmd
+}
+
+func runProbe(cmd *cobra.Command, src *source) error {
+	if err := src.open(cmd); err != nil {
+		return err
+	}
+	inventories, err := src.all(cmd)
+	if err != nil {
+		return err
+	}
+	if len(inventories) > 1 {
+		return errors.New("probe prints one inventory; give --inventory only one")
+	}
+	inv := inventories[0].inv
+	data, err := inv.JSON()
+	if err != nil {
+		return err
+	}
+	src.sayIfExample(cmd)
+	for _, warning := range inv.Warnings {
+		say(cmd, generator.Warning, warning.Cause()+"; "+warning.Remedy())
+	}
+	return cmp.Or(emit(cmd, data), errlist.Prefix(inventories[0].source, planner.FaultErrors(inv, everyFault)))
 }

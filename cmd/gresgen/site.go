@@ -3,16 +3,16 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/check"
+	"gresgen/internal/errlist"
+	"gresgen/internal/host"
 	"gresgen/internal/hostlist"
+	"gresgen/internal/planner"
 	"gresgen/internal/slurm"
 )
 
@@ -21,51 +21,82 @@ type siteFlags struct {
 	slurmConf, gresConf, version, nodeName string
 	source                                 source
 
-	// versionFrom says how load chose the version: flag, installed or newest.
-	versionFrom string
+	versionFrom versionOrigin
 }
+
+// versionOrigin says how the Slurm version was chosen.
+type versionOrigin string
+
+const (
+	fromFlag      versionOrigin = "flag"
+	fromInstalled versionOrigin = "installed"
+	fromNewest    versionOrigin = "newest"
+)
+
+const whichSite = "Which site"
 
 func (s *siteFlags) addFlags(cmd *cobra.Command) {
-	group(cmd, "Which site", func(set *pflag.FlagSet) {
-		set.StringVar(&s.slurmConf, "slurm-conf", "", "read slurm.conf from `FILE` (default: where Slurm looks)")
-		set.StringVar(&s.gresConf, "gres-conf", "", "read gres.conf from `FILE` (default: beside slurm.conf)")
-		set.StringVar(&s.version, "slurm-version", "", "judge for Slurm `X.YY` (default: the installed one, else "+slurm.Newest.String()+")")
-		set.StringVar(&s.nodeName, "node-name", "", "the `NAME` that slurm.conf gives this node, or a hostlist of like ones")
+	group(cmd, whichSite, func(set *pflag.FlagSet) {
+		s.addFileFlags(set)
+		set.StringVar(&s.version, "slurm-version", "",
+			"assume Slurm `X.YY` (default: the installed one, else "+slurm.Newest.String()+")")
+		set.StringVar(&s.nodeName, "node-name", "",
+			"the `NAME` that slurm.conf gives this node, or a hostlist of identical nodes")
 	})
-	s.source.addFlags(cmd, true)
+	s.source.addFlags(cmd)
 }
 
-func (s *siteFlags) load(cmd *cobra.Command) (site *slurm.Site, err error) {
-	if err := s.source.open(cmd); err != nil {
-		return nil, err
+func (s *siteFlags) addFileFlags(set *pflag.FlagSet) {
+	set.StringVar(&s.slurmConf, "slurm-conf", "", "read slurm.conf from `FILE` (default: where Slurm looks)")
+	set.StringVar(&s.gresConf, "gres-conf", "", "read gres.conf from `FILE` (default: beside slurm.conf)")
+}
+
+// chooseVersion returns the version that was asked for, or else the installed one, or else the newest.
+func chooseVersion(cmd *cobra.Command, asked slurm.Version) (slurm.Version, versionOrigin) {
+	if asked != 0 {
+		return asked, fromFlag
 	}
-	var version slurm.Version
-	var installed bool
-	if s.versionFrom = "flag"; s.version != "" {
-		if version, err = slurm.ParseVersion(s.version); err != nil {
-			return nil, about("--slurm-version", err)
-		}
-	} else if version, installed = slurm.Installed(cmd.Context()); installed {
-		s.versionFrom = "installed"
-	} else {
-		version, s.versionFrom = slurm.Newest, "newest"
+	if installed, found := host.InstalledSlurm(cmd.Context()); found {
+		return installed, fromInstalled
 	}
+	return slurm.Newest, fromNewest
+}
+
+func (s *siteFlags) findSlurmConf() (err error) {
 	if s.slurmConf == "" {
-		if s.slurmConf, err = slurm.FindConf(); err != nil {
-			return nil, err
+		s.slurmConf, err = host.FindSlurmConf()
+	}
+	return err
+}
+
+func (s *siteFlags) load(cmd *cobra.Command) (*slurm.Site, error) {
+	var version slurm.Version
+	if s.version != "" {
+		var err error
+		version, err = slurm.ParseVersion(s.version)
+		if err != nil {
+			return nil, errlist.Prefix("--slurm-version", err)
 		}
+	}
+	version, s.versionFrom = chooseVersion(cmd, version)
+	if err := s.findSlurmConf(); err != nil {
+		return nil, err
 	}
 	return slurm.Load(slurm.Files{}, s.slurmConf, s.gresConf, version)
 }
 
 // forVersion says which Slurm is assumed, and why.
 func (s *siteFlags) forVersion(site *slurm.Site) string {
-	why := map[string]string{"flag": "as asked", "installed": "which is installed", "newest": "the newest that gresgen knows"}
+	why := map[versionOrigin]string{
+		fromFlag:      "as asked",
+		fromInstalled: "which is installed",
+		fromNewest:    "the newest that gresgen was run on",
+	}
 	return "for Slurm " + site.Version.String() + ", " + why[s.versionFrom]
 }
 
-// names returns the nodes in --node-name, or else the given ones.
-func (s *siteFlags) names(otherwise ...string) ([]string, error) {
+// namesOr returns the nodes in --node-name, or else the given ones.
+func (s *siteFlags) namesOr(otherwise ...string) ([]string, error) {
 	if s.nodeName == "" {
 		return otherwise, nil
 	}
@@ -74,43 +105,65 @@ func (s *siteFlags) names(otherwise ...string) ([]string, error) {
 		err = errors.New("it names no node")
 	}
 	slices.SortFunc(names, hostlist.Compare)
-	return slices.Compact(names), about("--node-name", err)
+	return slices.Compact(names), errlist.Prefix("--node-name", err)
 }
 
-// targets returns the nodes that there is hardware for. Blinding picks the
-// faults under which a node's hardware is not known well enough.
-func (s *siteFlags) targets(cmd *cobra.Command, site *slurm.Site, blinding func(inventory.Fault) bool) (targets []check.Target, err error) {
-	if len(s.source.files) > 1 && s.nodeName != "" {
-		return nil, errors.New("--node-name is for one inventory; several are matched by their host names")
-	}
-	fileOf := map[string]string{}
-	err = s.source.each(cmd, func(file string, inv *inventory.Inventory) error {
-		names, err := s.names(site.Conf.NodeOfHost(inv.Host))
-		if err != nil {
-			return err
-		}
-		wantsGPUs := false
-		for _, name := range names {
-			if other, taken := fileOf[name]; taken {
-				return fmt.Errorf("the node %s is also in %s; keep one inventory for each", name, other)
-			}
-			fileOf[name] = file
-			target := check.Target{Name: name, Def: site.Conf.Def(name), Inv: inv}
-			if s.source.live() {
-				target.Exists = func(path string) bool {
-					_, err := os.Stat(filepath.Join(s.source.probe.Root, path))
-					return !errors.Is(err, os.ErrNotExist)
-				}
-			}
-			targets, wantsGPUs = append(targets, target), wantsGPUs || site.ExpectsNVIDIA(name)
-		}
-		return faultsOf(inv, func(f inventory.Fault) bool {
-			if f.Kind == inventory.FaultNoGPU {
-				return wantsGPUs
-			}
-			return blinding(f)
-		})
-	})
-	slices.SortFunc(targets, func(a, b check.Target) int { return hostlist.Compare(a.Name, b.Name) })
-	return targets, err
+// readTargets reads the inventories, and matches them with the site's nodes.
+func (s *siteFlags) readTargets(cmd *cobra.Command, site *slurm.Site) ([]slurm.Target, error) {
+	inventories, readErr := s.source.all(cmd)
+	targets, err := s.targets(site, inventories)
+	return targets, errors.Join(readErr, err)
 }
+
+// targets matches inventories with the site's nodes, and sorts them by name.
+func (s *siteFlags) targets(site *slurm.Site, inventories []named) ([]slurm.Target, error) {
+	var targets []slurm.Target
+	var problems []error
+	sourceOf := map[string]string{}
+	for _, item := range inventories {
+		names, err := s.namesOr(site.Conf.NodeOfHost(item.inv.Host, item.inv.Aliases...))
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			if other, taken := sourceOf[name]; taken {
+				problems = append(problems, fmt.Errorf("%s: the node %s is also in %s; keep one inventory for each",
+					item.source, name, other))
+				continue
+			}
+			sourceOf[name] = item.source
+			targets = append(targets, s.target(site, name, item.inv))
+		}
+	}
+	slices.SortFunc(targets, func(a, b slurm.Target) int { return hostlist.Compare(a.Name, b.Name) })
+	return targets, errors.Join(problems...)
+}
+
+func (s *siteFlags) target(site *slurm.Site, name string, inv *inventory.Inventory) slurm.Target {
+	target := slurm.Target{Name: name, Inv: inv}
+	if s.source.isLive() {
+		root := s.source.probe.options.Root
+		target.Lookup = host.Lookup(root, inv)
+		// Below another root, the Slurm of this machine may not be the node's.
+		target.LacksNVMLPlugin = root == "" && site.DetectorOf(name) == slurm.DetectNVML &&
+			host.LacksNVMLPlugin(site.Conf.Get("PluginDir").Value)
+	}
+	return target
+}
+
+// faultsOf returns an error for each of a node's faults that matters. Having no
+// GPU matters only where the site expects one.
+func (s *siteFlags) faultsOf(site *slurm.Site, target slurm.Target, matters func(inventory.Fault) bool) error {
+	err := planner.FaultErrors(target.Inv, func(fault inventory.Fault) bool {
+		if fault.Kind == inventory.FaultNoGPU {
+			return site.ExpectsNVIDIA(target.Name)
+		}
+		return matters(fault)
+	})
+	if len(s.source.paths) == 0 {
+		return err
+	}
+	return errlist.Prefix(target.Name, err)
+}
+
+func everyFault(inventory.Fault) bool { return true }

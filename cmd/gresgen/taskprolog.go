@@ -1,10 +1,7 @@
 package main
 
 import (
-	"fmt"
 	"os"
-	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -12,65 +9,52 @@ import (
 	"github.com/spf13/pflag"
 
 	"gresgen/generator"
-	"gresgen/generator/inventory"
-	"gresgen/generator/probe"
+	"gresgen/internal/prolog"
 	"gresgen/internal/text"
 )
 
 func newTaskProlog() *cobra.Command {
-	var src source
-	// A TaskProlog that fails kills its task, so whatever goes wrong is only said.
-	forgive := func(cmd *cobra.Command, err error) error {
-		if err != nil {
-			say(cmd, generator.Warning, "CUDA_VISIBLE_DEVICES is left as it is: "+err.Error())
-		}
-		return nil
-	}
+	var probe liveProbe
 	cmd := &cobra.Command{
 		Use:   "task-prolog",
 		Short: "Give MIG jobs their UUIDs, from Slurm's TaskProlog",
 		Long: `Print the line that sets CUDA_VISIBLE_DEVICES to the UUIDs of a task's MIG slices.
-It needs ConstrainDevices=yes, prints nothing for any other task, and always exits 0.`,
-		Example: `  # slurm.conf, with the wrapper that the packages install:
-  TaskProlog=/usr/libexec/gresgen/task-prolog
-  # or a line in your own TaskProlog:
+It needs ConstrainDevices=yes, prints nothing for any other task, and always exits 0.
+If it cannot do its job, it prints a line that tells the job so.`,
+		Example: `  # a line in your TaskProlog, which must exist on every node:
   gresgen task-prolog || true`,
 		Args:              cobra.ArbitraryArgs,
 		PersistentPreRunE: func(*cobra.Command, []string) error { return nil },
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := noArgs(cmd, args); err != nil {
-				return forgive(cmd, err)
+				return tellJob(cmd, err)
 			}
-			return forgive(cmd, exportUUIDs(cmd, &src))
+			return tellJob(cmd, exportUUIDs(cmd, &probe))
 		},
 	}
-	cmd.SetFlagErrorFunc(forgive)
-	group(cmd, "Which node", func(set *pflag.FlagSet) { src.addProbeFlags(set, 5*time.Second) })
+	cmd.SetFlagErrorFunc(tellJob)
+	group(cmd, whichNode, func(set *pflag.FlagSet) { probe.addFlags(set, 5*time.Second) })
 	return cmd
 }
 
-// numberList is the variable as explicit lines set it.
-var numberList = regexp.MustCompile(`^\d+(,\d+)*$`)
+// tellJob turns an error into a message, since a TaskProlog that fails kills its task.
+// Slurm discards a TaskProlog's stderr, and passes on only stdout's lines that start with "print".
+func tellJob(cmd *cobra.Command, err error) error {
+	if err != nil {
+		message := "CUDA_VISIBLE_DEVICES is left as it is, so MIG slices may not work: " + err.Error()
+		say(cmd, generator.Warning, message)
+		_ = emit(cmd, []byte("print gresgen: "+text.Line(message)+"\n"))
+	}
+	return nil
+}
 
-func exportUUIDs(cmd *cobra.Command, src *source) error {
-	// SLURM_STEP_GPUS is no guide: under --gpus-per-task it reads 0 for every task.
-	granted := os.Getenv("CUDA_VISIBLE_DEVICES")
-	if !numberList.MatchString(granted) {
-		return nil
-	}
-	ctx, cancel := src.deadline(cmd)
+func exportUUIDs(cmd *cobra.Command, probe *liveProbe) error {
+	ctx, cancel := probe.deadline(cmd)
 	defer cancel()
-	devices, err := probe.Visible(ctx, src.probe)
-	if err != nil || !slices.ContainsFunc(devices, func(d inventory.Device) bool { return d.Slice != nil }) {
+	task := prolog.Task{Visible: os.Getenv("CUDA_VISIBLE_DEVICES"), StepDevices: os.Getenv("SLURM_GPUS_ON_NODE")}
+	uuids, err := prolog.UUIDs(ctx, task, probe.options)
+	if len(uuids) == 0 {
 		return err
-	}
-	// The device cgroup is what picks the task's own. Without it, others' are seen too.
-	if want := strings.Count(granted, ",") + 1; len(devices) != want {
-		return fmt.Errorf("the task can see %s, but was granted %d; set ConstrainDevices=yes", text.Count(len(devices), "device"), want)
-	}
-	uuids := make([]string, len(devices))
-	for i, d := range devices {
-		uuids[i] = d.UUID()
 	}
 	return emit(cmd, []byte("export CUDA_VISIBLE_DEVICES="+text.Line(strings.Join(uuids, ","))+"\n"))
 }

@@ -14,6 +14,8 @@ type Fault struct {
 	Model  string     `json:"model,omitempty"`
 	File   string     `json:"file,omitempty"`
 	Detail string     `json:"detail,omitempty"`
+	// FileMissing says that an unavailable GPU's File does not exist, so no line may name it.
+	FileMissing bool `json:"file_missing,omitempty"`
 }
 
 // FaultKind is the stable name of a kind of fault.
@@ -98,8 +100,9 @@ var faultTexts = map[FaultKind]faultText{
 		remedy: "read dmesg to see why it failed to start, and reboot",
 	},
 	FaultHidden: {
-		cause:  "is listed by the driver but hidden by NVML",
-		remedy: "run gresgen outside any job or container",
+		cause: "is listed by the driver but hidden by NVML",
+		remedy: "either gresgen is in a job or container, so run it outside any job or container, " +
+			"or the GPU failed to initialize, so look for RmInitAdapter in dmesg",
 	},
 	FaultSlicesHidden: {
 		cause:  "has MIG instances that the driver lists but NVML hides",

@@ -13,11 +13,15 @@ const Version = 1
 // Inventory is everything that is known about a node. An optional fact that the
 // driver does not report has its zero value here and is absent from the JSON.
 type Inventory struct {
-	Version   int      `json:"version"`
-	Host      string   `json:"host"`
-	Driver    string   `json:"driver,omitempty"`
-	MemoryMiB int      `json:"memory_mib,omitempty"`
-	CPU       Topology `json:"cpu,omitzero"`
+	Version int    `json:"version"`
+	Host    string `json:"host"`
+	// Aliases are the host's other names in /etc/hosts.
+	Aliases []string `json:"aliases,omitempty"`
+	Driver  string   `json:"driver,omitempty"`
+	// MemoryMiB is the memory of the host. DeviceMemoryMiB is that of GPUs which Linux counts in MemTotal too.
+	MemoryMiB       int      `json:"memory_mib,omitempty"`
+	DeviceMemoryMiB int      `json:"device_memory_mib,omitempty"`
+	CPU             Topology `json:"cpu,omitzero"`
 	// GPUs are those that answered, in bus order.
 	GPUs []GPU `json:"gpus"`
 	// Faults are reasons not to trust the node; Warnings are not.

@@ -67,7 +67,9 @@ func explainJSONError(err error, data []byte) error {
 		return fmt.Errorf("it is cut short at line %d; %s", lineAt(data, int64(len(data))), saveAgain)
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return fmt.Errorf("line %d is not valid JSON: %w", lineAt(data, syntax.Offset), err)
+		number := lineAt(data, syntax.Offset-1)
+		line := bytes.TrimSpace(bytes.Split(data, []byte("\n"))[number-1])
+		return fmt.Errorf("line %d is not valid JSON: %s: %w", number, text.Quote(string(line)), err)
 	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		line := lineAt(data, mismatch.Offset)
@@ -85,7 +87,7 @@ func endsEarly(data []byte) bool {
 }
 
 func lineAt(data []byte, offset int64) int {
-	end := min(int(offset), len(data))
+	end := max(min(int(offset), len(data)), 0)
 	return 1 + bytes.Count(data[:end], []byte("\n"))
 }
 

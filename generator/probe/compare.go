@@ -34,7 +34,7 @@ func compareWithSystem(inv *inventory.Inventory, failures []inventory.Fault, fs 
 	}
 
 	faultsBefore := len(inv.Faults)
-	reportMissingGPUs(inv, failures, listed)
+	reportMissingGPUs(inv, failures, listed, fs)
 	reportGPUsWithoutDriver(inv, onBus, listed)
 	reportMissingSlices(inv, fs)
 	if len(inv.GPUs) == 0 && len(inv.Faults) == faultsBefore {
@@ -54,7 +54,7 @@ func nodeFault(failure inventory.Fault, hasNoGPU bool) inventory.Fault {
 
 // reportMissingGPUs adds a fault for each listed GPU that did not answer. NVML gives
 // no address for a lost GPU, so its failure is matched with a GPU that is left over.
-func reportMissingGPUs(inv *inventory.Inventory, failures []inventory.Fault, listed []driverGPU) {
+func reportMissingGPUs(inv *inventory.Inventory, failures []inventory.Fault, listed []driverGPU, fs root) {
 	var withoutAddress []inventory.Fault
 	byAddress := map[inventory.PCIAddress]inventory.Fault{}
 	for _, fault := range failures {
@@ -85,6 +85,10 @@ func reportMissingGPUs(inv *inventory.Inventory, failures []inventory.Fault, lis
 		case len(withoutAddress) > 0:
 			fault = withoutAddress[0]
 			withoutAddress = withoutAddress[1:]
+		case fs.mayOpenDevice(gpu.file):
+			// A job or container would have denied the file, so the GPU itself has failed.
+			fault.Kind = inventory.FaultLost
+			fault.Detail = "it failed to initialize, which dmesg reports as RmInitAdapter"
 		default:
 			fault.Kind = inventory.FaultHidden
 		}

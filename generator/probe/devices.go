@@ -81,6 +81,9 @@ func missingFileFault(gpu inventory.GPU, path, detail string) inventory.Fault {
 }
 
 func reportMissingFiles(inv *inventory.Inventory, fs root) {
+	for i, fault := range inv.Faults {
+		inv.Faults[i].FileMissing = fault.Unavailable() && fault.File != "" && !fs.exists(fault.File)
+	}
 	for _, gpu := range inv.GPUs {
 		for _, file := range deviceFiles(gpu) {
 			if !fs.exists(file.path) {

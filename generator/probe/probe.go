@@ -30,6 +30,7 @@ func (o Options) library() string { return cmp.Or(o.Library, "libnvidia-ml.so.1"
 func Run(ctx context.Context, opts Options) *inventory.Inventory {
 	fs := opts.root()
 	system := inventory.Inventory{Version: inventory.Version, Host: fs.hostname()}
+	system.Aliases = fs.aliases(system.Host)
 	var cpuErr, memoryErr error
 	system.CPU, cpuErr = fs.topology()
 	system.MemoryMiB, memoryErr = fs.memoryMiB()
@@ -111,6 +112,7 @@ func addGPUs(inv *inventory.Inventory, fs root, opts Options) {
 	keepLinksBetweenGPUs(inv)
 	addCapFiles(inv, fs)
 	reportMissingFiles(inv, fs)
+	separateGPUMemory(inv, fs)
 }
 
 // setLocalCPUs prefers sysfs to NVML, whose answer can be incomplete inside a cpuset.

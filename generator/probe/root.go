@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"gresgen/internal/text"
 )
@@ -31,4 +32,12 @@ func (r root) list(name string) ([]string, error) {
 		names[i] = entry.Name()
 	}
 	return names, err
+}
+
+// mayOpenDevice reports whether name is a device file that this process may read and
+// write. It does not open it, since that starts a GPU.
+func (r root) mayOpenDevice(name string) bool {
+	const readAndWrite = 6
+	info, err := os.Stat(r.path(name))
+	return err == nil && info.Mode()&os.ModeCharDevice != 0 && syscall.Access(r.path(name), readAndWrite) == nil
 }

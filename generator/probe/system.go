@@ -2,12 +2,11 @@ package probe
 
 import (
 	"cmp"
-	"fmt"
 	"os"
-	"regexp"
-	"strconv"
+	"slices"
 	"strings"
 
+	"gresgen/internal/hostlist"
 	"gresgen/internal/text"
 )
 
@@ -21,20 +20,26 @@ func (r root) hostname() string {
 	return cmp.Or(text.Line(short), "localhost")
 }
 
-var memTotal = regexp.MustCompile(`(?m)^MemTotal:\s+(\d{4,12}) kB$`)
-
-// memoryMiB reads /proc/meminfo.
-func (r root) memoryMiB() (int, error) {
-	content, err := r.read("proc/meminfo")
-	if err != nil {
-		return 0, err
+// aliases returns the host's other names in /etc/hosts, by which slurmd also looks for its node.
+func (r root) aliases(host string) (aliases []string) {
+	content, _ := r.read("etc/hosts")
+	for line := range strings.Lines(content) {
+		entry, _, _ := strings.Cut(line, "#")
+		var names []string
+		for i, field := range strings.Fields(entry) {
+			// The first field is the address.
+			if short, _, _ := strings.Cut(field, "."); i > 0 && hostlist.ValidName(short) {
+				names = append(names, short)
+			}
+		}
+		for _, name := range names {
+			isNew := name != host && !strings.HasPrefix(name, "localhost") && !slices.Contains(aliases, name)
+			if isNew && slices.Contains(names, host) {
+				aliases = append(aliases, name)
+			}
+		}
 	}
-	m := memTotal.FindStringSubmatch(content)
-	if m == nil {
-		return 0, fmt.Errorf("%s has no MemTotal", r.path("proc/meminfo"))
-	}
-	kib, err := strconv.Atoi(m[1])
-	return kib / 1024, err
+	return aliases
 }
 
 // unsupportedPlatform names the platform if its GPUs are not used through /dev/nvidiaN.

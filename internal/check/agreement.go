@@ -15,175 +15,257 @@ func badGres(j *judge) {
 	for _, entry := range misread {
 		read, _ := slurm.ParseGres(entry)
 		if len(read) == 0 {
-			j.report(j.Def.Gres.Pos, "Slurm cannot read the count of "+entry+", so it ignores this entry and the later ones of its name",
+			j.report(j.Def.Gres.Pos,
+				"Slurm cannot read the count of "+entry+", so it ignores this entry and the later ones of its name",
 				"end it in a whole count, such as "+entry+":1")
-		} else {
-			j.report(j.Def.Gres.Pos, "Slurm reads "+entry+" as "+read.String()+", so the node will not have what was meant",
-				"write NAME:TYPE:COUNT with no bracket in the type, such as "+strings.NewReplacer("(", "", ")", "").Replace(entry))
+			continue
 		}
+		withoutBrackets := strings.NewReplacer("(", "", ")", "").Replace(entry)
+		j.report(j.Def.Gres.Pos, "Slurm reads "+entry+" as "+read.String()+", so the node will not have what was meant",
+			"write NAME:TYPE:COUNT with no bracket in the type, such as "+withoutBrackets)
 	}
 }
 
 func notInGrestypes(j *judge) {
-	known := j.Site.GresTypes()
-	promised, _ := slurm.ParseGres(j.Def.Gres.Value)
-	missing := func(at slurm.Pos, name string) {
-		j.report(at, name+" is not in GresTypes=, so Slurm ignores it, refuses jobs that ask for it, and leaves its files open to every job",
-			"set GresTypes="+strings.Join(append(slices.Clone(known), name), ","))
+	known := j.Site.GresTypes
+	reportMissing := func(at slurm.Pos, name string) {
+		j.report(at, name+" is not in GresTypes=, so Slurm ignores it, refuses jobs that ask for it, "+
+			"and leaves its files open to every job",
+			"set GresTypes="+strings.Join(append(slices.Clone(known), name), ",")).under(strings.ToLower(name))
 	}
-	for _, name := range promised.Names() {
+	for _, name := range j.Def.Offers.Names() {
 		if !slices.Contains(known, name) {
-			missing(j.Def.Gres.Pos, name)
+			reportMissing(j.Def.Gres.Pos, name)
 		}
 	}
-	for _, line := range j.named() {
-		i := slices.IndexFunc(known, func(name string) bool { return strings.EqualFold(name, line.Name) })
+	for _, line := range j.gresLines() {
+		i := slices.IndexFunc(known, line.Is)
 		if i < 0 {
-			missing(line.Pos, line.Name)
-		} else if !slices.Contains(known, line.Name) && !j.Detector.On() {
-			j.report(line.Pos, "Name="+line.Name+" is in another letter case than in GresTypes=, so the controller drops the line", "write Name="+known[i])
+			reportMissing(line.Pos, line.Name)
+		} else if !slices.Contains(known, line.Name) && !j.Detects() {
+			j.report(line.Pos,
+				"Name="+line.Name+" is in another letter case than in GresTypes=, so the controller drops the line",
+				"write Name="+known[i]).under(known[i])
 		}
 	}
 }
 
-// short reports whether slurmd reports less under a name than Gres= promises. If
-// Gres= is misread, that is the finding, and what it promises is not told.
-func (j *judge) short(name string) bool {
-	return j.known(name) && !j.found("bad-gres") && slurm.Total(j.Counted[name]) < j.Wanted.Of(name).Total()
+// gresIsMisread reports whether Gres= is malformed, in which case the model
+// cannot tell what the controller expects.
+func (j *judge) gresIsMisread() bool {
+	_, misread := slurm.ParseGres(j.Def.Gres.Value)
+	return len(misread) > 0
+}
+
+// reportsTooFew reports whether slurmd reports less under a name than Gres= promises.
+func (j *judge) reportsTooFew(name string) bool {
+	return j.knowsReported(name) && slurm.Total(j.Counted[name]) < j.Wanted.Of(name).Total() && !j.gresIsMisread()
+}
+
+// hasUncovered reports whether Gres= has something under a name that no line gives.
+func (j *judge) hasUncovered(name string) bool {
+	return slices.ContainsFunc(j.Merged[name], func(r slurm.Record) bool { return r.Line == nil })
 }
 
 func noLines(j *judge) {
-	if !j.short(slurm.GPU) || j.Detector.On() || len(j.LinesOf(slurm.GPU)) > 0 {
+	if !j.reportsTooFew(slurm.GPU) || j.Detector.On() || len(j.LinesOf(slurm.GPU)) > 0 {
 		return
 	}
-	at, fix := j.Def.Gres.Pos, "write the node's lines with gresgen"
+	at := j.Def.Gres.Pos
+	fix := runSync
+	cause := "no gpu line or AutoDetect in gres.conf applies to the node"
+	if j.Site.Gres.Missing {
+		cause = j.Site.Gres.Path + " does not exist"
+	}
+	if line := j.lineForMisspelledName(); line != nil {
+		at = line.Pos
+		fix = "write NodeName=" + j.Name + ", exactly as slurm.conf names the node"
+	}
+	j.refuse(at, "Gres= has "+j.Wanted.Of(slurm.GPU).String()+", but "+cause, nodeInvalid, fix).under(slurm.GPU)
+}
+
+// lineForMisspelledName finds a line that names this node with a domain, or in another letter case.
+func (j *judge) lineForMisspelledName() *slurm.GresLine {
+	// With hardware there are few nodes to judge, so the search stays cheap.
+	if j.Inv == nil {
+		return nil
+	}
+	isMisspelled := func(node string) bool {
+		return node != j.Name && (strings.HasPrefix(node, j.Name+".") || strings.EqualFold(node, j.Name))
+	}
 	for _, line := range j.Site.Gres.Lines {
-		// With hardware there are few nodes to judge, so the search stays cheap.
-		if j.Inv != nil && slices.ContainsFunc(line.Nodes, func(node string) bool { return strings.HasPrefix(node, j.Name+".") || strings.EqualFold(node, j.Name) }) && line.Name != "" && !slices.Contains(j.Lines, line) {
-			at, fix = line.Pos, "write NodeName="+j.Name+", exactly as slurm.conf names the node"
-			break
+		if line.Name != "" && slices.ContainsFunc(line.Nodes, isMisspelled) {
+			return line
 		}
 	}
-	j.refuse(at, "Gres= has "+j.Wanted.Of(slurm.GPU).String()+", but no gpu line or AutoDetect in gres.conf applies to the node", nodeInvalid, fix)
+	return nil
 }
 
 func gpuWithoutFile(j *judge) {
 	for _, r := range j.Merged[slurm.GPU] {
 		if r.Line != nil && r.Line.FileList == "" && r.Count > 0 && !j.Detector.On() {
-			j.refuse(r.Line.Pos, "a gpu line without a file counts for nothing", nodeInvalid, "add File=/dev/nvidiaN, or write the lines with gresgen")
+			j.refuse(r.Line.Pos, "Slurm ignores a gpu line without a file", nodeInvalid,
+				"add File=/dev/nvidiaN, or "+runSync).under(slurm.GPU)
 		}
 	}
 }
 
 func autodetectMismatch(j *judge) {
 	for _, r := range j.Rejected {
-		j.refuse(j.at(r), fmt.Sprintf("AutoDetect finds Cores=%s Links=%s for %s, and drops a GPU whose line says otherwise", r.Cores, slurm.FormatLinks(r.Links), files(r)),
-			nodeInvalid, "remove those keys, or turn AutoDetect off for the node")
+		j.refuse(j.at(r), "AutoDetect finds "+theSubject+", and drops a GPU whose line says otherwise", nodeInvalid,
+			"remove Cores= and Links= from the line, or turn AutoDetect off for the node").
+			on(fmt.Sprintf("Cores=%s Links=%s for %s", r.Cores, slurm.FormatLinks(r.Links), filesOf(r)))
 	}
 }
 
 func typeMismatch(j *judge) {
 	for _, name := range j.Wanted.Names() {
 		wanted := j.Wanted.Of(name)
-		unwanted := func(typ string) bool {
-			return !slices.ContainsFunc(wanted, func(e slurm.GresEntry) bool { return slurm.ID(e.Type) == slurm.ID(typ) })
+		if !wanted.Typed() {
+			continue
 		}
-		uncovered := slices.ContainsFunc(j.Merged[name], func(r slurm.Record) bool { return r.Line == nil })
 		for _, line := range j.LinesOf(name) {
-			merged := slices.ContainsFunc(j.Merged[name], func(r slurm.Record) bool { return r.Line == line })
-			if !wanted.Typed() || !unwanted(line.Type) || !merged && !uncovered {
-				continue
-			}
-			has := "Type=" + line.Type
-			if line.Type == "" {
-				has = "no Type="
-			}
-			problem := fmt.Sprintf("the line has %s, but Gres= has %s, and the two must be equal, case included", has, wanted)
-			fix := "make them equal, such as with Gres=" + slurm.Implied(j.LinesOf(name)).String()
-			// Before 23.11 the controller compares types only when it gets several records.
-			if j.short(name) || merged && j.known(name) && j.typesRefused(name) {
-				j.refuse(line.Pos, problem, nodeInvalid, fix)
-			} else {
-				j.report(line.Pos, problem+"; Slurm will ignore the line, or jobs that ask for the type will not run", fix)
+			isMerged := slices.ContainsFunc(j.Merged[name], func(r slurm.Record) bool { return r.Line == line })
+			isWanted := slices.ContainsFunc(wanted, slurm.GresEntry{Name: name, Type: line.Type}.SameKey)
+			// Slurm drops an untyped line here, and AutoDetect then supplies the GPU with its type.
+			isDetected := name == slurm.GPU && line.Type == "" && j.Detects()
+			if !isWanted && !isDetected && (isMerged || j.hasUncovered(name)) {
+				j.reportTypeMismatch(name, line, isMerged)
 			}
 		}
 	}
 }
 
-// typesRefused reports whether the controller finds a name's types wanting.
+func (j *judge) reportTypeMismatch(name string, line *slurm.GresLine, isMerged bool) {
+	has := "Type=" + line.Type
+	if line.Type == "" {
+		has = "no Type="
+	}
+	problem := fmt.Sprintf("the line has %s, but Gres= has %s, and the two must be equal, case included",
+		has, j.Wanted.Of(name))
+	fix := "make them equal, for example with Gres=" + slurm.Implied(j.LinesOf(name)).String()
+	if j.reportsTooFew(name) || isMerged && j.knowsReported(name) && j.typesRefused(name) {
+		j.refuse(line.Pos, problem, nodeInvalid, fix).under(name)
+	} else {
+		j.report(line.Pos, problem+"; Slurm will ignore the line, or jobs that ask for the type will not run", fix).
+			under(name)
+	}
+}
+
+// typesRefused reports whether the controller rejects the types that slurmd reports under a name.
 func (j *judge) typesRefused(name string) bool {
-	wanted, records := j.Wanted.Of(name), j.Counted[name]
-	if !wanted.Typed() || !j.placed(name) || j.found("bad-gres") {
+	wanted := j.Wanted.Of(name)
+	if !wanted.Typed() || !j.readsPlacement(name) {
 		return false
 	}
-	var got slurm.Gres
+	reported := gresOf(name, j.Counted[name])
+	tooFew := slices.ContainsFunc(wanted, func(entry slurm.GresEntry) bool {
+		i := slices.IndexFunc(reported, entry.SameKey)
+		return entry.Count > 0 && (i < 0 || reported[i].Count < entry.Count)
+	})
+	unlisted := slices.ContainsFunc(reported, func(entry slurm.GresEntry) bool {
+		i := slices.IndexFunc(wanted, entry.SameKey)
+		return i < 0 || wanted[i].Count == 0
+	})
+	// The controller compares the counts of types only when it gets several records.
+	refused := tooFew && len(j.Counted[name]) > 1 || unlisted && j.Version.Has(slurm.RefusesUnlistedTypes)
+	return refused && !j.gresIsMisread()
+}
+
+func gresOf(name string, records []slurm.Record) slurm.Gres {
+	var gres slurm.Gres
 	for _, r := range records {
-		got.Add(slurm.GresEntry{Name: name, Type: r.Type, Count: r.Count})
+		gres.Add(slurm.GresEntry{Name: name, Type: slurm.CleanType(r.Type), Count: r.Count})
 	}
-	covers := func(all slurm.Gres, entry slurm.GresEntry) bool {
-		return slices.ContainsFunc(all, func(e slurm.GresEntry) bool {
-			return slurm.ID(e.Type) == slurm.ID(entry.Type) && e.Count >= entry.Count
-		})
-	}
-	tooFew := slices.ContainsFunc(wanted, func(e slurm.GresEntry) bool { return e.Count > 0 && !covers(got, e) })
-	unknown := slices.ContainsFunc(got, func(e slurm.GresEntry) bool { return !covers(wanted, slurm.GresEntry{Type: e.Type, Count: 1}) })
-	return tooFew && len(records) > 1 || unknown && j.Version >= slurm.V2311
+	return gres
 }
 
 func countLow(j *judge) {
 	for _, name := range j.Wanted.Names() {
-		wanted, lines := j.Wanted.Of(name), j.LinesOf(name)
-		uncovered := slices.ContainsFunc(j.Merged[name], func(r slurm.Record) bool { return r.Line == nil })
-		explained := slices.ContainsFunc(j.findings, func(f Finding) bool {
-			return f.Refused && slices.Contains([]string{"no-lines", "gpu-without-file", "autodetect-mismatch", "type-mismatch"}, f.Rule)
-		})
-		problem := fmt.Sprintf("Gres= has %s, but gres.conf gives %s", wanted, slurm.Implied(lines))
-		fix := "list the missing devices, or write " + slurm.Implied(lines).String() + " in Gres="
 		switch {
-		case slurm.IsShare(name) || explained:
-		case name == slurm.GPU && j.Detector.On():
-			if j.short(name) {
-				var found slurm.Gres
-				for _, r := range j.Detected() {
-					found.Add(slurm.GresEntry{Name: name, Type: slurm.Carriable(r.Type), Count: 1})
-				}
-				j.refuse(j.Def.Gres.Pos, fmt.Sprintf("Gres= has %s, but AutoDetect finds [%s]%s", wanted, found, j.Overlooked()), nodeInvalid,
-					"mend the hardware, or write in Gres= what is found; a type need only be a part of the detected name")
-			}
-		case j.short(name) || uncovered && name == slurm.GPU && j.typesRefused(name):
-			j.refuse(j.Def.Gres.Pos, fmt.Sprintf("%s, of which %d will count", problem, slurm.Total(j.Reported[name])), nodeInvalid, fix)
-		case uncovered && len(lines) > 0:
-			j.report(j.Def.Gres.Pos, problem+"; Slurm will make up the rest, with nothing behind it", fix)
+		case slurm.IsShare(name):
+		case name == slurm.GPU && j.Detects():
+			j.compareDetectedCount()
+		default:
+			j.compareCount(name)
 		}
 	}
 }
 
-// cpuNode reports whether a line for all nodes reaches one that has no GRES, and
+func (j *judge) compareDetectedCount() {
+	if !j.reportsTooFew(slurm.GPU) {
+		return
+	}
+	found := "no GPU"
+	if detected := j.Detected(); len(detected) > 0 {
+		found = gresOf(slurm.GPU, detected).String()
+	}
+	problem := fmt.Sprintf("Gres= has %s, but AutoDetect finds %s%s", j.Wanted.Of(slurm.GPU), found, j.WhyUndetected())
+	j.refuse(j.Def.Gres.Pos, problem, nodeInvalid, "repair the hardware, or "+runSync).under(slurm.GPU)
+}
+
+func (j *judge) compareCount(name string) {
+	uncovered := j.hasUncovered(name)
+	refused := j.reportsTooFew(name) || uncovered && name == slurm.GPU && j.typesRefused(name)
+	if !refused && !uncovered {
+		return
+	}
+	given := slurm.Implied(j.LinesOf(name))
+	problem := fmt.Sprintf("Gres= has %s, but gres.conf gives %s", j.Wanted.Of(name), given)
+	fix := "list the missing devices, or write " + given.String() + " in Gres="
+	if refused {
+		problem += fmt.Sprintf(", of which %d will count", slurm.Total(j.Reported[name]))
+		j.refuse(j.Def.Gres.Pos, problem, nodeInvalid, fix).under(name)
+	} else if len(given) > 0 {
+		j.report(j.Def.Gres.Pos, problem+"; Slurm will make up the rest, with nothing behind it", fix).under(name)
+	}
+}
+
+// mayNotRead reports whether a line for all nodes reaches one that has no GRES, and
 // that may well have a gres.conf of its own.
-func (j *judge) cpuNode(line *slurm.GresLine) bool {
+func (j *judge) mayNotRead(line *slurm.GresLine) bool {
 	return j.Inv == nil && !line.Scoped && j.Def.Gres.Value == ""
 }
 
 func countHigh(j *judge) {
 	for _, r := range j.Surplus {
-		mismatched := slices.ContainsFunc(j.findings, func(f Finding) bool { return f.Rule == "type-mismatch" && f.Pos == r.Line.Pos })
-		if r.Count == 0 || mismatched || j.cpuNode(r.Line) {
+		name := strings.ToLower(r.Line.Name)
+		wanted := j.Wanted.Of(r.Line.Name)
+		isDetected := name == slurm.GPU && r.Type == "" && wanted.Typed() && j.Detects()
+		if r.Count == 0 || isDetected || j.mayNotRead(r.Line) {
 			continue
 		}
-		name := r.Line.Name
-		problem := fmt.Sprintf("gres.conf gives %s, but Gres= takes only [%s], so Slurm ignores the rest", slurm.Implied(j.LinesOf(name)), j.Wanted.Of(name))
+		given := slurm.Implied(j.LinesOf(name))
+		has := "Gres= has only " + wanted.String()
+		if j.Def.Gres.Value == "" {
+			has = "the node line has no Gres="
+		} else if len(wanted) == 0 {
+			has = "Gres= has no " + name
+		}
+		problem := fmt.Sprintf("gres.conf gives %s, but %s, so Slurm ignores the rest", given, has)
 		if r.Files != nil && !slurm.IsShare(name) {
 			problem += " and leaves those files open to every job"
 		}
-		j.report(r.Line.Pos, problem, "write "+slurm.Implied(j.LinesOf(name)).String()+" in Gres=, or remove what is too much")
+		fix := "write " + given.String() + " in Gres=, or remove what is too much"
+		if j.hasNoGPUs() {
+			fix = narrowNodeName
+		}
+		j.report(r.Line.Pos, problem, fix).under(name)
 	}
 }
 
+const narrowNodeName = "the node has no GPU, so give the line a NodeName= that leaves the node out"
+
+func (j *judge) hasNoGPUs() bool {
+	return j.Inv != nil && len(j.Inv.GPUs) == 0 && j.Wanted.Of(slurm.GPU).Total() == 0
+}
+
 func linesReachCPUNode(j *judge) {
-	for _, line := range j.named() {
-		if j.cpuNode(line) && line.FileList != "" {
-			j.report(line.Pos, "the line has no NodeName=, so it also applies to nodes without Gres=; if they read this file, slurmd will exit for want of the device",
-				"start the line with NodeName=, unless each node has a gres.conf of its own")
+	for _, line := range j.gresLines() {
+		if j.mayNotRead(line) && line.FileList != "" {
+			j.report(line.Pos, "the line has no NodeName=, so it also applies to nodes without Gres=; "+
+				"if they read this file, slurmd will exit because the device is missing",
+				"start the line with NodeName=; if each node has its own gres.conf, check one with --node-name")
 		}
 	}
 }
@@ -192,7 +274,8 @@ func typesDropped(j *judge) {
 	for _, name := range j.Wanted.Names() {
 		for _, r := range j.Merged[name] {
 			if r.Line != nil && r.Line.Type != "" && r.Type == "" {
-				j.report(r.Line.Pos, "Gres= gives "+name+" no type, so Slurm drops gres.conf's, and no job can ask for one",
+				j.report(r.Line.Pos,
+					"Gres= gives "+name+" no type, so Slurm drops gres.conf's, and no job can ask for one",
 					"write "+slurm.Implied(j.LinesOf(name)).String()+" in Gres=")
 			}
 		}
@@ -200,9 +283,11 @@ func typesDropped(j *judge) {
 }
 
 func typeStartsWithDigit(j *judge) {
-	for _, e := range j.Wanted.Of(slurm.GPU) {
-		if e.Type != "" && '0' <= e.Type[0] && e.Type[0] <= '9' {
-			j.report(j.Def.Gres.Pos, "the type "+e.Type+" starts with a digit, so a job that gives no count is refused", "ask with --gres=gpu:"+e.Type+":1, or rename the type")
+	for _, entry := range j.Wanted.Of(slurm.GPU) {
+		if slurm.StartsWithDigit(entry.Type) {
+			j.report(j.Def.Gres.Pos,
+				"the type "+entry.Type+" starts with a digit, so a job that gives no count is refused",
+				"ask with --gres=gpu:"+entry.Type+":1, or rename the type")
 		}
 	}
 }

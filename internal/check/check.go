@@ -3,13 +3,11 @@
 package check
 
 import (
-	"cmp"
+	"errors"
+	"fmt"
 	"slices"
 
-	"gresgen/generator/inventory"
-	"gresgen/internal/hostlist"
 	"gresgen/internal/slurm"
-	"gresgen/internal/text"
 )
 
 // Severity is how much a finding matters.
@@ -22,7 +20,8 @@ const (
 	Note    Severity = "note"
 )
 
-func (s Severity) rank() int { return slices.Index([]Severity{Error, Warning, Note}, s) }
+// Severities lists them, the worst first.
+var Severities = []Severity{Error, Warning, Note}
 
 // Finding is one thing that is wrong, on one or more nodes.
 type Finding struct {
@@ -36,119 +35,138 @@ type Finding struct {
 	// Message says what is wrong, and what Slurm or a job will do.
 	Message string `json:"message"`
 	Fix     string `json:"fix"`
-	// Refused says that Slurm will not start, or will not take the node.
+	// Refused says that Slurm will not start, or will not accept the node.
 	Refused bool `json:"refused"`
 }
 
-// Target is a node to judge.
-type Target struct {
-	Name string
-	// Def is nil for a node that slurm.conf does not define.
-	Def *slurm.NodeDef
-	// Inv is nil to judge from the files alone.
-	Inv *inventory.Inventory
-	// Exists looks at the node's own files. It is nil for any node but this one.
-	Exists func(path string) bool
+// Options says what else is known about a run.
+type Options struct {
+	// WholeFleet says that the targets are meant to be all of the site's GPU nodes.
+	WholeFleet bool
+	// InterruptedSync is the journal that an unfinished `gresgen sync --write` left, if any.
+	InterruptedSync string
 }
 
-// Run returns the findings, the worst first. Like findings come once.
-func Run(site *slurm.Site, targets []Target) []Finding {
+// Run returns the findings, the worst first. Identical findings come once, and
+// those that only follow from another are left out.
+func Run(site *slurm.Site, targets []slurm.Target, options Options) []Finding {
 	var all merger
-	whole := &judge{Node: &slurm.Node{Site: site, Version: site.Version}}
-	all.add("", whole.run(syntaxRules))
-	// Slurm reads no further than a syntax error, so the rest would be guesswork.
-	if len(all.findings) > 0 {
-		return all.sorted()
-	}
-	all.add("", whole.run(siteRules))
-
-	var previous Target
-	var previousLines []*slurm.GresLine
-	var findings []Finding
-	for i, target := range targets {
-		lines := site.Gres.For(target.Name)
-		if same := i > 0 && target.Inv == nil && target.Def == previous.Def && slices.Equal(lines, previousLines); !same {
-			findings = judgeNode(site, target)
-		}
-		all.add(target.Name, findings)
-		previous, previousLines = target, lines
-	}
+	walk(site, targets, options, true, func(target slurm.Target, findings []finding) {
+		all.add(target.Name, withoutConsequences(findings))
+	})
 	return all.sorted()
 }
 
-func judgeNode(site *slurm.Site, target Target) []Finding {
-	if target.Def == nil {
-		j := &judge{Node: &slurm.Node{Site: site, Name: target.Name}}
-		findings := j.run(undefinedRules)
-		if target.Def = dynamicDef(site, target); target.Def == nil {
-			return findings
+// NewErrors returns the errors that a change to the files would bring: those
+// that after has on a node where before does not break the same rule.
+func NewErrors(before, after *slurm.Site, targets []slurm.Target) []Finding {
+	var all merger
+	siteErrors := judgeSite(before, targets, Options{}, false)
+	walk(after, targets, Options{}, false, func(target slurm.Target, findings []finding) {
+		findings = slices.DeleteFunc(slices.Clone(findings), func(f finding) bool { return f.Severity != Error })
+		if len(findings) == 0 {
+			return
 		}
-		return append(findings, judgeNode(site, target)...)
+		old := siteErrors
+		if target.Name != "" {
+			old = judgeNode(before, target, false)
+		}
+		all.add(target.Name, withoutConsequences(slices.DeleteFunc(findings, func(f finding) bool {
+			return slices.ContainsFunc(old, f.isNoWorseThan)
+		})))
+	})
+	return all.sorted()
+}
+
+// Errors returns a node's errors, without the rules about the site as a whole.
+func Errors(site *slurm.Site, target slurm.Target) []Finding {
+	var all merger
+	findings := withoutConsequences(judgeNode(site, target, false))
+	all.add(target.Name, slices.DeleteFunc(findings, func(f finding) bool { return f.Severity != Error }))
+	return all.sorted()
+}
+
+// UntrueLines returns the places of a node's lines that are wrong in themselves,
+// even if they name the right devices.
+func UntrueLines(node *slurm.Node) map[slurm.Pos]bool {
+	j := &judge{Node: node, gpus: node.Held(slurm.GPU), fences: node.Fences()}
+	untrue := map[slurm.Pos]bool{}
+	for _, f := range j.run(lineRules) {
+		untrue[f.Pos] = true
 	}
+	return untrue
+}
+
+type visitor func(slurm.Target, []finding)
+
+// walk visits the findings about the whole site, under a target without a name, and then each node's.
+func walk(site *slurm.Site, targets []slurm.Target, options Options, lookAhead bool, visit visitor) {
+	visit(slurm.Target{}, judgeSite(site, targets, options, lookAhead))
+	// If Slurm cannot parse the files, other findings would be guesses.
+	if Unreadable(site) != nil {
+		return
+	}
+	byNode := make([][]finding, len(targets))
+	for i, target := range targets {
+		if i > 0 && judgedAlike(site, targets[i-1], target) {
+			byNode[i] = byNode[i-1]
+		} else {
+			byNode[i] = judgeNode(site, target, lookAhead)
+		}
+	}
+	blameOtherNodesFile(site, targets, byNode)
+	for i, target := range targets {
+		visit(target, byNode[i])
+	}
+}
+
+// judgedAlike reports whether two nodes are sure to have the same findings.
+func judgedAlike(site *slurm.Site, a, b slurm.Target) bool {
+	return a.Inv == nil && b.Inv == nil && site.Conf.Def(a.Name) == site.Conf.Def(b.Name) &&
+		site.Conf.Def(a.Name) != nil && slices.Equal(site.Gres.For(a.Name), site.Gres.For(b.Name))
+}
+
+// Unreadable returns an error for each thing that keeps Slurm from parsing the files.
+func Unreadable(site *slurm.Site) error {
+	var problems []error
+	for _, f := range newSiteJudge(site, site.Version).run(syntaxRules) {
+		problems = append(problems, fmt.Errorf("%s: %s; %s", f.Pos, f.Message, f.Fix))
+	}
+	return errors.Join(problems...)
+}
+
+func judgeSite(site *slurm.Site, targets []slurm.Target, options Options, lookAhead bool) []finding {
+	j := newSiteJudge(site, site.Version)
+	j.targets = targets
+	j.options = options
+	if len(j.run(syntaxRules)) > 0 {
+		return j.findings
+	}
+	j.run(siteRefusalRules)
+	j.run(siteRules)
+	if lookAhead {
+		j.run(laterRules)
+	}
+	return j.findings
+}
+
+func judgeNode(site *slurm.Site, target slurm.Target, lookAhead bool) []finding {
 	j := newJudge(site, target, site.Version)
+	if site.Conf.Def(target.Name) == nil {
+		j.run(undefinedRules)
+		if !site.Dynamic() || target.Inv == nil {
+			return j.findings
+		}
+	}
 	j.run(refusalRules)
 	j.run(fileRules)
 	if j.Inv != nil && j.GPUsKnown() {
 		j.run(hardwareRules)
 	}
-	return j.run(laterRules)
-}
-
-// dynamicDef returns the node line that `slurmd -Z` would register, if the site
-// takes such nodes.
-func dynamicDef(site *slurm.Site, target Target) *slurm.NodeDef {
-	if !site.Dynamic() || target.Inv == nil {
-		return nil
+	if lookAhead {
+		j.run(laterRules)
 	}
-	def := &slurm.NodeDef{Pos: slurm.Pos{File: site.Conf.Path}, Sockets: 1, CoresPerSocket: 1, ThreadsPerCore: 1}
-	def.Gres = slurm.Setting{Pos: def.Pos, Value: slurm.Implied(site.Gres.For(target.Name)).String()}
-	actual := site.Resolve(target.Name, def, target.Inv, site.Version).Layout
-	def.CPUs, def.Sockets, def.CoresPerSocket, def.ThreadsPerCore = actual.CPUs(), actual.Sockets, actual.CoresPerSocket, actual.ThreadsPerCore
-	return def
-}
-
-// merger gathers like findings into one.
-type merger struct {
-	findings []*merged
-	byText   map[[3]string]*merged
-}
-
-type merged struct {
-	Finding
-	hosts  []string
-	places map[slurm.Pos]bool
-}
-
-func (m *merger) add(host string, findings []Finding) {
-	if m.byText == nil {
-		m.byText = map[[3]string]*merged{}
-	}
-	for _, f := range findings {
-		key := [3]string{f.Rule, f.Message, f.Fix}
-		like := m.byText[key]
-		if like == nil {
-			like = &merged{Finding: f, places: map[slurm.Pos]bool{f.Pos: true}}
-			m.byText[key], m.findings = like, append(m.findings, like)
-		}
-		if !like.places[f.Pos] {
-			like.places[f.Pos], like.Also = true, append(like.Also, f.Pos)
-		}
-		if n := len(like.hosts); host != "" && (n == 0 || like.hosts[n-1] != host) {
-			like.hosts = append(like.hosts, host)
-		}
-	}
-}
-
-func (m *merger) sorted() []Finding {
-	findings := make([]Finding, len(m.findings))
-	for i, f := range m.findings {
-		f.Nodes, f.Message, f.Fix = text.Line(hostlist.Compress(f.hosts)), text.Line(f.Message), text.Line(f.Fix)
-		findings[i] = f.Finding
-	}
-	slices.SortStableFunc(findings, func(a, b Finding) int {
-		return cmp.Or(a.Severity.rank()-b.Severity.rank(), cmp.Compare(a.File, b.File), a.Line-b.Line)
-	})
-	return findings
+	return j.findings
 }
 
 // Count returns how many findings have a severity.

@@ -4,106 +4,181 @@ package check
 
 import (
 	"slices"
-	"strings"
 
+	"gresgen/generator/inventory"
+	"gresgen/internal/devfile"
+	"gresgen/internal/gpuname"
 	"gresgen/internal/slurm"
 )
 
+func listsSlice(held slurm.Held) bool { return slices.ContainsFunc(held.Real, devfile.IsSlicePart) }
+
 func migCapOnly(j *judge) {
-	for i, r := range j.gpus {
-		caps := len(slices.DeleteFunc(slices.Clone(r.Files), func(file string) bool { return !isCap(file) }))
-		if caps == 0 || caps >= 2 && slices.ContainsFunc(r.Files, isGPUFile) {
+	for _, held := range j.gpus {
+		caps := 0
+		for _, file := range held.Real {
+			if devfile.IsSlicePart(file) {
+				caps++
+			}
+		}
+		hasParent := caps < len(held.Real)
+		if caps == 0 || caps >= 2 && hasParent {
 			continue
 		}
 		fix := "give each slice a line with MultipleFiles=PARENT,GI-CAP,CI-CAP, as gresgen writes it"
-		if d := j.devices[i]; d.Slice != nil && r.Multiple {
-			fix = "write MultipleFiles=" + strings.Join(d.Files(), ",")
+		if held.Device.Slice != nil && held.Multiple {
+			fix = "write MultipleFiles=" + j.spell(held, held.Device.Files())
 		}
-		j.report(j.at(r), "slices are listed without all three of their files, and the rest stay open to every job", fix)
+		j.report(j.at(held.Record),
+			"slices are listed without all three of their files, and the rest stay open to every job", fix)
 	}
 }
 
 func fenceOpen(j *judge) {
-	for _, r := range j.fences() {
-		name := r.Line.Name
-		switch {
-		case slices.ContainsFunc(j.gpus, func(gpu slurm.Record) bool { return slices.Equal(gpu.Files, r.Files) }):
-			j.report(j.at(r), files(r)+" is under both gpu and "+name+", so GPU jobs will get it", "remove it from one of them")
-		case j.Version < slurm.V2302 && name != "nic":
-			j.report(j.at(r), "Slurm 22.05 does not enforce the GRES "+name+", so every job can open its files",
-				"use `gresgen --fence nic`, which hides them from all but --exclusive jobs")
-		case j.Version >= slurm.V2302 && !slices.ContainsFunc(j.Reported[name], func(r slurm.Record) bool { return r.Flags.Has(slurm.Explicit) }):
-			j.report(j.at(r), "an --exclusive job will be given "+name+", and can open its files", "add Flags=explicit")
+	isExplicit := func(r slurm.Record) bool { return r.Flags.Has(slurm.Explicit) }
+	for _, fence := range j.fences {
+		name := fence.Line.Name
+		switch at := j.at(fence.Record); {
+		case slices.ContainsFunc(j.gpus, func(gpu slurm.Held) bool { return slices.Equal(gpu.Real, fence.Real) }):
+			j.report(at, theSubject+" is under both gpu and "+name+", so GPU jobs will get it", "remove it from one of them").
+				on(nameOf(fence))
+		case !j.Version.Enforces(name):
+			j.report(at, "Slurm "+j.Version.String()+" does not enforce the GRES "+name+", so every job can open its files",
+				"hide them from all but --exclusive jobs: "+syncWith("--fence nic"))
+		case j.Version.Has(slurm.EnforcesEveryFile) && !slices.ContainsFunc(j.Reported[name], isExplicit):
+			j.report(at, "an --exclusive job will be given "+name+", and can open its files", "add Flags=explicit")
 		}
 	}
 }
 
-// needsConstraint says why the node's jobs are wrong without constrained devices.
-func (j *judge) needsConstraint() string {
-	types := j.Wanted.Of(slurm.GPU)
-	switch {
-	case len(j.fences()) > 0:
+// harmIfUnconstrained says why the node's jobs go wrong without constrained devices, if they do.
+func (j *judge) harmIfUnconstrained() string {
+	if len(j.fences) > 0 {
 		return "every job can open the fenced devices"
-	case j.Inv != nil && j.GPUsKnown() && len(j.gpus) > 0 && !slurm.InCUDAOrder(j.devices, j.Inv),
-		j.Inv == nil && (len(types) > 1 || slices.ContainsFunc(j.gpus, func(r slurm.Record) bool { return slices.ContainsFunc(r.Files, isCap) })):
+	}
+	numbersDiffer := len(j.Wanted.Of(slurm.GPU)) > 1 || slices.ContainsFunc(j.gpus, listsSlice)
+	if j.Inv != nil {
+		comparable := j.GPUsKnown() && len(j.gpus) > 0 && !slices.ContainsFunc(j.gpus, j.IsUnverifiable)
+		numbersDiffer = comparable && !slurm.InCUDAOrder(slurm.DevicesOf(j.gpus), j.Inv)
+	}
+	if numbersDiffer {
 		return "CUDA_VISIBLE_DEVICES holds Slurm's numbers, which are not CUDA's here, so jobs will use each other's GPUs"
 	}
 	return ""
 }
 
-func (j *judge) constrained() bool {
-	yes, _ := j.Site.Cgroup.Get("ConstrainDevices").Bool()
-	return yes
+func (j *judge) offersGPUs() bool { return j.Wanted.Of(slurm.GPU).Total() > 0 }
+
+func (j *judge) howToConstrain() string {
+	return "set ConstrainDevices=yes in " + j.Site.Cgroup.Path + ", and TaskPlugin=task/cgroup"
 }
 
 func needsConstrainDevices(j *judge) {
-	switch effect, plugin := j.needsConstraint(), j.Site.Conf.Get("TaskPlugin"); {
-	case effect == "":
-	case !j.constrained():
-		j.report(j.gresFile(), "without ConstrainDevices=yes "+effect, "set ConstrainDevices=yes in "+j.Site.Cgroup.Path+", and TaskPlugin=task/cgroup")
-	case plugin.Value != "" && !plugin.Has("cgroup"):
-		j.report(plugin.Pos, "ConstrainDevices=yes does nothing without task/cgroup; "+effect, "add task/cgroup to TaskPlugin=")
+	harm := j.harmIfUnconstrained()
+	plugin := j.Site.Conf.Get("TaskPlugin")
+	switch {
+	case !j.Site.ConstrainsDevices() && harm != "":
+		j.report(j.atGPULines(), "without ConstrainDevices=yes "+harm, j.howToConstrain())
+	case j.Site.ConstrainsDevices() && plugin.Value != "" && !plugin.Has("cgroup") && j.offersGPUs():
+		if harm == "" {
+			harm = "every job can open every GPU"
+		}
+		j.report(plugin.Pos, "ConstrainDevices=yes does nothing without task/cgroup; "+harm,
+			"add task/cgroup to TaskPlugin=")
 	}
 }
 
 func taskPluginUnset(j *judge) {
-	if j.constrained() && j.Site.Conf.Get("TaskPlugin").Value == "" && j.needsConstraint() != "" {
-		j.report(j.Site.Cgroup.Get("ConstrainDevices").Pos, "this node relies on ConstrainDevices=yes, which does nothing while slurm.conf has no TaskPlugin=", "set TaskPlugin=task/cgroup")
+	if j.Site.ConstrainsDevices() && j.Site.Conf.Get("TaskPlugin").Value == "" && j.offersGPUs() {
+		j.report(j.Site.Cgroup.Get("ConstrainDevices").Pos,
+			"ConstrainDevices=yes does nothing while slurm.conf has no TaskPlugin=", "set TaskPlugin=task/cgroup")
+	}
+}
+
+func devicesOpen(j *judge) {
+	if !j.Site.ConstrainsDevices() && j.offersGPUs() {
+		j.report(j.Site.Cgroup.Get("ConstrainDevices").Pos,
+			"without ConstrainDevices=yes every job can open every GPU, whichever it was given", j.howToConstrain())
+	}
+}
+
+// devicesInNoGres returns the working devices that are neither scheduled nor fenced.
+func (j *judge) devicesInNoGres() []inventory.Device {
+	listed := slices.Concat(j.gpus, j.fences)
+	return slices.DeleteFunc(j.Inv.Devices(), func(d inventory.Device) bool {
+		return slices.ContainsFunc(listed, func(held slurm.Held) bool {
+			if d.Slice == nil {
+				return slices.Contains(held.Real, d.GPU.File)
+			}
+			// A line with only the GPU instance's cap gives all of its compute instances.
+			givesInstance := len(held.Real) < len(d.Files()) && slices.Contains(held.Real, d.Slice.GPUInstanceCap)
+			return givesInstance || slices.Contains(held.Real, d.Slice.ComputeInstanceCap)
+		})
+	})
+}
+
+// isSharedUnknowingly reports whether jobs will use a device in no GRES as if it
+// were theirs. A confined job counts from 0 among the GPUs that it can open, so it
+// cannot tell this one from its own.
+func (j *judge) isSharedUnknowingly(d inventory.Device) bool {
+	schedulesModel := slices.ContainsFunc(j.knownGPUs(), func(held slurm.Held) bool {
+		return held.Device.Slice == nil && held.Device.GPU.Model == d.GPU.Model
+	})
+	return d.Slice == nil && schedulesModel && j.enforcesConstraint() && !slices.ContainsFunc(j.gpus, j.IsUnverifiable)
+}
+
+func gpuLeftOpen(j *judge) {
+	for _, d := range j.devicesInNoGres() {
+		if j.isSharedUnknowingly(d) {
+			j.report(j.atGPULines(), "the working "+d.GPU.Model+" at "+theSubject+" is in no GRES, "+
+				"so every job can open it, and jobs will share it without knowing",
+				"offer it with `gresgen sync`, or "+j.howToHide(d.ID())).on(string(d.GPU.PCI))
+		}
 	}
 }
 
 func gpuInNoGres(j *judge) {
-	if j.found("unknown-device", "missing-file") {
-		return // The line that was meant for it has been named.
-	}
-	listed := slices.Concat(j.gpus, j.fences())
-	for _, d := range j.Inv.Devices() {
-		own := d.Files()
+	for _, d := range j.devicesInNoGres() {
+		if j.isSharedUnknowingly(d) {
+			continue
+		}
+		selector := d.ID()
 		if d.Slice != nil {
-			own = own[1:]
+			selector = "profile:" + d.Slice.Profile
 		}
-		holds := func(r slurm.Record) bool {
-			return slices.Contains(r.Files, own[len(own)-1]) || len(r.Files) < 3 && slices.Contains(r.Files, own[0])
+		fix := "offer it with `gresgen sync --include " + selector + "`, or " + j.howToHide(selector)
+		if gpuname.IsForDisplay(d.GPU) {
+			fix = j.howToHide(selector)
 		}
-		if !slices.ContainsFunc(listed, holds) {
-			j.report(j.gresFile(), strings.Join(own, ",")+" ("+d.String()+") is in no GRES, so every job can open it",
-				"offer it, or hide it with `gresgen --exclude "+d.ID()+"`")
-		}
+		files := d.Files()
+		j.report(j.atGPULines(), theSubject+" ("+kindOf(d)+") is in no GRES, so every job can open it", fix).
+			on(files[len(files)-1])
 	}
 }
 
+// allVendorsEnv is quiet in a cluster with only NVIDIA's GPUs, where no job reads those variables.
 func allVendorsEnv(j *judge) {
-	if i := slices.IndexFunc(j.gpus, func(r slurm.Record) bool { return r.Flags.Has(slurm.DefaultEnv) && isNVIDIA(r.Files[0]) }); i >= 0 && !j.Detector.On() {
-		j.report(j.at(j.gpus[i]), "jobs also get ROCR_VISIBLE_DEVICES, ZE_AFFINITY_MASK and GPU_DEVICE_ORDINAL", "put Flags=nvidia_gpu_env on the gpu lines")
+	i := slices.IndexFunc(j.gpus, func(held slurm.Held) bool {
+		return held.Flags.Has(slurm.DefaultEnv) && devfile.IsNVIDIA(held.Real[0])
+	})
+	if i >= 0 && !j.Detects() && j.Site.Gres.HasOtherVendors {
+		j.report(j.at(j.gpus[i].Record), "jobs also get ROCR_VISIBLE_DEVICES, ZE_AFFINITY_MASK and GPU_DEVICE_ORDINAL, "+
+			"so a script cannot tell from them which vendor's GPU it has", "put Flags=nvidia_gpu_env on the gpu lines")
 	}
 }
 
 func migWithoutUUIDs(j *judge) {
-	i := slices.IndexFunc(j.gpus, func(r slurm.Record) bool {
-		return !r.Detected && r.Line.UUID == "" && slices.ContainsFunc(r.Files, isCap)
+	i := slices.IndexFunc(j.gpus, func(held slurm.Held) bool {
+		return !held.Detected && listsSlice(held) && (held.Line.UUID == "" || !held.Flags.Has(slurm.EnvUUID))
 	})
-	if i >= 0 && !j.Detector.On() && j.Site.Conf.Get("TaskProlog").Value == "" {
-		j.report(j.at(j.gpus[i]), "MIG jobs get numbers in CUDA_VISIBLE_DEVICES, which CUDA reads as GPUs, so jobs with several slices break",
-			"run `gresgen task-prolog` from TaskProlog=")
+	if i < 0 || j.Detects() || j.Site.Conf.Get("TaskProlog").Value != "" {
+		return
 	}
+	fix := "run `gresgen task-prolog` from TaskProlog=; that script must exist on every node and in pyxis containers, " +
+		"or their tasks are killed, so keep it on a shared file system that the containers mount"
+	if j.gpus[i].Line.UUID != "" {
+		fix = "add env_uuid to Flags= on every gpu line"
+	}
+	j.report(j.at(j.gpus[i].Record),
+		"MIG jobs get numbers in CUDA_VISIBLE_DEVICES, which CUDA reads as GPUs, so jobs with several slices break", fix)
 }

@@ -4,8 +4,8 @@ package check
 
 import (
 	"fmt"
-	"iter"
 	"slices"
+	"strings"
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/slurm"
@@ -14,28 +14,41 @@ import (
 
 func (j *judge) totalCores() int { return j.Sockets * j.CoresPerSocket }
 
-// withCores yields each record whose Cores= the controller reads.
-func (j *judge) withCores() iter.Seq[slurm.Record] {
-	return func(yield func(slurm.Record) bool) {
-		for _, name := range j.Site.GresTypes() {
-			for _, r := range j.Reported[name] {
-				// A share has its GPU's cores, unless it brings its own.
-				own := !slurm.IsShare(name) || r.Line != nil && r.Line.Cores == r.Cores
-				if r.Cores != "" && own && j.placed(name) && !yield(r) {
-					return
-				}
+// recordsWithCores returns each record whose Cores= the controller reads.
+func (j *judge) recordsWithCores() (records []slurm.Record) {
+	for _, name := range j.Site.GresTypes {
+		if !j.readsPlacement(name) {
+			continue
+		}
+		for _, r := range j.Reported[name] {
+			// A share has its GPU's cores, unless it brings its own.
+			isOwn := !slurm.IsShare(name) || r.Line != nil && r.Line.Cores == r.Cores
+			if r.Cores != "" && isOwn {
+				records = append(records, r)
 			}
 		}
 	}
+	return records
+}
+
+// coresAsWritten returns a record's Cores=, under the key that its line uses.
+func coresAsWritten(r slurm.Record) string {
+	if r.Line == nil || r.Detected {
+		return "Cores=" + r.Cores
+	}
+	pair, _ := r.Line.Find("Cores", "CPUs")
+	return pair.Key + "=" + r.Cores
 }
 
 // socketsOf returns the registered sockets that hold any of the cores.
 func (j *judge) socketsOf(cores []inventory.Core) []int {
 	var sockets []int
 	for _, core := range cores {
-		sockets = append(sockets, int(core)/j.CoresPerSocket)
+		if socket := int(core) / j.CoresPerSocket; !slices.Contains(sockets, socket) {
+			sockets = append(sockets, socket)
+		}
 	}
-	return slices.Compact(sockets)
+	return sockets
 }
 
 // homeSockets returns where a device is, if Slurm's core numbers are the hardware's.
@@ -46,8 +59,8 @@ func (j *judge) homeSockets(d inventory.Device) []int {
 	return j.socketsOf(j.Layout.CoresOf(d.GPU.CPUs))
 }
 
-// coresKey writes the Cores= that every Slurm takes for a device on these sockets.
-func (j *judge) coresKey(sockets []int) string {
+// coresFor writes the Cores= that every Slurm accepts for a device on these sockets.
+func (j *judge) coresFor(sockets []int) string {
 	if len(sockets) != 1 {
 		return fmt.Sprintf("Cores=0-%d", j.totalCores()-1)
 	}
@@ -55,122 +68,170 @@ func (j *judge) coresKey(sockets []int) string {
 }
 
 // coresFix gives the right value for a record, as far as it is known.
-func (j *judge) coresFix(r slurm.Record, named []inventory.Core) string {
+func (j *judge) coresFix(r slurm.Record) string {
 	switch {
 	case j.Inv != nil && j.totalCores() != j.Layout.Cores():
 		return "write " + j.trueCounts() + " on the node line"
 	case j.Inv == nil && j.CoresPerSocket == 1:
 		return "give the node line its Sockets=, CoresPerSocket= and ThreadsPerCore=, as `slurmd -C` prints them"
 	case r.Detected:
-		return "switch to explicit lines with `gresgen migrate`, or set SlurmdParameters=numa_node_as_socket and the node line's counts to match"
+		return "switch to explicit lines with `gresgen migrate`, " +
+			"or set SlurmdParameters=numa_node_as_socket and the node line's counts to match"
 	}
-	var keys []string
-	for _, d := range j.Identify(slurm.Split([]slurm.Record{r})) {
-		if home := j.homeSockets(d); home != nil && !slices.Contains(keys, j.coresKey(home)) {
-			keys = append(keys, j.coresKey(home))
+	var values []string
+	for _, held := range j.Identify([]slurm.Record{r}) {
+		if home := j.homeSockets(held.Device); home != nil && !slices.Contains(values, j.coresFor(home)) {
+			values = append(values, j.coresFor(home))
 		}
 	}
-	switch sockets := j.socketsOf(named); {
-	case len(keys) == 1:
-		return "write " + keys[0]
-	case len(keys) > 1:
-		return fmt.Sprintf("split the line, since its GPUs need %v", keys)
-	case len(sockets) == 1:
-		return "write " + j.coresKey(sockets)
+	if len(values) > 1 {
+		return "split the line, since its GPUs need " + strings.Join(values, " and ") + ", or " + runSync
 	}
-	return "name one socket in Slurm's core numbers, such as " + j.coresKey([]int{0}) + "; these are not Linux CPU numbers"
+	if sockets := j.socketsMeant(r.Cores); len(values) == 0 && len(sockets) == 1 {
+		values = append(values, j.coresFor(sockets))
+	}
+	if len(values) == 0 {
+		return "name one socket in Slurm's core numbers, which are not Linux CPU numbers; " +
+			"`gresgen check` on the node says which"
+	}
+	if key, _, _ := strings.Cut(coresAsWritten(r), "="); !strings.EqualFold(key, "Cores") {
+		return "write " + values[0] + " in place of " + key + "="
+	}
+	return "write " + values[0]
+}
+
+// socketsMeant guesses the sockets that a value was meant to name. Numbers past
+// the last core are most often second threads, which Linux numbers like the first.
+func (j *judge) socketsMeant(value string) []int {
+	cpus, _ := slurm.ParseCores(value, j.totalCores()*j.Def.ThreadsPerCore)
+	for i := range cpus {
+		cpus[i] %= inventory.Core(j.totalCores())
+	}
+	return j.socketsOf(cpus)
 }
 
 func (j *judge) trueCounts() string {
-	return fmt.Sprintf("Sockets=%d CoresPerSocket=%d ThreadsPerCore=%d", j.Layout.Sockets, j.Layout.CoresPerSocket, j.Layout.ThreadsPerCore)
+	return fmt.Sprintf("Sockets=%d CoresPerSocket=%d ThreadsPerCore=%d",
+		j.Layout.Sockets, j.Layout.CoresPerSocket, j.Layout.ThreadsPerCore)
 }
 
 func coresOutOfRange(j *judge) {
-	for r := range j.withCores() {
-		if cores, ok := slurm.ParseCores(r.Cores, j.totalCores()); ok {
-			if len(cores) == 0 {
-				j.report(j.at(r), "Cores="+r.Cores+" runs backwards and names no core, so no core is near the GPU", j.coresFix(r, nil))
-			}
+	for _, r := range j.recordsWithCores() {
+		cores, inRange := slurm.ParseCores(r.Cores, j.totalCores())
+		if len(cores) > 0 {
 			continue
 		}
-		problem := fmt.Sprintf("Cores=%s, but Slurm numbers the node's cores 0-%d", r.Cores, j.totalCores()-1)
-		if j.Version >= slurm.V2411 {
-			j.refuse(j.at(r), problem, nodeInvalid, j.coresFix(r, nil))
-		} else {
-			j.report(j.at(r), problem+"; Slurm will ignore it, and place jobs anywhere", j.coresFix(r, nil))
+		problem := fmt.Sprintf("%s, but Slurm numbers the node's cores 0-%d", coresAsWritten(r), j.totalCores()-1)
+		switch {
+		case inRange:
+			j.report(j.at(r), coresAsWritten(r)+" runs backwards and names no core, so no core is near the GPU",
+				j.coresFix(r))
+		case j.Version.Has(slurm.NeedsWholeSockets):
+			j.refuse(j.at(r), problem, nodeInvalid, j.coresFix(r))
+		default:
+			j.report(j.at(r), problem+"; Slurm will ignore it, and place jobs anywhere", j.coresFix(r))
 		}
 	}
 }
 
 func coresNotASocket(j *judge) {
-	for r := range j.withCores() {
+	if !j.Version.Has(slurm.NeedsWholeSockets) {
+		return
+	}
+	for _, r := range j.recordsWithCores() {
 		cores, _ := slurm.ParseCores(r.Cores, j.totalCores())
 		sockets := j.socketsOf(cores)
-		key := "Cores=" + r.Cores
-		if r.Detected {
-			key = "AutoDetect's " + key
-		}
+		var problem string
 		switch {
-		case j.Version >= slurm.V2411 && len(cores) != len(sockets)*j.CoresPerSocket:
-			j.refuse(j.at(r), fmt.Sprintf("%s covers only a part of a socket of %d cores", key, j.CoresPerSocket), nodeInvalid, j.coresFix(r, cores))
-		case j.Version >= slurm.V2511 && len(sockets) > 1 && len(sockets) < j.Sockets:
-			j.refuse(j.at(r), fmt.Sprintf("%s spans %d of the node line's %d sockets, not one or all", key, len(sockets), j.Sockets), nodeInvalid, j.coresFix(r, cores))
+		case len(cores) != len(sockets)*j.CoresPerSocket:
+			problem = fmt.Sprintf("covers only a part of a socket of %d cores", j.CoresPerSocket)
+		case j.Version.Has(slurm.NeedsOneSocket) && len(sockets) > 1 && len(sockets) < j.Sockets:
+			problem = fmt.Sprintf("spans %d of the node line's %d sockets, not one or all", len(sockets), j.Sockets)
+		default:
+			continue
+		}
+		if r.Detected {
+			j.refuse(j.at(r), "what AutoDetect finds ("+theSubject+") "+problem, nodeInvalid, j.coresFix(r)).
+				on(coresAsWritten(r))
+		} else {
+			j.refuse(j.at(r), coresAsWritten(r)+" "+problem, nodeInvalid, j.coresFix(r))
 		}
 	}
 }
 
 func restrictedCores(j *judge) {
-	each := j.Def.RestrictedCoresPerGPU
-	if each == 0 || !j.GPUsKnown() {
+	perGPU := j.Def.RestrictedCoresPerGPU
+	if perGPU == 0 || !j.GPUsKnown() {
 		return
 	}
-	const fix = "give every gpu line Cores=, as `gresgen --all-cores` does, or remove the key"
-	if !j.placed(slurm.GPU) {
+	fix := "remove the key, or give every gpu line Cores=: " + syncWith("--all-cores")
+	if !j.readsPlacement(slurm.GPU) {
 		j.refuse(j.Def.Pos, "RestrictedCoresPerGPU= is set, but no GPU has Cores=", nodeInvalid, fix)
 		return
 	}
 	taken := map[inventory.Core]bool{}
-	for _, r := range j.gpus {
-		if r.Cores == "" {
-			j.report(j.at(r), "the line has no Cores=, so RestrictedCoresPerGPU= keeps no core for its GPU", fix)
+	for _, held := range j.gpus {
+		if held.Cores == "" {
+			j.report(j.at(held.Record), "the line has no Cores=, so RestrictedCoresPerGPU= keeps no core for its GPU", fix)
 			continue
 		}
-		cores, _ := slurm.ParseCores(r.Cores, j.totalCores())
-		if cores = slices.DeleteFunc(cores, func(core inventory.Core) bool { return taken[core] }); len(cores) < each {
-			j.refuse(j.Def.Pos, fmt.Sprintf("Cores=%s has too few cores to keep %d for each of its GPUs", r.Cores, each), nodeInvalid, "lower RestrictedCoresPerGPU=")
+		cores, _ := slurm.ParseCores(held.Cores, j.totalCores())
+		free := slices.DeleteFunc(cores, func(core inventory.Core) bool { return taken[core] })
+		if len(free) < perGPU {
+			j.refuse(j.Def.Pos, fmt.Sprintf("Cores=%s has too few cores to keep %d for each of its GPUs", held.Cores, perGPU),
+				nodeInvalid, "lower RestrictedCoresPerGPU=")
 			return
 		}
-		for _, core := range cores[:each] {
+		for _, core := range free[:perGPU] {
 			taken[core] = true
 		}
 	}
 }
 
+func (j *judge) isFarFromItsCores(held slurm.Held) bool {
+	if held.Cores == "" {
+		return false
+	}
+	home := j.homeSockets(held.Device)
+	cores, _ := slurm.ParseCores(held.Cores, j.totalCores())
+	away := slices.ContainsFunc(j.socketsOf(cores), func(socket int) bool { return !slices.Contains(home, socket) })
+	return home != nil && away && len(cores) < j.totalCores()
+}
+
 func wrongSocket(j *judge) {
-	for i, r := range j.gpus {
-		home := j.homeSockets(j.devices[i])
-		cores, _ := slurm.ParseCores(r.Cores, j.totalCores())
-		away := slices.ContainsFunc(j.socketsOf(cores), func(socket int) bool { return !slices.Contains(home, socket) })
-		if r.Cores != "" && home != nil && away && len(cores) < j.totalCores() {
-			local := text.Ranges(slices.Values(j.Layout.CoresOf(j.devices[i].GPU.CPUs)))
-			j.report(j.at(r), fmt.Sprintf("Cores=%s, but %s is local to cores %s, so jobs will run far from their GPU", r.Cores, j.devices[i].GPU.File, local),
-				"write "+j.coresKey(home)+" for it")
+	for _, held := range j.gpus {
+		if !j.isFarFromItsCores(held) {
+			continue
 		}
+		home := j.homeSockets(held.Device)
+		local := text.Ranges(slices.Values(j.Layout.CoresOf(held.Device.GPU.CPUs)))
+		if len(home) == 1 {
+			local = strings.TrimPrefix(j.coresFor(home), "Cores=")
+		}
+		j.report(j.at(held.Record), coresAsWritten(held.Record)+", but "+theSubject+" is local to cores "+local+
+			", so jobs will run far from their GPU", "write "+j.coresFor(home)+" for it, or "+runSync).on(held.Files[0])
 	}
 }
 
 func nodeLineTopology(j *judge) {
-	used := slices.ContainsFunc(j.gpus, func(r slurm.Record) bool { return r.Cores != "" })
-	if used && !j.found("cores-not-a-socket") && (j.Def.Sockets != j.Layout.Sockets || j.Def.CoresPerSocket != j.Layout.CoresPerSocket) {
-		j.report(j.Def.Pos, fmt.Sprintf("the node line makes %d sockets of %d cores, but the hardware has %d of %d, so Cores= may name other cores than meant",
-			j.Def.Sockets, j.Def.CoresPerSocket, j.Layout.Sockets, j.Layout.CoresPerSocket), "write "+j.trueCounts()+" on the node line")
+	usesCores := slices.ContainsFunc(j.gpus, func(held slurm.Held) bool { return held.Cores != "" })
+	if usesCores && !j.NodeLineHasRealSockets() {
+		j.report(j.Def.Pos, fmt.Sprintf(
+			"the node line makes %d sockets of %d cores, but the hardware has %d of %d, "+
+				"so Cores= may name other cores than meant",
+			j.Def.Sockets, j.Def.CoresPerSocket, j.Layout.Sockets, j.Layout.CoresPerSocket),
+			"write "+j.trueCounts()+" on the node line")
 	}
 }
 
 func noCores(j *judge) {
-	for i, r := range j.gpus {
-		if home := j.homeSockets(j.devices[i]); r.Cores == "" && len(home) == 1 && j.Sockets > 1 {
-			j.report(j.at(r), "without Cores=, jobs may run far from their GPU", "write "+j.coresKey(home)+" for the GPUs of socket "+fmt.Sprint(home[0]))
+	for _, held := range j.gpus {
+		if held.Cores != "" || j.Sockets == 1 {
+			continue
+		}
+		if home := j.homeSockets(held.Device); len(home) == 1 {
+			j.report(j.at(held.Record), "without Cores=, jobs may run far from their GPU",
+				"add it: "+syncWith("--no-cores=false"))
 		}
 	}
 }

@@ -4,182 +4,218 @@ package check
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/devfile"
+	"gresgen/internal/gpuname"
 	"gresgen/internal/slurm"
 )
 
-// offered returns the record that offers a faulty GPU whole, if any does.
-func (j *judge) offered(fault inventory.Fault) (slurm.Record, bool) {
-	records := slurm.Split(j.Merged[slurm.GPU])
-	i := slices.IndexFunc(records, func(r slurm.Record) bool {
-		return slices.Contains(r.Files, fault.File) || commentedPCI(r) == fault.PCI && fault.PCI != ""
-	})
-	if i < 0 {
-		return slurm.Record{}, false
-	}
-	return records[i], true
-}
-
-func silent(fault inventory.Fault) bool {
-	return fault.Kind == inventory.FaultLost || fault.Kind == inventory.FaultHidden || fault.Kind == inventory.FaultUnbound
-}
-
-func lostGPU(j *judge) {
-	for _, fault := range j.Inv.Faults {
-		r, is := j.offered(fault)
-		// AutoDetect has no line to point at, but comes up short.
-		if silent(fault) && (is || j.Detector.On() && j.short(slurm.GPU)) {
-			j.report(j.at(r), fault.Cause()+"; it is still offered, and jobs that get it will fail", fault.Remedy()+"; or leave it out with `gresgen --skip-unavailable`")
-		}
-	}
-}
-
-func gpuUnavailable(j *judge) {
-	for _, fault := range slices.Concat(j.Inv.Faults, j.Inv.Warnings) {
-		if _, is := j.offered(fault); fault.Unavailable() && !is && !j.found("lost-gpu") || fault.Kind == inventory.WarningMIGPending {
-			j.report(j.gresFile(), fault.Cause(), fault.Remedy())
-		}
-	}
-}
-
-var otherVendors = regexp.MustCompile(`^/dev/(dri/|accel|neuron|kfd)`)
-
-func unknownDevice(j *judge) {
-	for i, r := range j.gpus {
-		faulty := slices.ContainsFunc(j.Inv.Faults, func(f inventory.Fault) bool { return slices.Contains(r.Files, f.File) })
-		missing := slices.ContainsFunc(j.findings, func(f Finding) bool { return f.Rule == "missing-file" && f.Pos == j.at(r) })
-		if j.devices[i].GPU == nil && !faulty && !missing && !otherVendors.MatchString(r.Files[0]) {
-			j.report(j.at(r), files(r)+" is no GPU or slice of this node, so a job that gets it has no device", regenerate)
-		}
-	}
-}
-
-var pciComment = regexp.MustCompile(`^#\s*([0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}\.[0-7])$`)
-
-// commentedPCI returns the address in the comment that gresgen ends a line with.
-func commentedPCI(r slurm.Record) inventory.PCIAddress {
-	if r.Line == nil || r.Line.Devices() != 1 {
-		return ""
-	}
-	m := pciComment.FindStringSubmatch(r.Line.Comment)
-	if m == nil {
-		return ""
-	}
-	pci, _ := inventory.ParsePCIAddress(m[1])
-	return pci
-}
-
-func minorMoved(j *judge) {
-	for _, r := range slices.Concat(j.gpus, j.fences()) {
-		pci := commentedPCI(r)
-		i := slices.IndexFunc(j.Inv.GPUs, func(gpu inventory.GPU) bool { return gpu.PCI == pci })
-		if i >= 0 && slices.ContainsFunc(r.Files, isGPUFile) && !slices.Contains(r.Files, j.Inv.GPUs[i].File) {
-			j.report(j.at(r), fmt.Sprintf("the line was written for GPU %s, which is now %s, so it describes another GPU than jobs will get", pci, j.Inv.GPUs[i].File),
-				regenerate+", and at each boot with gresgen.service")
-		}
-	}
+// knownGPUs returns the scheduled devices that are working parts of the node.
+func (j *judge) knownGPUs() []slurm.Held {
+	return slices.DeleteFunc(slices.Clone(j.gpus), func(held slurm.Held) bool { return held.Device.GPU == nil })
 }
 
 func slicedGPUWhole(j *judge) {
-	for i, r := range j.gpus {
-		if d := j.devices[i]; d.GPU != nil && d.GPU.MIG && d.Slice == nil && !slices.ContainsFunc(r.Files, isCap) {
-			j.report(j.at(r), d.String()+" is in MIG mode but is offered whole, so a job that gets it can run nothing", "offer its slices, as gresgen writes them, or turn MIG mode off")
+	for _, held := range j.knownGPUs() {
+		d := held.Device
+		if d.GPU.MIG && d.Slice == nil && !slices.ContainsFunc(held.Real, devfile.IsSlicePart) {
+			j.report(j.at(held.Record),
+				theSubject+" is in MIG mode but is offered whole, so a job that gets it can run nothing",
+				"turn MIG mode off, or create instances and "+runSync).on(nameOf(held))
 		}
 	}
 }
 
 func wrongCaps(j *judge) {
-	for i, r := range j.gpus {
-		d := j.devices[i]
-		if d.GPU == nil {
-			continue
-		}
-		stray := slices.IndexFunc(r.Files, func(file string) bool {
-			return isNVIDIA(file) && !slices.Contains(d.Files(), file) && !sameInstance(d, file)
+	for _, held := range j.knownGPUs() {
+		d := held.Device
+		stray := slices.IndexFunc(held.Real, func(file string) bool {
+			return devfile.IsNVIDIA(file) && !slices.Contains(d.Files(), file) && !inSameInstance(d, file)
 		})
 		switch {
 		case stray < 0:
 		case d.Slice != nil:
-			j.report(j.at(r), fmt.Sprintf("%s does not belong to the %s, so a job will get no usable slice, or a part of another's", r.Files[stray], d),
-				"write MultipleFiles="+strings.Join(d.Files(), ",")+" for that slice")
-		case isCap(r.Files[stray]) && !j.found("missing-file"):
-			j.report(j.at(r), fmt.Sprintf("%s is the cap of no instance on %s, so a job will get no usable slice", r.Files[stray], d), regenerate)
+			j.report(j.at(held.Record), theSubject+" does not belong with the other files on its line, "+
+				"so a job will get no usable slice, or a part of another's",
+				"write MultipleFiles="+j.spell(held, d.Files())+" for that slice").on(held.Files[stray])
+		case devfile.IsSlicePart(held.Real[stray]):
+			j.report(j.at(held.Record),
+				theSubject+" is not the cap of an instance on its line's GPU, so a job will get no usable slice", runSync).
+				on(held.Files[stray])
 		}
 	}
 }
 
-// sameInstance reports whether a cap is of a sibling in the slice's GPU instance.
-func sameInstance(d inventory.Device, file string) bool {
+// spell writes the driver's files in the way that a record names its own.
+func (j *judge) spell(like slurm.Held, files []string) string {
+	speller := devfile.SpellingOf(like.Files[0]).Speller(j.Inv)
+	spelled := make([]string, len(files))
+	for i, file := range files {
+		spelled[i] = speller(file)
+	}
+	return strings.Join(spelled, ",")
+}
+
+// inSameInstance reports whether a cap is of a sibling in the slice's GPU instance.
+func inSameInstance(d inventory.Device, file string) bool {
 	return d.Slice != nil && slices.ContainsFunc(d.GPU.Slices, func(s inventory.Slice) bool {
 		return s.GPUInstance == d.Slice.GPUInstance && s.ComputeInstanceCap == file
 	})
 }
 
-// profileInType also finds profiles written with "_" or without a dot.
-var profileInType = regexp.MustCompile(`(?i)(\d+c[._]?)?\d+g[._]?\d+gb([+-](me|gfx))?`)
+func wrongUUID(j *judge) {
+	for _, held := range j.knownGPUs() {
+		if held.Line != nil && held.Line.UUID != "" && !strings.EqualFold(held.Line.UUID, held.Device.UUID()) {
+			j.report(held.Line.Pos, "UUID= is not that of "+theSubject+", so a job will be told of a device that it cannot use",
+				"write UUID="+held.Device.UUID()).on(nameOf(held))
+		}
+	}
+}
+
+func hasWrongProfile(held slurm.Held) bool {
+	claimed, spelled := gpuname.FindProfile(held.Type)
+	return spelled != "" && held.Device.Slice != nil && !slurm.HasProfile(held.Device.Slice, claimed)
+}
 
 func wrongProfile(j *judge) {
-	for i, r := range j.gpus {
-		d, claimed := j.devices[i], profileInType.FindString(r.Type)
+	for _, held := range j.knownGPUs() {
+		_, spelled := gpuname.FindProfile(held.Type)
+		d := held.Device
 		switch {
-		case d.GPU == nil || claimed == "" || d.Slice == nil && d.GPU.MIG || slurm.Describes(claimed, d):
-		case d.Slice == nil:
-			j.report(j.at(r), fmt.Sprintf("the type %s names a MIG profile, but %s is a whole GPU", r.Type, files(r)), regenerate)
-		default:
-			j.report(j.at(r), fmt.Sprintf("the type %s is on the %s, so jobs will get another size than they ask for", r.Type, d),
-				"write Type="+strings.Replace(r.Type, claimed, d.Slice.Profile, 1)+", and mend Gres= to match")
+		case spelled == "":
+		// Some models have what looks like a profile in their own name.
+		case !d.GPU.MIG && !slurm.Describes(spelled, d):
+			j.report(j.at(held.Record), "the type "+held.Type+" names a MIG profile, but "+theSubject+" is a whole GPU",
+				runSync).on(nameOf(held))
+		case hasWrongProfile(held):
+			j.report(j.at(held.Record),
+				"the type "+held.Type+" is on a "+d.Slice.Profile+" slice, so jobs will get another size than they ask for",
+				runSync)
 		}
 	}
 }
 
-// unlikePairs calls found with two devices for each type that covers unlike ones.
-func (j *judge) unlikePairs(misleading bool, found func(r slurm.Record, a, b inventory.Device)) {
+// eachMixedType calls found for each device whose type an earlier device of another kind has too.
+func (j *judge) eachMixedType(found func(held slurm.Held, earlier inventory.Device)) {
 	first := map[string]inventory.Device{}
-	for i, r := range j.gpus {
-		d := j.devices[i]
-		switch other, seen := first[r.Type]; {
-		case r.Type == "" || d.GPU == nil:
+	for _, held := range j.knownGPUs() {
+		switch earlier, seen := first[held.Type]; {
+		case held.Type == "":
 		case !seen:
-			first[r.Type] = d
-		case !slurm.SameKind(other, d) && slurm.Misleads(r.Type, other, d) == misleading:
-			found(r, other, d)
+			first[held.Type] = held.Device
+		case !slurm.SameKind(earlier, held.Device):
+			found(held, earlier)
 		}
 	}
 }
 
-func kind(d inventory.Device) string { return strings.TrimSpace(d.GPU.Model + " " + d.Profile()) }
+func coversBoth(held slurm.Held, earlier inventory.Device) string {
+	return fmt.Sprintf("the type %s covers both %s and %s (%s), so a job that asks for it may get either",
+		held.Type, kindOf(earlier), kindOf(held.Device), theSubject)
+}
 
 func typeMixesModels(j *judge) {
-	j.unlikePairs(true, func(r slurm.Record, a, b inventory.Device) {
-		j.report(j.at(r), fmt.Sprintf("the type %s covers both %s and %s (%s), so a job that asks for it may get either", r.Type, kind(a), kind(b), files(r)),
-			"give each model its own type, or hide one with `gresgen --exclude`")
+	j.eachMixedType(func(held slurm.Held, earlier inventory.Device) {
+		if slurm.Misleads(held.Type, earlier, held.Device) {
+			j.report(j.at(held.Record), coversBoth(held, earlier), runSync).on(nameOf(held))
+		}
 	})
 }
 
 func typeCoversFamily(j *judge) {
-	j.unlikePairs(false, func(r slurm.Record, a, b inventory.Device) {
-		j.report(j.at(r), fmt.Sprintf("the type %s covers both %s and %s, so a job that asks for it may get either", r.Type, kind(a), kind(b)), "give each its own type")
+	j.eachMixedType(func(held slurm.Held, earlier inventory.Device) {
+		if !slurm.Misleads(held.Type, earlier, held.Device) {
+			j.report(j.at(held.Record), coversBoth(held, earlier), "give each its own type").on(nameOf(held))
+		}
 	})
 }
 
-func wrongModel(j *judge) {
-	for i, r := range j.gpus {
-		d := j.devices[i]
-		// A number or a single letter is in too many names to mean a model.
-		vague := len(r.Type) < 2 || strings.Trim(r.Type, "0123456789_.-+") == ""
-		if d.GPU == nil || vague || slurm.Describes(r.Type, d) || slurm.Describes(r.Type, inventory.Device{GPU: d.GPU}) || j.found("type-mixes-models") {
-			continue
+func namesOtherModel(held slurm.Held) string {
+	return fmt.Sprintf("the type %s names another model than the %s (%s), so jobs will not get what they ask for",
+		held.Type, held.Device.GPU.Model, theSubject)
+}
+
+// eachTypeOnAModel visits each device whose type is wrong for its model. It asks
+// isWrong once for each pair of type and model.
+func (j *judge) eachTypeOnAModel(isWrong func(held slurm.Held) bool, visit func(held slurm.Held)) {
+	type pair struct{ typ, model string }
+	verdicts := map[pair]bool{}
+	for _, held := range j.knownGPUs() {
+		key := pair{typ: held.Type, model: held.Device.GPU.Model}
+		wrong, known := verdicts[key]
+		if !known {
+			wrong = held.Type != "" && isWrong(held)
+			verdicts[key] = wrong
 		}
-		for _, other := range j.Inv.Devices() {
-			if other.GPU.Model != d.GPU.Model && slurm.Describes(r.Type, other) {
-				j.report(j.at(r), fmt.Sprintf("the type %s names the %s, but %s is the %s, so jobs will get another model than they ask for", r.Type, other.GPU.Model, files(r), d),
-					"minors can move between boots; "+regenerate)
-				break
-			}
+		if wrong {
+			visit(held)
 		}
 	}
+}
+
+func wrongModel(j *judge) {
+	isWrong := func(held slurm.Held) bool {
+		isFullName := gpuname.IsFull(held.Type) && gpuname.Contradicts(held.Type, held.Device.GPU.Model)
+		return isFullName || j.namesNeighbor(held)
+	}
+	j.eachTypeOnAModel(isWrong, func(held slurm.Held) {
+		j.report(j.at(held.Record), namesOtherModel(held), runSync).on(nameOf(held))
+	})
+}
+
+// namesNeighbor reports whether a device's type describes another of the node's models, and not its own.
+func (j *judge) namesNeighbor(held slurm.Held) bool {
+	// A number or a single letter is in too many names to mean a model.
+	isVague := len(held.Type) < 2 || strings.Trim(held.Type, "0123456789_.-+") == ""
+	whole := inventory.Device{GPU: held.Device.GPU}
+	if isVague || slurm.Describes(held.Type, held.Device) || slurm.Describes(held.Type, whole) {
+		return false
+	}
+	if gpuname.HasProfile(held.Type) && !gpuname.NamesAModel(held.Type) {
+		return false
+	}
+	return slices.ContainsFunc(j.Inv.Devices(), func(other inventory.Device) bool {
+		return other.GPU.Model != whole.GPU.Model && slurm.Describes(held.Type, other)
+	})
+}
+
+func typeNamesOtherModel(j *judge) {
+	isWrong := func(held slurm.Held) bool { return gpuname.Contradicts(held.Type, held.Device.GPU.Model) }
+	j.eachTypeOnAModel(isWrong, func(held slurm.Held) {
+		j.report(j.at(held.Record), namesOtherModel(held), runSync).on(nameOf(held))
+	})
+}
+
+func slicesAsWhole(j *judge) {
+	for _, held := range j.knownGPUs() {
+		d := held.Device
+		if d.Slice != nil && !gpuname.HasProfile(held.Type) && gpuname.Fits(held.Type, d.GPU.Model) {
+			j.report(j.at(held.Record), "the type "+held.Type+" is the whole GPU's name, but a job that asks for it gets a "+
+				theSubject+" slice", "put the profile in the type: "+syncWith("--type-style short")).on(d.Slice.Profile)
+		}
+	}
+}
+
+func displayScheduled(j *judge) {
+	known := j.knownGPUs()
+	for _, held := range known {
+		gpu := held.Device.GPU
+		// A workstation whose cards are all the same has no other card for its screen.
+		hasOtherModel := slices.ContainsFunc(known, func(other slurm.Held) bool { return other.Device.GPU.Model != gpu.Model })
+		if gpuname.IsForDisplay(gpu) && hasOtherModel {
+			j.report(j.at(held.Record), inventory.Device{GPU: gpu}.String()+" drives a display, and jobs will get it too",
+				j.howToHide(string(gpu.PCI)))
+		}
+	}
+}
+
+func (j *judge) howToHide(selector string) string {
+	if j.Detects() {
+		return "switch to explicit lines with `gresgen migrate`, and then hide it with `gresgen sync --exclude " +
+			selector + "`"
+	}
+	return "hide it with `gresgen sync --exclude " + selector + "`"
 }

@@ -8,48 +8,68 @@ import (
 	"gresgen/internal/slurm"
 )
 
-// judge is one node under one Slurm version, while rules look at it.
+// judge is one node, or the site as a whole, under one Slurm version, while rules look at it.
 type judge struct {
 	*slurm.Node
-	target Target
-	// gpus has a record for each device in Slurm's order, and devices has what
-	// each really is. A device that is not known has a nil GPU.
-	gpus    []slurm.Record
-	devices []inventory.Device
+	// gpus has each device in Slurm's order, and fences those that are hidden from jobs.
+	gpus, fences []slurm.Held
 
-	rule     Rule
-	findings []Finding
+	// targets and options are set when the site as a whole is judged.
+	targets []slurm.Target
+	options Options
+
+	rule     *Rule
+	findings []finding
 }
 
-func newJudge(site *slurm.Site, target Target, version slurm.Version) *judge {
-	j := &judge{Node: site.Resolve(target.Name, target.Def, target.Inv, version), target: target}
-	j.gpus = slurm.Split(j.Reported[slurm.GPU])
-	j.devices = j.Identify(j.gpus)
-	return j
+func newJudge(site *slurm.Site, target slurm.Target, version slurm.Version) *judge {
+	node := site.ResolveFor(target, version)
+	return &judge{Node: node, gpus: node.Held(slurm.GPU), fences: node.Fences()}
 }
 
-func (j *judge) run(rules []Rule) []Finding {
-	for _, j.rule = range rules {
+func newSiteJudge(site *slurm.Site, version slurm.Version) *judge {
+	return &judge{Node: &slurm.Node{Site: site, Version: version}}
+}
+
+func (j *judge) run(rules []Rule) []finding {
+	for i := range rules {
+		j.rule = &rules[i]
 		j.rule.run(j)
 	}
 	return j.findings
 }
 
-func (j *judge) report(at slurm.Pos, message, fix string) {
-	j.findings = append(j.findings, Finding{Pos: at, Severity: j.rule.Severity, Rule: j.rule.Name, Message: message, Fix: fix})
+// report records a finding of the running rule. The result is valid until the next report.
+func (j *judge) report(at slurm.Pos, message, fix string) *finding {
+	j.findings = append(j.findings, finding{
+		Finding: Finding{Pos: at, Severity: j.rule.Severity, Rule: j.rule.Name, Message: message, Fix: fix},
+	})
+	return &j.findings[len(j.findings)-1]
 }
 
-// The ways in which Slurm refuses.
+// outcome is a way in which Slurm refuses.
+type outcome string
+
 const (
-	slurmdStops = "slurmd will stop"
-	nodeInvalid = "the controller will mark the node invalid"
+	slurmdStops    outcome = "slurmd will stop"
+	slurmdWaits    outcome = "slurmd will wait 20 seconds and exit"
+	slurmctldStops outcome = "slurmctld will stop"
+	slurmStops     outcome = "Slurm will stop"
+	nodeInvalid    outcome = "the controller will mark the node invalid"
 )
 
-// refuse reports a problem at which Slurm gives up, in the way that outcome says.
-func (j *judge) refuse(at slurm.Pos, problem, outcome, fix string) {
-	j.report(at, problem+"; "+outcome, fix)
-	j.findings[len(j.findings)-1].Refused = true
+// refuse reports a problem at which Slurm gives up.
+func (j *judge) refuse(at slurm.Pos, problem string, result outcome, fix string) *finding {
+	f := j.report(at, problem+"; "+string(result), fix)
+	f.Refused = true
+	return f
 }
+
+// on fills in theSubject of the message.
+func (f *finding) on(subject string) { f.subject = subject }
+
+// under says that the finding is about one GRES, so it explains nothing about others.
+func (f *finding) under(gres string) { f.gres = gres }
 
 // at returns where a record comes from.
 func (j *judge) at(r slurm.Record) slurm.Pos {
@@ -62,61 +82,56 @@ func (j *judge) at(r slurm.Record) slurm.Pos {
 	return j.Def.Gres.Pos
 }
 
-// gresFile returns the place for a finding about no line in particular.
-func (j *judge) gresFile() slurm.Pos {
+// atGPULines returns the place for a finding about no line in particular.
+func (j *judge) atGPULines() slurm.Pos {
 	if len(j.gpus) > 0 {
-		return j.at(j.gpus[0])
+		return j.at(j.gpus[0].Record)
 	}
 	return slurm.Pos{File: j.Site.Gres.Path, Line: 1}
 }
 
-// named returns the node's lines that define a GRES.
-func (j *judge) named() []*slurm.GresLine {
+// gresLines returns the node's lines that define a GRES.
+func (j *judge) gresLines() []*slurm.GresLine {
 	return slices.DeleteFunc(slices.Clone(j.Lines), func(l *slurm.GresLine) bool { return l.Name == "" })
 }
 
-// found reports whether one of these rules has a finding already.
-func (j *judge) found(rules ...string) bool {
-	return slices.ContainsFunc(j.findings, func(f Finding) bool { return slices.Contains(rules, f.Rule) })
-}
-
-// known reports whether the model can tell what slurmd reports under a name.
-func (j *judge) known(name string) bool {
+// knowsReported reports whether the model can tell what slurmd reports under a name.
+func (j *judge) knowsReported(name string) bool {
 	return j.GPUsKnown() || name != slurm.GPU && !slurm.IsShare(name)
 }
 
-// placed reports whether the controller reads Cores= and Links= for a name. It
-// does so only for devices, and only if something tells them apart.
-func (j *judge) placed(name string) bool {
+// readsPlacement reports whether the controller reads Cores= and Links= for a name.
+// It does so only for devices, and only if something tells them apart.
+func (j *judge) readsPlacement(name string) bool {
 	records := j.Reported[name]
-	shared := name == slurm.GPU && j.Version >= slurm.V2311 && slices.ContainsFunc(j.Wanted, func(e slurm.GresEntry) bool { return slurm.IsShare(e.Name) && e.Count > 0 })
-	return slices.ContainsFunc(records, func(r slurm.Record) bool { return r.Files != nil }) &&
-		(shared || slices.ContainsFunc(records, func(r slurm.Record) bool { return r.Cores != "" || r.Type != "" }))
-}
-
-// fences returns the records that hold NVIDIA's files under a name of their own.
-func (j *judge) fences() []slurm.Record {
-	var fences []slurm.Record
-	for _, name := range j.Site.GresTypes() {
-		for _, r := range slurm.Split(j.Reported[name]) {
-			if name != slurm.GPU && !slurm.IsShare(name) && slices.ContainsFunc(r.Files, isNVIDIA) {
-				fences = append(fences, r)
-			}
-		}
+	if !slices.ContainsFunc(records, func(r slurm.Record) bool { return r.Files != nil }) {
+		return false
 	}
-	return fences
+	hasShares := slices.ContainsFunc(j.Wanted, func(e slurm.GresEntry) bool {
+		return slurm.IsShare(e.Name) && e.Count > 0
+	})
+	if name == slurm.GPU && hasShares && j.Version.Has(slurm.SharesPlaceGPUs) {
+		return true
+	}
+	return slices.ContainsFunc(records, func(r slurm.Record) bool { return r.Cores != "" || r.Type != "" })
 }
 
-func isNVIDIA(file string) bool { return isCap(file) || isGPUFile(file) }
-
-func isCap(file string) bool { return strings.HasPrefix(file, "/dev/nvidia-caps/nvidia-cap") }
-
-func isGPUFile(file string) bool {
-	minor, ok := strings.CutPrefix(file, "/dev/nvidia")
-	return ok && minor != "" && strings.Trim(minor, "0123456789") == ""
+// enforcesConstraint reports whether jobs really are confined to their devices.
+func (j *judge) enforcesConstraint() bool {
+	return j.Site.ConstrainsDevices() && j.Site.Conf.Get("TaskPlugin").Has("cgroup")
 }
 
-func files(r slurm.Record) string { return strings.Join(r.Files, ",") }
+func filesOf(r slurm.Record) string { return strings.Join(r.Files, ",") }
 
-// regenerate is the fix where the whole file is out of date.
-const regenerate = "write the file again with `gresgen --output`"
+// nameOf names a device by the one of its files that is its own.
+func nameOf(held slurm.Held) string { return held.Files[len(held.Files)-1] }
+
+func kindOf(d inventory.Device) string { return strings.TrimSpace(d.GPU.Model + " " + d.Profile()) }
+
+// runSync is the fix where the files no longer describe the hardware.
+const runSync = "run `gresgen sync` to see the change that makes the files true, and add --write to make it"
+
+// syncWith is the fix where sync needs a flag.
+func syncWith(flags string) string {
+	return "run `gresgen sync " + flags + "`, and add --write to make its change"
+}

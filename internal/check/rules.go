@@ -9,96 +9,359 @@ type Rule struct {
 	Severity Severity
 	// Summary is the rule's entry in the manual.
 	Summary string
-	run     func(*judge)
+	// Explains names the rules whose findings on the same node only follow from
+	// this one's. Those are left out.
+	Explains []string
+
+	// hardwareChanged puts the finding first, so that it becomes the reason for a drain.
+	hardwareChanged bool
+	// blamesLine says that the finding's own line must change, whatever Gres= says.
+	blamesLine bool
+	run        func(*judge)
 }
 
 // Rules returns every rule.
 func Rules() []Rule {
-	return slices.Concat(syntaxRules, siteRules, undefinedRules, refusalRules, fileRules, hardwareRules, laterRules)
+	return slices.Concat(syntaxRules, siteRefusalRules, siteRules, undefinedRules, refusalRules, fileRules,
+		hardwareRules, laterRules, []Rule{fileOfOtherNodes, hardwareUnknown})
 }
 
-var syntaxRules = []Rule{
-	{"syntax", Error, "Slurm cannot parse a file. No other rule runs until this is mended.", syntax},
-	{"line-ends", Error, "A file's lines end in a bare carriage return, so Slurm reads them as one.", lineEnds},
+var (
+	rulesByName = map[string]*Rule{}
+	lineRules   []Rule
+)
+
+// These are filled here, since some rules refer to the tables.
+func init() {
+	for _, rule := range Rules() {
+		rulesByName[rule.Name] = &rule
+		if rule.blamesLine {
+			lineRules = append(lineRules, rule)
+		}
+	}
 }
 
-var siteRules = []Rule{
-	{"shares-unsupported", Error, "`mps` or `shard` is in `GresTypes=` without `gpu`, or without `select/cons_tres`.", sharesUnsupported},
-	{"both-shares-named", Warning, "`GresTypes=` names both `mps` and `shard`, and only one can work.", bothSharesNamed},
-	{"line-ignored", Warning, "A line has no `Name=`, or a `NodeName=` that can match nothing.", lineIgnored},
-	{"unknown-nodes", Note, "A line is only for nodes that slurm.conf does not define.", unknownNodes},
+func ruleNamed(name string) *Rule { return rulesByName[name] }
+
+var syntaxRules = []Rule{{
+	Name: "syntax", Severity: Error, run: syntax,
+	Summary: "Slurm cannot parse a file. No other rule runs until this is fixed.",
+}, {
+	Name: "line-ends", Severity: Error, run: lineEnds,
+	Summary: "A file's lines end in a bare carriage return, so Slurm reads them as one.",
+}}
+
+// siteRefusalRules can find something in the site's settings that Slurm refuses.
+var siteRefusalRules = []Rule{{
+	Name: "unknown-plugin", Severity: Error, run: unknownPlugin,
+	Summary:  "`SelectType=` or `TaskPlugin=` names a plugin that this release does not have.",
+	Explains: []string{"select-without-gpus", "shares-unsupported"},
+}, {
+	Name: "cgroup-setting", Severity: Error, run: cgroupSetting,
+	Summary: "cgroup.conf has a key that this release does not have, or a value that it cannot read.",
+}, {
+	Name: "shares-unsupported", Severity: Error, run: sharesUnsupported,
+	Summary:  "`mps` or `shard` is in `GresTypes=` without `gpu`, or without `select/cons_tres`.",
+	Explains: []string{"select-without-gpus"},
+}, {
+	Name: "cloud-lines", Severity: Error, run: cloudLines,
+	Summary: "The controller reads lines for a cloud node itself, and stops at their `Cores=` or `AutoDetect=`.",
+}}
+
+var siteRules = []Rule{{
+	Name: "select-without-gpus", Severity: Warning, run: selectWithoutGPUs,
+	Summary: "`SelectType=` is not `select/cons_tres`, which GPU jobs need.",
+}, {
+	Name: "both-shares-named", Severity: Warning, run: bothSharesNamed,
+	Summary: "`GresTypes=` names both `mps` and `shard`, and only one can work.",
+}, {
+	Name: "line-ignored", Severity: Warning, run: lineIgnored,
+	Summary: "A line has no `Name=`, or a `NodeName=` that can match nothing.",
+}, {
+	Name: "sync-interrupted", Severity: Warning, run: syncInterrupted,
+	Summary: "`gresgen sync --write` was stopped between two files.",
+}, {
+	Name: "unknown-nodes", Severity: Note, run: unknownNodes,
+	Summary: "A line is only for nodes that slurm.conf does not define.",
+}, {
+	Name: "no-inventory", Severity: Note, run: noInventory,
+	Summary: "A GPU node in slurm.conf is not among the inventories, so it was not judged.",
+}}
+
+var undefinedRules = []Rule{{
+	Name: "node-undefined", Severity: Error, run: nodeUndefined,
+	Summary: "slurm.conf has no node of this name or host name.",
+}, {
+	Name: "dynamic-node", Severity: Note, run: dynamicNode,
+	Summary: "The node is judged as one that joins with `slurmd -Z` and the `Gres=` that its lines imply.",
+}}
+
+// staleLineRules find what goes wrong in a line once it leads to another device than it was written for.
+var staleLineRules = []string{
+	"missing-file", "unknown-device", "wrong-caps", "wrong-profile", "type-mixes-models", "wrong-model",
+	"wrong-socket", "wrong-links", "gpu-left-open", "gpu-in-no-gres", "type-names-other-model",
+	"slices-as-whole", "stale-comment", "sliced-gpu-whole",
 }
 
-var undefinedRules = []Rule{
-	{"node-undefined", Error, "slurm.conf has no node of this name or host name.", nodeUndefined},
-	{"dynamic-node", Note, "The node is judged as one that joins with `slurmd -Z` and the `Gres=` that its lines imply.", dynamicNode},
-}
+// refusalRules can find something in a node's lines that Slurm refuses.
+var refusalRules = []Rule{{
+	Name: "autodetect-conflict", Severity: Error, run: autodetectConflict,
+	Summary: "Two lines give one node different `AutoDetect=` values.",
+}, {
+	Name: "no-nvml-plugin", Severity: Error, run: noNVMLPlugin,
+	Summary:  "The node relies on `AutoDetect=nvml`, and its Slurm has no NVML plugin.",
+	Explains: []string{"count-low", "gpu-in-no-gres", "nvml-not-kept", "share-mismatch"},
+}, {
+	Name: "bad-files", Severity: Error, run: badFiles, blamesLine: true,
+	Summary:  "`File=` or `MultipleFiles=` is malformed, or a line has both.",
+	Explains: []string{"count-low", "gpu-left-open", "gpu-in-no-gres"},
+}, {
+	Name: "bad-count", Severity: Error, run: badCount, blamesLine: true,
+	Summary: "`Count=` is not a number, or disagrees with `File=`.",
+}, {
+	Name: "bad-uuid", Severity: Error, run: badUUID, blamesLine: true,
+	Summary: "`UUID=` is empty, repeated, a list, or on a line with several GPUs.",
+}, {
+	Name: "flags-conflict", Severity: Error, run: flagsConflict, blamesLine: true,
+	Summary: "`Flags=` contradicts itself or the line before.",
+}, {
+	Name: "mixed-lines", Severity: Error, run: mixedLines, blamesLine: true,
+	Summary:  "Only some lines or `Gres=` entries of one name have a type or a file, or a plain count is given twice.",
+	Explains: []string{"type-mismatch"},
+}, {
+	Name: "duplicate-file", Severity: Error, run: duplicateFile, blamesLine: true,
+	Summary:  "One device is listed twice, or under two names.",
+	Explains: []string{"gpu-left-open", "gpu-in-no-gres", "minor-moved"},
+}, {
+	Name: "stale-link", Severity: Error, run: staleLink, hardwareChanged: true,
+	Summary: "A link in /dev/gresgen is missing, or points to another device than its name says.",
+}, {
+	Name: "missing-file", Severity: Error, run: missingFile,
+	Summary:  "A file does not exist on the node.",
+	Explains: []string{"unknown-device", "wrong-caps", "gpu-left-open", "gpu-in-no-gres"},
+}, {
+	Name: "node-too-small", Severity: Error, run: nodeTooSmall,
+	Summary: "The node line promises more CPUs or memory than the node has.",
+}, {
+	Name: "cpus-are-sockets", Severity: Error, run: cpusAreSockets,
+	Summary: "`CPUs=` equals the number of sockets, which stops Slurm 22.05.",
+}, {
+	Name: "bad-gres", Severity: Error, run: badGres,
+	Summary:  "Slurm reads an entry of `Gres=` differently from how it looks.",
+	Explains: []string{"count-low", "count-high", "type-mismatch", "gpu-left-open", "gpu-in-no-gres"},
+}, {
+	Name: "not-in-grestypes", Severity: Error, run: notInGrestypes,
+	Summary:  "A name in `Gres=` or gres.conf is not in `GresTypes=`, letter for letter.",
+	Explains: []string{"count-low", "gpu-left-open", "gpu-in-no-gres"},
+}, {
+	Name: "no-lines", Severity: Error, run: noLines,
+	Summary:  "`Gres=` has GPUs, but gres.conf has neither a line nor AutoDetect for the node.",
+	Explains: []string{"count-low", "gpu-in-no-gres"},
+}, {
+	Name: "gpu-without-file", Severity: Error, run: gpuWithoutFile,
+	Summary:  "A gpu line has no file, and AutoDetect is off.",
+	Explains: []string{"count-low", "gpu-left-open", "gpu-in-no-gres"},
+}, {
+	Name: "autodetect-mismatch", Severity: Error, run: autodetectMismatch,
+	Summary:  "A line's `Cores=` or `Links=` differs from AutoDetect's, which then drops the GPU.",
+	Explains: []string{"count-low", "gpu-left-open", "gpu-in-no-gres"},
+}, {
+	Name: "type-mismatch", Severity: Error, run: typeMismatch,
+	Summary:  "The two files' types differ.",
+	Explains: []string{"count-low", "count-high", "gpu-left-open", "gpu-in-no-gres"},
+}, {
+	Name: "share-mismatch", Severity: Error, run: shareMismatch,
+	Summary: "`mps` or `shard` lines do not fit the GPUs or `Gres=`.",
+}, {
+	Name: "count-low", Severity: Error, run: countLow,
+	Summary:  "`Gres=` promises more than gres.conf or AutoDetect gives.",
+	Explains: []string{"gpu-left-open", "gpu-in-no-gres"},
+}, {
+	Name: "cores-out-of-range", Severity: Error, run: coresOutOfRange, blamesLine: true,
+	Summary: "`Cores=` names no core, or one that the node lacks; often these are Linux CPU numbers.",
+}, {
+	Name: "cores-not-a-socket", Severity: Error, run: coresNotASocket, blamesLine: true,
+	Summary:  "`Cores=` is not whole sockets (from 24.11), or not one socket or all (from 25.11).",
+	Explains: []string{"node-line-topology"},
+}, {
+	Name: "restricted-cores", Severity: Error, run: restrictedCores,
+	Summary: "`RestrictedCoresPerGPU=` has no GPU, no `Cores=`, or too few cores to work with.",
+}, {
+	Name: "links-too-wide", Severity: Error, run: linksTooWide, blamesLine: true,
+	Summary: "`Links=` has more columns than the node has configured GPUs.",
+}}
 
-// refusalRules are those that can find something that Slurm refuses.
-var refusalRules = []Rule{
-	{"autodetect-conflict", Error, "Two lines give one node different `AutoDetect=` values.", autodetectConflict},
-	{"bad-files", Error, "`File=` or `MultipleFiles=` is malformed, or a line has both.", badFiles},
-	{"bad-count", Error, "`Count=` is no number, or disagrees with `File=`.", badCount},
-	{"flags-conflict", Error, "`Flags=` contradicts itself or the line before.", flagsConflict},
-	{"mixed-lines", Error, "Only some lines or `Gres=` entries of one name have a type or a file, or a plain count is given twice.", mixedLines},
-	{"duplicate-file", Error, "One device is listed twice.", duplicateFile},
-	{"missing-file", Error, "A file does not exist on the node.", missingFile},
-	{"node-too-small", Error, "The node line promises more CPUs or memory than the node has.", nodeTooSmall},
-	{"cpus-are-sockets", Error, "`CPUs=` equals the number of sockets, which stops Slurm 22.05.", cpusAreSockets},
-	{"bad-gres", Error, "Slurm reads an entry of `Gres=` otherwise than it looks.", badGres},
-	{"not-in-grestypes", Error, "A name in `Gres=` or gres.conf is not in `GresTypes=`, letter for letter.", notInGrestypes},
-	{"no-lines", Error, "`Gres=` has GPUs, but gres.conf has neither a line nor AutoDetect for the node.", noLines},
-	{"gpu-without-file", Error, "A gpu line has no file, and AutoDetect is off.", gpuWithoutFile},
-	{"autodetect-mismatch", Error, "A line's `Cores=` or `Links=` differs from AutoDetect's, which then drops the GPU.", autodetectMismatch},
-	{"type-mismatch", Error, "The two files' types differ.", typeMismatch},
-	{"share-mismatch", Error, "`mps` or `shard` lines do not fit the GPUs or `Gres=`.", shareMismatch},
-	{"count-low", Error, "`Gres=` promises more than gres.conf or AutoDetect gives.", countLow},
-	{"cores-out-of-range", Error, "`Cores=` names no core, or one that the node lacks; often these are Linux CPU numbers.", coresOutOfRange},
-	{"cores-not-a-socket", Error, "`Cores=` is not whole sockets (from 24.11), or not one socket or all (from 25.11).", coresNotASocket},
-	{"restricted-cores", Error, "`RestrictedCoresPerGPU=` has no GPU, no `Cores=`, or too few cores to work with.", restrictedCores},
-	{"links-too-wide", Error, "`Links=` has more columns than the node has configured GPUs.", linksTooWide},
-}
+var fileRules = []Rule{{
+	Name: "count-high", Severity: Error, run: countHigh,
+	Summary:  "gres.conf gives more than `Gres=` has, and Slurm ignores the rest.",
+	Explains: []string{"gpu-left-open", "gpu-in-no-gres"},
+}, {
+	Name: "mps-and-shards", Severity: Error, run: mpsAndShards,
+	Summary: "The node offers the one of `mps` and `shard` whose jobs get no `CUDA_VISIBLE_DEVICES`.",
+}, {
+	Name: "task-prolog-missing", Severity: Error, run: taskPrologMissing,
+	Summary: "The `TaskProlog=` file does not exist on the node, so every task is killed.",
+}, {
+	Name: "cloud-autodetect", Severity: Warning, run: cloudAutodetect,
+	Summary: "A cloud node has AutoDetect on, so up to 26.05 the controller does not read its lines.",
+}, {
+	Name: "nvml-not-kept", Severity: Warning, run: nvmlNotKept,
+	Summary: "The lines are in the form of `--keep-nvml`, but the node's Slurm has no NVML plugin to keep.",
+}, {
+	Name: "efficiency-cores", Severity: Warning, run: efficiencyCores,
+	Summary: "The node line fits only with Intel's efficiency cores, which Slurm may ignore.",
+}, {
+	Name: "lines-reach-cpu-node", Severity: Warning, run: linesReachCPUNode,
+	Summary: "Lines without `NodeName=` also apply to nodes without GRES, if those read this file.",
+}, {
+	Name: "value-ignored", Severity: Warning, run: valueIgnored,
+	Summary: "Slurm ignores an unknown `AutoDetect=` or flag, a misplaced `AutoDetect=`, or a malformed `Links=`.",
+}, {
+	Name: "types-dropped", Severity: Warning, run: typesDropped,
+	Summary: "gres.conf has types and `Gres=` has none, so no job can ask for one.",
+}, {
+	Name: "links-unused", Severity: Warning, run: linksUnused,
+	Summary: "`Links=` is on lines with neither `Type=` nor `Cores=`, where it does not count.",
+}, {
+	Name: "mps-one-gpu", Severity: Warning, run: mpsOneGPU,
+	Summary: "Several GPUs have MPS, only one will serve at a time, and no flag says that this is meant.",
+}, {
+	Name: "shares-beside-slices", Severity: Warning, run: sharesBesideSlices,
+	Summary: "Slurm 22.05 miscounts MIG slices when `GresTypes=` has `mps` or `shard`.",
+}, {
+	Name: "mig-cap-only", Severity: Warning, run: migCapOnly,
+	Summary: "A slice is listed without its parent GPU or one of its caps, which stay open to every job.",
+}, {
+	Name: "fence-open", Severity: Warning, run: fenceOpen,
+	Summary: "A GRES that is meant to hide a GPU does not hide it from every job.",
+}, {
+	Name: "needs-constrain-devices", Severity: Warning, run: needsConstrainDevices,
+	Summary:  "Devices are not constrained, although Slurm's GPU numbers are not CUDA's or cgroup.conf asks for it.",
+	Explains: []string{"devices-open"},
+}, {
+	Name: "task-plugin-unset", Severity: Note, run: taskPluginUnset,
+	Summary: "`ConstrainDevices=yes` is set, but no `TaskPlugin=` is there to enforce it.",
+}, {
+	Name: "devices-open", Severity: Note, run: devicesOpen,
+	Summary: "Without `ConstrainDevices=yes`, every job can open every GPU.",
+}, {
+	Name: "type-starts-with-digit", Severity: Note, run: typeStartsWithDigit,
+	Summary: "Jobs can ask for such a type only with a count.",
+}, {
+	Name: "all-vendors-env", Severity: Note, run: allVendorsEnv,
+	Summary: "In a cluster that also has other vendors' GPUs, jobs on NVIDIA's get those vendors' variables too.",
+}, {
+	Name: "mig-without-uuids", Severity: Note, run: migWithoutUUIDs,
+	Summary: "Slices are listed, and nothing gives jobs their UUIDs.",
+}}
 
-var fileRules = []Rule{
-	{"count-high", Error, "gres.conf gives more than `Gres=` takes, and Slurm ignores the rest.", countHigh},
-	{"mps-and-shards", Error, "The node offers the one of `mps` and `shard` whose jobs get no `CUDA_VISIBLE_DEVICES`.", mpsAndShards},
-	{"cloud-autodetect", Warning, "A cloud node uses AutoDetect, which the controller cannot do up to 26.05.", cloudAutodetect},
-	{"efficiency-cores", Warning, "The node line fits only with Intel's efficiency cores, which Slurm may ignore.", efficiencyCores},
-	{"lines-reach-cpu-node", Warning, "Lines without `NodeName=` also apply to nodes without GRES, if those read this file.", linesReachCPUNode},
-	{"value-ignored", Warning, "Slurm ignores an unknown `AutoDetect=` or flag, a misplaced `AutoDetect=`, or a malformed `Links=`.", valueIgnored},
-	{"types-dropped", Warning, "gres.conf has types and `Gres=` has none, so no job can ask for one.", typesDropped},
-	{"links-unused", Warning, "`Links=` stands on lines with neither `Type=` nor `Cores=`, where it does not count.", linksUnused},
-	{"mps-one-gpu", Warning, "Several GPUs have MPS, only one will serve at a time, and no flag says that this is meant.", mpsOneGPU},
-	{"shares-beside-slices", Warning, "Slurm 22.05 miscounts MIG slices when `GresTypes=` has `mps` or `shard`.", sharesBesideSlices},
-	{"mig-cap-only", Warning, "A slice is listed without its parent GPU or one of its caps, which stay open to every job.", migCapOnly},
-	{"fence-open", Warning, "A GRES that is meant to hide a GPU does not hide it from every job.", fenceOpen},
-	{"needs-constrain-devices", Warning, "Slurm's GPU numbers are not CUDA's, and devices are not constrained.", needsConstrainDevices},
-	{"task-plugin-unset", Note, "`ConstrainDevices=yes` is set, but no `TaskPlugin=` is there to enforce it.", taskPluginUnset},
-	{"type-starts-with-digit", Note, "Jobs can ask for such a type only with a count.", typeStartsWithDigit},
-	{"all-vendors-env", Note, "Without an environment flag Slurm also sets AMD's, Intel's and OpenCL's variables.", allVendorsEnv},
-	{"mig-without-uuids", Note, "Slices are listed, and no TaskProlog gives jobs their UUIDs.", migWithoutUUIDs},
-}
+var hardwareRules = []Rule{{
+	Name: "lost-gpu", Severity: Error, run: lostGPU, hardwareChanged: true,
+	Summary:  "A GPU that does not answer is still offered.",
+	Explains: append([]string{"gpu-unavailable", "count-low", "share-mismatch", "minor-moved"}, staleLineRules...),
+}, {
+	Name: "gpu-gone", Severity: Error, run: gpuGone, blamesLine: true, hardwareChanged: true,
+	Summary:  "A line was written for a GPU that is no longer on the bus.",
+	Explains: append([]string{"minor-moved", "mig-changed", "stale-link"}, staleLineRules...),
+}, {
+	Name: "mig-changed", Severity: Error, run: migChanged, hardwareChanged: true,
+	Summary:  "The node's MIG slices, or their instance ids, are not the ones that the lines were written for.",
+	Explains: append([]string{"minor-moved"}, staleLineRules...),
+}, {
+	Name: "minor-moved", Severity: Error, run: minorMoved, blamesLine: true, hardwareChanged: true,
+	Summary:  "A line's file now leads to another GPU than its comment names, and the line is not true of that one.",
+	Explains: staleLineRules,
+}, {
+	Name: "unknown-device", Severity: Error, run: unknownDevice,
+	Summary:  "A gpu line's file is not a GPU or slice of this node.",
+	Explains: []string{"gpu-left-open", "gpu-in-no-gres"},
+}, {
+	Name: "sliced-gpu-whole", Severity: Error, run: slicedGPUWhole,
+	Summary:  "A GPU in MIG mode is offered whole.",
+	Explains: []string{"gpu-left-open", "gpu-in-no-gres"},
+}, {
+	Name: "wrong-caps", Severity: Error, run: wrongCaps, blamesLine: true,
+	Summary:  "A slice's files do not belong together.",
+	Explains: []string{"gpu-left-open", "gpu-in-no-gres"},
+}, {
+	Name: "wrong-uuid", Severity: Error, run: wrongUUID, blamesLine: true,
+	Summary: "`UUID=` is not that of the line's device.",
+}, {
+	Name: "wrong-profile", Severity: Error, run: wrongProfile,
+	Summary:  "A type names a MIG profile that is not the device's.",
+	Explains: []string{"type-mixes-models"},
+}, {
+	Name: "type-mixes-models", Severity: Error, run: typeMixesModels,
+	Summary:  "One type covers different models, and is not a part of all their names.",
+	Explains: []string{"wrong-model", "type-names-other-model", "slices-as-whole"},
+}, {
+	Name: "wrong-model", Severity: Error, run: wrongModel,
+	Summary:  "A type is the full name of another model, or names another of the node's own models.",
+	Explains: []string{"type-names-other-model"},
+}, {
+	Name: "wrong-socket", Severity: Error, run: wrongSocket, blamesLine: true,
+	Summary: "`Cores=` is not where the GPU is.",
+}, {
+	Name: "wrong-links", Severity: Error, run: wrongLinks, blamesLine: true,
+	Summary: "`Links=` is not the GPU's links in Slurm's order.",
+}, {
+	Name: "gpu-left-open", Severity: Error, run: gpuLeftOpen,
+	Summary: "A working GPU is in no GRES while others of its model are scheduled, so confined jobs share it.",
+}, {
+	Name: "gpu-unavailable", Severity: Warning, run: gpuUnavailable,
+	Summary: "A GPU does not work and is not offered, or will change its MIG mode.",
+}, {
+	Name: "gpu-in-no-gres", Severity: Warning, run: gpuInNoGres,
+	Summary: "Any other GPU or slice is in no GRES, so every job can open it.",
+}, {
+	Name: "type-names-other-model", Severity: Warning, run: typeNamesOtherModel,
+	Summary: "A type is the short name of another model, such as `a100` on A10 cards.",
+}, {
+	Name: "slices-as-whole", Severity: Warning, run: slicesAsWhole,
+	Summary: "Slices have the name of the whole GPU as their type.",
+}, {
+	Name: "type-covers-family", Severity: Warning, run: typeCoversFamily,
+	Summary: "One type, such as `rtx`, truly names different models, so a job may get either.",
+}, {
+	Name: "memory-overstated", Severity: Warning, run: memoryOverstated,
+	Summary: "An attribute for the GPUs' memory is larger than the smallest scheduled device.",
+}, {
+	Name: "display-scheduled", Severity: Warning, run: displayScheduled,
+	Summary: "A GPU that drives a display is offered to jobs beside GPUs of another model.",
+}, {
+	Name: "autodetect-links", Severity: Warning, run: autodetectLinks,
+	Summary: "AutoDetect's links point at the wrong devices.",
+}, {
+	Name: "node-line-topology", Severity: Warning, run: nodeLineTopology,
+	Summary: "`Cores=` is used, but the node line's sockets and cores are not the hardware's.",
+}, {
+	Name: "device-unverified", Severity: Note, run: deviceUnverified,
+	Summary:  "A file may be a link of the site's own, which an inventory does not show.",
+	Explains: []string{"gpu-in-no-gres"},
+}, {
+	Name: "stale-comment", Severity: Note, run: staleComment,
+	Summary: "Identical GPUs have swapped minors, so only the lines' comments are out of date.",
+}, {
+	Name: "no-cores", Severity: Note, run: noCores,
+	Summary: "A GPU is local to one socket, and `Cores=` does not say so.",
+}, {
+	Name: "no-links", Severity: Note, run: noLinks,
+	Summary: "GPUs are linked directly, and `Links=` does not say so.",
+}}
 
-var hardwareRules = []Rule{
-	{"lost-gpu", Error, "A GPU that does not answer is still offered.", lostGPU},
-	{"unknown-device", Error, "A gpu line's file is no GPU or slice of this node.", unknownDevice},
-	{"minor-moved", Error, "The PCI address in a line's comment now has another device file.", minorMoved},
-	{"sliced-gpu-whole", Error, "A GPU in MIG mode is offered whole.", slicedGPUWhole},
-	{"wrong-caps", Error, "A slice's files do not belong together.", wrongCaps},
-	{"wrong-profile", Error, "A type names a MIG profile that is not the device's.", wrongProfile},
-	{"type-mixes-models", Error, "One type covers different models, and is not a part of all their names.", typeMixesModels},
-	{"wrong-model", Error, "A type names another of the node's models.", wrongModel},
-	{"wrong-socket", Error, "`Cores=` is not where the GPU is.", wrongSocket},
-	{"wrong-links", Error, "`Links=` is not the GPU's links in Slurm's order.", wrongLinks},
-	{"gpu-unavailable", Warning, "A GPU does not work, is not offered, or will change its MIG mode.", gpuUnavailable},
-	{"gpu-in-no-gres", Warning, "A GPU or slice is in no GRES, so every job can open it.", gpuInNoGres},
-	{"type-covers-family", Warning, "One type, such as `rtx`, truly names different models, so a job may get either.", typeCoversFamily},
-	{"autodetect-links", Warning, "AutoDetect's links point at the wrong devices.", autodetectLinks},
-	{"node-line-topology", Warning, "`Cores=` is used, but the node line's sockets and cores are not the hardware's.", nodeLineTopology},
-	{"no-cores", Note, "A GPU is local to one socket, and `Cores=` does not say so.", noCores},
-	{"no-links", Note, "GPUs are linked directly, and `Links=` does not say so.", noLinks},
-}
+var laterRules = []Rule{{
+	Name: "later-slurm", Severity: Warning, run: laterSlurm,
+	Summary: "This Slurm accepts the files, and a later one will refuse them.",
+}}
 
-var laterRules = []Rule{
-	{"later-slurm", Warning, "This Slurm takes the files, and a later one will refuse them.", laterSlurm},
-}
+// These two replace all other findings on a node, and have functions of their own.
+var (
+	fileOfOtherNodes = Rule{
+		Name: "file-of-other-nodes", Severity: Error,
+		Summary: "Offline, a gres.conf without `NodeName=` fits some nodes and not these. It may be one node's own file.",
+	}
+	hardwareUnknown = Rule{
+		Name: "hardware-unknown", Severity: Error,
+		Summary: "The driver fails or hides GPUs, so the node cannot be judged. The exit status is 3.",
+	}
+)

@@ -16,6 +16,13 @@ import (
 type Settings struct {
 	generator.Policy
 	CreateDevices bool
+	// given names the options that were set, even if only to their defaults.
+	given []string
+}
+
+// Gives reports whether a flag or the config file sets any of these options.
+func (s *Settings) Gives(options ...string) bool {
+	return slices.ContainsFunc(options, func(name string) bool { return slices.Contains(s.given, name) })
 }
 
 // Change is one option with its value, ready to apply.
@@ -45,6 +52,8 @@ var Options = []Option{
 		commaList(parseSelector), func(s *Settings) *[]generator.Selector { return &s.Exclude }),
 	list("include", "SELECTOR", "schedule these devices even if they are excluded",
 		commaList(parseSelector), func(s *Settings) *[]generator.Selector { return &s.Include }),
+	list("omit", "SELECTOR", "leave these devices out of every GRES, so that every job can open them",
+		commaList(parseSelector), func(s *Settings) *[]generator.Selector { return &s.Omit }),
 	word("fence", "NAME", `the GRES that hides excluded devices, or off (default "excluded")`,
 		func(s *Settings) *string { return &s.Fence }),
 	choice("type-style", "STYLE", "autodetect (default), short or none",
@@ -57,6 +66,8 @@ var Options = []Option{
 		commaList(parseString), func(s *Settings) *[]string { return &s.GPUFlags }),
 	choice("socket-model", "MODEL", "what Slurm counts as a socket: package (default), numa or l3",
 		func(s *Settings) *inventory.SocketModel { return &s.SocketModel }),
+	toggle("allow-ecores", "count Intel's efficiency cores, for SlurmdParameters=allow_ecores",
+		func(s *Settings) *bool { return &s.AllowECores }),
 	toggle("no-cores", "leave out Cores=",
 		func(s *Settings) *bool { return &s.NoCores }),
 	toggle("all-cores", "keep a Cores= that names every core, for RestrictedCoresPerGPU=",
@@ -73,6 +84,14 @@ var Options = []Option{
 		func(s *Settings) *bool { return &s.UntypedShares }),
 	list("attr", "NAME=VALUE", "a no_consume GRES: memory, cuda-cores, or a literal such as 48G",
 		parseAttr, func(s *Settings) *[]generator.Attr { return &s.Attrs }),
+	list("feature", "VALUE", "add to Features=: model, architecture, compute, memory, or a template",
+		parseFeature, func(s *Settings) *[]generator.Feature { return &s.Features }),
+	word("feature-prefix", "TEXT", `start each feature with this (default "gpu_")`,
+		func(s *Settings) *string { return &s.FeaturePrefix }),
+	choice("device-names", "minor|stable", "the driver's file names (default), or the links of gresgen link",
+		func(s *Settings) *generator.DeviceNames { return &s.DeviceNames }),
+	toggle("keep-nvml", "keep Slurm's NVML plugin loaded, for GPU accounting and --gpu-freq",
+		func(s *Settings) *bool { return &s.KeepNVML }),
 	word("node-name", "NAME", "put NodeName= on each line; a name or a hostlist",
 		func(s *Settings) *string { return &s.NodeName }),
 	{
@@ -103,7 +122,10 @@ func (o Option) Parse(value, origin string) (Change, error) {
 	change(&alone)
 	err = alone.Validate()
 	if err == nil {
-		return change, nil
+		return func(s *Settings) {
+			change(s)
+			s.given = append(s.given, o.Name)
+		}, nil
 	}
 	// An error about a rule already starts with the rule's origin.
 	if strings.HasPrefix(err.Error(), origin) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"gresgen/generator"
 	"gresgen/internal/hostlist"
 )
 
@@ -11,28 +12,34 @@ import (
 // matching overrides in order, then the flags. An override matches the host's
 // name, or the node name that the flags or the file's top level give the host.
 func (f *File) Resolve(host string, flags []Change) (Settings, error) {
-	base := apply(f.changes, flags)
+	changes, err := f.Changes(flags, host)
+	return Apply(generator.Policy{}, changes), err
+}
+
+// Changes returns what Resolve applies, for a host that may go by several names.
+func (f *File) Changes(flags []Change, hostNames ...string) ([]Change, error) {
 	if len(f.overrides) == 0 {
-		return base, nil
+		return slices.Concat(f.changes, flags), nil
 	}
-	matching := slices.Clone(f.byNode[host])
+	nodeName := Apply(generator.Policy{}, slices.Concat(f.changes, flags)).NodeName
 	// Options were validated when they were read.
-	names, _ := hostlist.Expand(base.NodeName)
-	for _, name := range names {
+	nodes, _ := hostlist.Expand(nodeName)
+	var matching []int
+	for _, name := range slices.Concat(hostNames, nodes) {
 		matching = append(matching, f.byNode[name]...)
 	}
 	slices.Sort(matching)
 
 	changes := slices.Clone(f.changes)
 	for _, i := range slices.Compact(matching) {
-		if len(names) > 1 && !f.overridesAll(i, names) {
-			return Settings{}, fmt.Errorf(
+		if len(nodes) > 1 && !f.overridesAll(i, nodes) {
+			return nil, fmt.Errorf(
 				"%s: the override is for only some of %s, which share one probe; run gresgen for each kind of node",
-				f.overrides[i].origin, base.NodeName)
+				f.overrides[i].origin, nodeName)
 		}
 		changes = append(changes, f.overrides[i].changes...)
 	}
-	return apply(changes, flags), nil
+	return append(changes, flags...), nil
 }
 
 // overridesAll reports whether the override with this index names all the nodes.
@@ -45,9 +52,11 @@ func (f *File) overridesAll(index int, nodes []string) bool {
 	return true
 }
 
-func apply(file, flags []Change) (s Settings) {
-	for _, change := range slices.Concat(file, flags) {
-		change(&s)
+// Apply returns a policy with changes made to it. It may append to the policy's lists.
+func Apply(base generator.Policy, changes []Change) Settings {
+	settings := Settings{Policy: base}
+	for _, change := range changes {
+		change(&settings)
 	}
-	return s
+	return settings
 }

@@ -122,3 +122,17 @@ func parseSlurmVersion(value, _ string) (Change, error) {
 	version, err := slurm.ParseVersion(value)
 	return func(s *Settings) { s.SlurmVersion = int(version) }, err
 }
+
+// parseFeature accepts a list of names, or one template, which may have commas of its own.
+func parseFeature(value, origin string) ([]generator.Feature, error) {
+	parseOne := func(value, origin string) (generator.Feature, error) {
+		feature, err := generator.ParseFeature(value)
+		feature.Origin = origin
+		return feature, err
+	}
+	if !strings.Contains(value, "{{") {
+		return commaList(parseOne)(value, origin)
+	}
+	feature, err := parseOne(value, origin)
+	return []generator.Feature{feature}, err
+}

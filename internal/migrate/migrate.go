@@ -5,16 +5,26 @@ package migrate
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"gresgen/generator"
-	"gresgen/generator/inventory"
 	"gresgen/internal/check"
+	"gresgen/internal/choices"
+	"gresgen/internal/planner"
+	"gresgen/internal/report"
 	"gresgen/internal/slurm"
-	"gresgen/templates"
 )
+
+// Options says in which form the explicit lines are written.
+type Options struct {
+	DeviceNames generator.DeviceNames
+	KeepNVML    bool
+	// UUIDs allows the UUID= keys of Slurm 26.11, which must never depend on what is installed.
+	UUIDs bool
+	// WholeFleet says that the targets are meant to be all of the site's GPU nodes.
+	WholeFleet bool
+}
 
 // Result is a migration. Nothing has been written.
 type Result struct {
@@ -22,187 +32,200 @@ type Result struct {
 	// file that has to change too.
 	GresConf string
 	Included slurm.Files
-	// Config is the gresgen config under which the same gpu lines are generated.
-	// ConfigNotices say what it cannot cover.
-	Config        []byte
-	ConfigNotices []generator.Notice
 	// Notices say what changes, and Steps how to roll it out. There are no steps
 	// if no node uses AutoDetect.
 	Notices []generator.Notice
-	Steps   []string
+	Steps   string
+
+	// migrated is the site afterwards, and described are its nodes that a config can describe.
+	migrated    *slurm.Site
+	described   []slurm.Target
+	undescribed []string
 }
 
 // node is one node that is migrated.
 type node struct {
-	target  check.Target
-	before  *slurm.Node
-	choices choices
+	before *slurm.Node
+	policy generator.Policy
+	plan   *generator.Plan
+	// rewritesShares says that the node's share lines are replaced too, to keep each GPU's count.
+	rewritesShares bool
 }
 
-// Run migrates the targets, which must have inventories. uuids asks for the
-// UUID= keys of Slurm 26.11, which must never depend on what is installed.
-func Run(site *slurm.Site, targets []check.Target, uuids bool) (*Result, error) {
-	if findings := check.Run(site, nil); slices.ContainsFunc(findings, func(f check.Finding) bool { return f.Refused }) {
-		return nil, refusal(findings)
-	}
-	var nodes, kept []*node
-	var problems []error
-	var r reporter
-	for _, target := range targets {
-		n, err := study(site, target, uuids, &r)
-		switch {
-		case err != nil:
-			problems = append(problems, fmt.Errorf("%s: %w", target.Name, err))
-		case n == nil:
-		case n.before.Detector.On():
-			nodes = append(nodes, n)
-		default:
-			kept = append(kept, n)
-		}
-	}
-	if len(problems) > 0 {
-		return nil, errors.Join(problems...)
-	}
+type migration struct {
+	Options
+	site    *slurm.Site
+	nodes   []*node
+	notices report.Notices
+	rollout report.Rollout
+}
 
-	e := newEditor(site, nodes)
-	if err := e.rewrite(); err != nil {
+// Run migrates the targets, which must have inventories.
+func Run(site *slurm.Site, targets []slurm.Target, options Options) (*Result, error) {
+	if err := check.Unreadable(site); err != nil {
 		return nil, err
 	}
-	result := &Result{Included: e.texts()}
-	after := maps.Clone(site.Files)
-	maps.Copy(after, result.Included)
-	result.GresConf = after[site.Gres.Path]
-	delete(result.Included, site.Gres.Path)
-
-	migrated, err := slurm.Load(after, site.Conf.Path, site.Gres.Path, site.Version)
-	if err == nil {
-		err = r.compare(migrated, nodes)
+	m := &migration{Options: options, site: site}
+	result := &Result{}
+	if err := m.study(targets, result); err != nil {
+		return nil, err
 	}
+	changed, err := m.rewrite()
 	if err != nil {
 		return nil, err
 	}
-	result.Notices, result.Steps = r.notices(len(targets) > 1), r.steps(site, nodes, result, len(e.otherGPUNodes()) > 0)
-
-	var aboutConfig reporter
-	for _, name := range r.uncovered {
-		aboutConfig.add(generator.Warning, name, "the config leaves out the node, since its explicit lines do not fit its hardware; see `gresgen check`")
+	result.migrated, err = site.With(changed)
+	if err != nil {
+		return nil, err
 	}
-	result.Config, err = configOf(migrated, slices.Concat(nodes, kept), &aboutConfig)
-	result.ConfigNotices = aboutConfig.notices(len(targets) > 1)
-	return result, err
+	if err := m.compare(result.migrated); err != nil {
+		return nil, err
+	}
+	if options.WholeFleet {
+		m.notices.WarnOfMissingInventories(site.GPUNodesBesides(targets))
+	}
+
+	result.GresConf = result.migrated.Files[site.Gres.Path]
+	result.Steps = m.steps(changed)
+	delete(changed, site.Gres.Path)
+	result.Included = changed
+	result.Notices = m.notices.All(len(targets) > 1)
+	return result, nil
 }
 
-// refusal returns an error for the findings that Slurm would refuse, if any.
-func refusal(findings []check.Finding) error {
+// Config returns the gresgen config under which the same lines are generated, and
+// what it cannot cover. It goes by the migrated site, so it is the same before and after.
+func (r *Result) Config() ([]byte, []generator.Notice, error) {
+	var notices report.Notices
+	for _, name := range r.undescribed {
+		notices.Warn(name, "the config leaves out the node, since its explicit lines do not fit its hardware; "+
+			"see `gresgen check`")
+	}
+	var models []*slurm.Node
+	for _, target := range r.described {
+		models = append(models, r.migrated.Resolve(target))
+	}
+	config, err := choices.Read(r.migrated, models, choices.AsIs).Config(models, &notices)
+	return config, notices.All(len(r.described)+len(r.undescribed) > 1), err
+}
+
+// study plans each node that is on AutoDetect, with the GPUs that it has today.
+func (m *migration) study(targets []slurm.Target, result *Result) error {
+	var models []*slurm.Node
 	var problems []error
-	for _, f := range findings {
-		if f.Refused {
-			problems = append(problems, fmt.Errorf("%s: %s; %s", f.Pos, f.Message, f.Fix))
+	for _, target := range targets {
+		if m.site.Conf.Def(target.Name) == nil {
+			problems = append(problems, fmt.Errorf("%s: %s has no such node; say which it is with --node-name",
+				target.Name, m.site.Conf.Path))
+			continue
+		}
+		// What the site meant is what AutoDetect would find if its plugin were there.
+		target.LacksNVMLPlugin = false
+		if model := m.site.Resolve(target); m.hasNVIDIAGPUs(model) {
+			models = append(models, model)
+		}
+	}
+
+	chosen := choices.Read(m.site, models, choices.AsIs)
+	var plans planner.Planner
+	for _, model := range models {
+		n := &node{before: model}
+		err := matchesHardware(model)
+		if err == nil {
+			err = m.plan(n, chosen.For(model), &plans)
+		}
+		switch {
+		case !model.Detects():
+			// Such a node's lines stay as they are, whether gresgen could write them or not.
+			m.hintAlreadyMigrated(model)
+		case err != nil:
+			problems = append(problems, fmt.Errorf("%s: %w", model.Name, err))
+		default:
+			m.nodes = append(m.nodes, n)
+		}
+		if err == nil {
+			result.described = append(result.described, model.Target)
+		} else {
+			result.undescribed = append(result.undescribed, model.Name)
 		}
 	}
 	return errors.Join(problems...)
 }
 
-// study works out the policy that gives a node the GPUs that it has today. It
-// returns nil for a node that has none of NVIDIA's to describe.
-func study(site *slurm.Site, target check.Target, uuids bool, r *reporter) (*node, error) {
-	if target.Def == nil {
-		return nil, fmt.Errorf("%s has no such node; say which it is with --node-name", site.Conf.Path)
-	}
-	before := site.Resolve(target.Name, target.Def, target.Inv, site.Version)
-	n := &node{target: target, before: before}
+func (m *migration) hasNVIDIAGPUs(n *slurm.Node) bool {
 	switch {
-	case before.Detector.On() && !before.Detector.NVIDIA(), before.Detector == slurm.DetectFull && len(target.Inv.GPUs) == 0:
-		r.add(generator.Hint, target.Name, "AutoDetect="+string(before.Detector)+" finds another vendor's GPUs, and stays on")
-		return nil, nil
-	case before.Wanted.Of(slurm.GPU).Total() == 0:
-		if len(target.Inv.GPUs) > 0 {
-			r.add(generator.Warning, target.Name, "slurm.conf gives the node no gpu GRES, so its GPUs are in no GRES and nothing is migrated; generate its lines with plain `gresgen`")
-		}
-		return nil, nil
+	case n.Detector.On() && !n.Detector.NVIDIA(), n.Detector == slurm.DetectFull && len(n.Inv.GPUs) == 0:
+		m.notices.Hint(n.Name, "AutoDetect="+string(n.Detector)+" finds another vendor's GPUs, and stays on")
+	case n.Wanted.Of(slurm.GPU).Total() > 0:
+		return true
+	case len(n.Inv.GPUs) > 0:
+		m.notices.Warn(n.Name, "slurm.conf gives the node no gpu GRES, so its GPUs are in no GRES and nothing is migrated; "+
+			"`gresgen sync` adds them")
 	}
-	err := n.matchesHardware()
-	if err == nil {
-		err = n.choose(uuids)
-	}
-	if !before.Detector.On() {
-		// Such a node's lines stay as they are, whether gresgen could write them or not.
-		r.add(generator.Hint, target.Name, "AutoDetect is not on, so there is nothing to migrate")
-		if err != nil {
-			r.uncovered = append(r.uncovered, target.Name)
-			return nil, nil //nolint:nilerr // Only --print-config minds, and it says so.
-		}
-	}
-	return n, err
+	return false
 }
 
-func (n *node) matchesHardware() error {
-	before := n.before
-	if _, misread := slurm.ParseGres(before.Def.Gres.Value); len(misread) > 0 {
-		return fmt.Errorf("%s: Slurm misreads %s in Gres=; mend it first, as `gresgen check` says", before.Def.Gres.Pos, misread[0])
+func (m *migration) hintAlreadyMigrated(n *slurm.Node) {
+	hint := "AutoDetect is not on, so there is nothing to migrate"
+	if n.KeepsNVML() {
+		hint = "it is already migrated, and AutoDetect only keeps the NVML plugin, so there is nothing to migrate"
+	}
+	if m.KeepNVML || m.DeviceNames != "" {
+		hint += "; `gresgen sync` takes --keep-nvml and --device-names for such a node"
+	}
+	m.notices.Hint(n.Name, hint)
+}
+
+func (m *migration) plan(n *node, chosen *choices.Node, plans *planner.Planner) (err error) {
+	n.policy, err = chosen.Policy()
+	if err != nil {
+		return err
+	}
+	n.policy.DeviceNames = m.DeviceNames
+	n.policy.KeepNVML = m.KeepNVML
+	if m.UUIDs {
+		n.policy.SlurmVersion = int(m.site.Version)
+	}
+	n.plan, err = plans.Node(n.before.Inv, n.policy)
+	return err
+}
+
+// matchesHardware refuses a node whose GPUs Slurm does not have today as slurm.conf says.
+func matchesHardware(n *slurm.Node) error {
+	if _, misread := slurm.ParseGres(n.Def.Gres.Value); len(misread) > 0 {
+		return fmt.Errorf("%s: Slurm misreads %s in Gres=; fix it first, as `gresgen check` says", n.Def.Gres.Pos, misread[0])
+	}
+	why := mismatch(n)
+	if why == "" {
+		return nil
 	}
 	var found slurm.Gres
-	for _, d := range before.Inv.Devices() {
-		found.Add(slurm.GresEntry{Name: slurm.GPU, Type: slurm.Carriable(slurm.DetectedType(d)), Count: 1})
+	for _, d := range n.Inv.Devices() {
+		found.Add(slurm.GresEntry{Name: slurm.GPU, Type: slurm.DefaultType(d), Count: 1})
 	}
-	mismatch := func(why string) error {
-		return &generator.HardwareError{
-			Cause:  fmt.Sprintf("the hardware does not match %s, since %s\n  slurm.conf: Gres=%s\n  hardware:   Gres=%s\nnothing is migrated", before.Def.Gres.Pos, why, before.Wanted.Of(slurm.GPU), found),
-			Remedy: "mend the hardware or the files first, with the help of `gresgen check`",
-		}
+	return &generator.HardwareError{
+		Cause: fmt.Sprintf("the hardware does not match %s, since %s\n  slurm.conf: Gres=%s\n  hardware:   Gres=%s\n"+
+			"nothing is migrated", n.Def.Gres.Pos, why, n.Wanted.Of(slurm.GPU), found),
+		Remedy: "repair the hardware, or first make the node line true with `gresgen sync`",
 	}
-	gpus := slurm.Split(before.Reported[slurm.GPU])
-	if want := before.Wanted.Of(slurm.GPU).Total(); uint64(len(gpus)) < want {
-		return mismatch(fmt.Sprintf("Slurm finds only %d of the %d devices%s", len(gpus), want, before.Overlooked()))
+}
+
+func mismatch(n *slurm.Node) string {
+	gpus := n.Held(slurm.GPU)
+	if want := n.Wanted.Of(slurm.GPU).Total(); uint64(len(gpus)) < want {
+		return fmt.Sprintf("Slurm finds only %d of the %d devices%s", len(gpus), want, n.WhyUndetected())
 	}
-	devices := before.Identify(gpus)
+	devices := slurm.DevicesOf(gpus)
 	for i, d := range devices {
 		switch files := strings.Join(gpus[i].Files, ","); {
 		case d.GPU == nil:
-			return mismatch(files + " is none of its NVIDIA devices (a node with another vendor's GPUs too has to be migrated by hand)")
+			return files + " is not one of its NVIDIA devices " +
+				"(a node that also has another vendor's GPUs has to be migrated by hand)"
 		case d.GPU.MIG && d.Slice == nil:
-			return mismatch(files + " is offered whole but is in MIG mode")
+			return files + " is offered whole but is in MIG mode"
 		case slices.Contains(devices[:i], d):
-			return mismatch(files + " is offered twice")
+			return files + " is offered twice"
 		}
 	}
-	return nil
-}
-
-// render returns the nodes' explicit lines, without comment lines.
-func render(nodes []*node, scoped bool) ([]string, error) {
-	var fleet generator.Fleet
-	for _, n := range nodes {
-		policy, err := n.choices.policy()
-		if policy.NodeName = n.target.Name; err == nil {
-			_, err = fleet.Add("", n.target.Inv, policy)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", n.target.Name, err)
-		}
-	}
-	plan, err := fleet.Plan()
-	if err != nil {
-		return nil, err
-	}
-	if !scoped {
-		plan.Groups[0].NodeName = ""
-	}
-	layout, err := templates.Builtin("gres.conf")
-	if err != nil {
-		return nil, err
-	}
-	content, err := layout.Render(plan)
-	return slices.DeleteFunc(strings.Split(string(content), "\n"), func(line string) bool { return line == "" || line[0] == '#' }), err
-}
-
-// offered returns the record of each device that Slurm has on a node, and the
-// devices in Slurm's order.
-func offered(n *slurm.Node) (map[inventory.Device]slurm.Record, []inventory.Device) {
-	gpus := slurm.Split(n.Reported[slurm.GPU])
-	devices, records := n.Identify(gpus), map[inventory.Device]slurm.Record{}
-	for i, d := range devices {
-		records[d] = gpus[i]
-	}
-	return records, devices
+	return ""
 }

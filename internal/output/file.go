@@ -1,5 +1,4 @@
-// Package output replaces a file safely, and guards a gres.conf against changes
-// that slurm.conf would have to follow.
+// Package output replaces files safely. It does not judge what it writes: package guard does.
 package output
 
 import (
@@ -10,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"syscall"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -20,94 +18,72 @@ import (
 	"gresgen/internal/text"
 )
 
-// File is a file that is about to be replaced. While it is open, other runs wait.
+// File is a file that is about to be replaced.
 type File struct {
+	// Path is the name that the user gave, and Target is the file behind any links.
+	Path, Target string
 	// Old is its content, which is empty if it does not exist yet.
 	Old []byte
 
-	path, target string
-	info         fs.FileInfo // nil for a new file
-	lock         *os.File
+	info fs.FileInfo // nil for a new file
+	lock *Lock
 }
 
-var wholeSlurmConf = regexp.MustCompile(`(?im)^\s*(ClusterName|SlurmctldHost|ControlMachine)\s*=`)
-
-// Open locks and reads the file at path, or behind it if it is a symbolic link.
-func Open(path string) (_ *File, err error) {
-	f := &File{path: path}
-	if f.target, err = follow(path); err != nil {
-		return nil, f.cannotWrite(err)
-	}
-	// The file itself is replaced, so the lock has to be on its folder.
-	if f.lock, err = os.Open(filepath.Dir(f.target)); err != nil {
-		return nil, f.cannotWrite(err)
-	}
-	// Some network file systems lock no folders. Each write is atomic all the same.
-	_ = syscall.Flock(int(f.lock.Fd()), syscall.LOCK_EX)
-
-	f.info, err = os.Stat(f.target)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return f, nil
-	case err != nil:
-		err = f.cannotWrite(err)
-	case !f.info.Mode().IsRegular():
-		err = f.cannotWrite(errors.New("it is not a regular file"))
-	default:
-		if f.Old, err = text.FromFile(f.target, slurm.MaxFileSize, text.ReadRaw); wholeSlurmConf.Match(f.Old) {
-			err = f.cannotWrite(errors.New("it is a whole slurm.conf, which gresgen never replaces; write the node lines to a file that it includes"))
-		}
-	}
+// Open locks and reads the file at path. Until it is closed, other runs wait.
+func Open(path string, waiting func(dir string)) (*File, error) {
+	f, err := locate(path)
 	if err != nil {
+		return nil, err
+	}
+	// The file itself is replaced, so the lock has to be on its directory.
+	f.lock, err = LockDir(filepath.Dir(f.Target), waiting)
+	if err != nil {
+		return nil, f.cannotWrite(err)
+	}
+	if err := f.read(); err != nil {
 		f.Close()
 		return nil, err
 	}
 	return f, nil
 }
 
-// Close lets other runs go on.
-func (f *File) Close() { _ = f.lock.Close() }
-
-func (f *File) cannotWrite(err error) error {
-	return fmt.Errorf("cannot write %s: %w", f.path, text.Cause(err))
+func locate(path string) (*File, error) {
+	f := &File{Path: path}
+	var err error
+	f.Target, err = follow(path)
+	if err != nil {
+		return nil, f.cannotWrite(err)
+	}
+	return f, nil
 }
 
-// follow returns the real place of path, even through a link to a file that is
-// not there yet.
-func follow(path string) (string, error) {
-	for range 40 {
-		if err := refuseCache(path); err != nil {
-			return "", err
-		}
-		dir, name := filepath.Split(path)
-		dir, err := filepath.EvalSymlinks(dir + ".")
-		if err != nil {
-			return "", err
-		}
-		path = filepath.Join(dir, name)
-		next, notLink := os.Readlink(path)
-		if notLink != nil {
-			return path, refuseCache(path)
-		}
-		if path = next; !filepath.IsAbs(next) {
-			path = dir + "/" + next
-		}
+func (f *File) read() error {
+	info, err := os.Stat(f.Target)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return f.cannotWrite(err)
+	case !info.Mode().IsRegular():
+		return f.cannotWrite(errors.New("it is not a regular file"))
 	}
-	return "", syscall.ELOOP
-}
-
-// refuseCache keeps gresgen out of what a configless slurmd overwrites. That is
-// conf-cache in its spool folder, which it links from /run.
-func refuseCache(path string) error {
-	path, err := filepath.Abs(path)
-	if dir := filepath.Dir(path); strings.TrimPrefix(dir, "/var") == slurm.ConfiglessCache || filepath.Base(dir) == "conf-cache" {
-		return errors.New("it is in Slurm's configless cache, which slurmd overwrites; write the controller's gres.conf, or a file that it includes")
-	}
+	f.info = info
+	f.Old, err = text.FromFile(f.Target, slurm.MaxFileSize, text.ReadRaw)
 	return err
 }
 
+// Close lets other runs go on.
+func (f *File) Close() { f.lock.Release() }
+
+func (f *File) cannotWrite(err error) error {
+	if errors.Is(err, syscall.EBUSY) {
+		err = errors.New("it is a mount point, which cannot be replaced safely; mount its directory instead")
+	}
+	return fmt.Errorf("cannot write %s: %w", f.Path, text.Cause(err))
+}
+
 // Diff returns a unified diff from the file to content.
-func (f *File) Diff(content []byte) string { return Diff(f.path, string(f.Old), string(content)) }
+func (f *File) Diff(content []byte) string { return Diff(f.Path, string(f.Old), string(content)) }
 
 // Diff returns a unified diff of two texts for one path.
 func Diff(path, old, content string) string {
@@ -117,65 +93,75 @@ func Diff(path, old, content string) string {
 // Holds reports whether the file is there with exactly this content.
 func (f *File) Holds(content []byte) bool { return f.info != nil && bytes.Equal(f.Old, content) }
 
-// Generated reports whether gresgen wrote the file, going by its first lines.
+// Generated reports whether gresgen wrote the file.
 func (f *File) Generated() bool {
-	return bytes.HasPrefix(f.Old, []byte("# Generated by gresgen.")) || bytes.HasPrefix(f.Old, []byte("{\n  \"generator\": \"gresgen\""))
+	hasHeader := bytes.HasPrefix(f.Old, []byte("# Generated by gresgen.")) ||
+		bytes.HasPrefix(f.Old, []byte("{\n  \"generator\": \"gresgen\""))
+	// The format gres has no room for a header, but nothing else looks like it.
+	const entry = `[\w-]+(:[\w.+-]+)*:\d+[KMGTP]?`
+	return hasHeader || regexp.MustCompile(`^(([\w.,\[\]-]+ )?(`+entry+`(,`+entry+`)*)?\n)+$`).Match(f.Old)
 }
 
 // Replace puts content in the file's place, at once or not at all. If asked, it
 // first keeps the old content beside it, and returns where.
 func (f *File) Replace(content []byte, keepOld bool) (backup string, err error) {
-	pending, err := f.prepare(f.target, content)
+	pending, err := f.prepare(f.Target, content)
 	if err != nil {
 		return "", f.cannotWrite(err)
 	}
 	defer func() { _ = pending.Cleanup() }()
+	isNewBackup := false
 	if keepOld && len(f.Old) > 0 {
-		if backup, err = f.backUp(); err != nil {
-			return "", fmt.Errorf("cannot keep a backup of %s, so it is left as it is: %w", f.path, err)
+		backup, isNewBackup, err = f.backUp()
+		if err != nil {
+			return "", fmt.Errorf("cannot keep a backup of %s, so it is left as it is: %w", f.Path, err)
 		}
 	}
 	if err := pending.CloseAtomicallyReplace(); err != nil {
+		if isNewBackup {
+			_ = os.Remove(backup)
+		}
 		return "", f.cannotWrite(err)
 	}
 	return backup, nil
 }
 
-// prepare writes a temporary file for path, with the old file's mode and owner.
+// prepare writes a temporary file for path, with the old file's mode, owner and attributes.
 func (f *File) prepare(path string, content []byte) (*renameio.PendingFile, error) {
 	mode := fs.FileMode(0o644)
 	if f.info != nil {
 		mode = f.info.Mode()
 	}
-	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(mode))
+	pending, err := renameio.NewPendingFile(path,
+		renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(mode))
 	if err != nil {
 		return nil, err
 	}
-	if _, err = pending.Write(content); err == nil && f.info != nil {
-		owner := f.info.Sys().(*syscall.Stat_t)
-		if err = pending.Chown(int(owner.Uid), int(owner.Gid)); err != nil {
-			err = fmt.Errorf("its owner cannot be kept (%w); run gresgen as root or as that user", text.Cause(err))
-		}
+	_, err = pending.Write(content)
+	if err == nil && f.info != nil {
+		err = f.copyMetadata(pending.File)
 	}
 	if err != nil {
-		return nil, errors.Join(err, pending.Cleanup())
+		_ = pending.Cleanup()
+		return nil, err
 	}
 	return pending, nil
 }
 
-// backUp never writes over an earlier backup.
-func (f *File) backUp() (string, error) {
-	path := f.target + ".bak"
-	for n := 1; ; n++ {
-		if _, err := os.Lstat(path); err != nil {
-			break
+// backUp never writes over an earlier backup, and makes none if one has the same content.
+func (f *File) backUp() (path string, isNew bool, err error) {
+	path = f.Target + ".bak"
+	for n := 1; exists(path); n++ {
+		earlier, err := text.FromFile(path, slurm.MaxFileSize, text.ReadRaw)
+		if err == nil && bytes.Equal(earlier, f.Old) && !isLink(path) {
+			return path, false, nil
 		}
-		path = fmt.Sprintf("%s.bak.%d", f.target, n)
+		path = fmt.Sprintf("%s.bak.%d", f.Target, n)
 	}
 	pending, err := f.prepare(path, f.Old)
 	if err != nil {
-		return "", err
+		return "", false, err
 	}
 	defer func() { _ = pending.Cleanup() }()
-	return path, pending.CloseAtomicallyReplace()
+	return path, true, pending.CloseAtomicallyReplace()
 }

@@ -2,72 +2,100 @@ package slurm
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/hostlist"
+	"gresgen/internal/devfile"
 	"gresgen/internal/text"
 )
 
 // Detected returns the devices that the node's detector finds.
 func (n *Node) Detected() []Record {
-	whole := make([]inventory.Device, len(n.Inv.GPUs))
-	for i := range whole {
-		whole[i].GPU = &n.Inv.GPUs[i]
+	if n.LacksNVMLPlugin && n.Detector == DetectNVML {
+		return nil
+	}
+	// A lost GPU gives no record, but it still has a column in Links=.
+	var listed []inventory.Device
+	for _, gpu := range devfile.ListedGPUs(n.Inv) {
+		listed = append(listed, inventory.Device{GPU: gpu})
 	}
 	var found []Record
-	for i, d := range whole {
-		record := Record{Type: DetectedType(d), Count: 1, Files: d.Files(), Flags: NVIDIAEnv, Detected: true}
-		record.Cores = text.Ranges(slices.Values(n.Layout.CoresOf(d.GPU.CPUs)))
+	for position, whole := range listed {
+		if whole.GPU.UUID == "" {
+			continue
+		}
+		record := Record{
+			Type:     DetectedType(whole),
+			Count:    1,
+			Files:    whole.Files(),
+			Cores:    text.Ranges(slices.Values(n.Layout.CoresOf(whole.GPU.CPUs))),
+			Flags:    NVIDIAEnv,
+			Detected: true,
+		}
 		// The nvidia detector reads only /proc, and sees neither links nor slices.
 		if n.Detector == DetectNVIDIA {
 			found = append(found, record)
 			continue
 		}
-		// NVML's detector stops at the first gap in the MIG indexes.
-		sliced := 0
-		for sliced < len(d.GPU.Slices) && d.GPU.Slices[sliced].Index == sliced {
-			sliced++
-		}
-		if sliced == 0 {
-			record.Links = LinksRow(whole, i)
-			found = append(found, record)
-		}
-		for j := range sliced {
-			d.Slice = &d.GPU.Slices[j]
-			record.Type, record.Files, record.Multiple = DetectedType(d), d.Files(), true
-			if n.Version < V2302 {
-				record.Type = detectedType(d.GPU.Model, computedProfile(d.Slice))
-				record.Links = make([]int, sliced)
-				record.Links[j] = -1
-			}
+		sliceRecords := n.detectSlices(whole.GPU, record)
+		found = append(found, sliceRecords...)
+		if len(sliceRecords) == 0 {
+			record.Links = LinksRow(listed, position)
 			found = append(found, record)
 		}
 	}
 	return found
 }
 
-// Overlooked says, as a remark for a message, why the detector misses devices that
-// the node has. It is empty if it misses none.
-func (n *Node) Overlooked() string {
+// detectSlices makes a record like the parent's for each slice. NVML's detector
+// stops at the first gap in the MIG indexes.
+func (n *Node) detectSlices(gpu *inventory.GPU, parent Record) []Record {
+	count := 0
+	for count < len(gpu.Slices) && gpu.Slices[count].Index == count {
+		count++
+	}
+	records := make([]Record, count)
+	for i := range records {
+		slice := inventory.Device{GPU: gpu, Slice: &gpu.Slices[i]}
+		record := parent
+		record.Type = DetectedTypeOn(slice, n.Version)
+		record.Files = slice.Files()
+		record.Multiple = true
+		if !n.Version.Has(DetectsRealProfiles) {
+			record.Links = make([]int, count)
+			record.Links[i] = -1
+		}
+		records[i] = record
+	}
+	return records
+}
+
+// WhyUndetected says, as a remark for a message, why the detector misses devices
+// that the node has. It is empty if it misses none.
+func (n *Node) WhyUndetected() string {
 	switch {
 	case !n.Detector.NVIDIA() || len(n.Detected()) >= len(n.Inv.Devices()):
 		return ""
 	case n.Detector == DetectNVIDIA:
 		return " (AutoDetect=nvidia sees no MIG slices; plain `gresgen` lists them all)"
+	case n.LacksNVMLPlugin:
+		return " (this Slurm has no NVML plugin)"
 	}
 	return " (AutoDetect stops at a gap in a GPU's MIG indexes; plain `gresgen` lists every slice)"
 }
 
-// autoDetect matches the configured GPUs with the detected ones.
+// autoDetect matches the configured GPUs with the detected ones, as Slurm's
+// _merge_system_gres_conf does. A line that matches none is kept as it is written.
 func (n *Node) autoDetect() []Record {
 	found := n.Detected()
 	configured := Split(n.Merged[GPU])
-	for _, r := range n.Merged[GPU] {
-		if r.Files == nil {
+	for _, record := range n.Merged[GPU] {
+		if record.Files == nil {
 			// More than can be matched would only be dropped again.
-			configured = append(configured, slices.Repeat([]Record{r}, int(min(r.Count, uint64(len(found)))))...)
+			count := int(min(record.Count, uint64(len(found))))
+			configured = append(configured, slices.Repeat([]Record{record}, count)...)
 		}
 	}
 	adoptTypes(found, configured)
@@ -75,40 +103,57 @@ func (n *Node) autoDetect() []Record {
 	slices.SortStableFunc(configured, byFiles)
 	slices.SortStableFunc(found, byFiles)
 	var gpus []Record
-	for _, want := range configured {
-		i := slices.IndexFunc(found, func(r Record) bool {
-			return (want.Type == "" || want.Type == r.Type) && (want.Files == nil || slices.Equal(want.Files, r.Files))
-		})
+	for _, wanted := range configured {
+		i := slices.IndexFunc(found, func(detected Record) bool { return matches(wanted, detected) })
 		if i < 0 {
-			if want.Files != nil {
-				gpus = append(gpus, want)
+			if wanted.Files != nil {
+				gpus = append(gpus, wanted)
 			}
 			continue
 		}
-		gpu := found[i]
+		gpu := n.combine(wanted, found[i])
 		found = slices.Delete(found, i, i+1)
-		gpu.Line = want.Line
-		if !want.Flags.Has(DefaultEnv) {
-			gpu.Flags = want.Flags
-		}
-		if n.Version >= V2605 {
-			gpu.Flags |= want.Flags & (Explicit | EnvUUID)
-		}
-		// The nvidia detector keeps its own cores without comparing them.
-		cores, inRange := ParseCores(want.Cores, n.Layout.Cores())
-		if want.Cores != "" && (!inRange || n.Detector != DetectNVIDIA && text.Ranges(slices.Values(cores)) != gpu.Cores) ||
-			want.Links != nil && gpu.Links != nil && !slices.Equal(want.Links, gpu.Links) {
+		if n.contradicts(wanted, gpu) {
 			n.Rejected = append(n.Rejected, gpu)
-			continue
+		} else {
+			gpus = append(gpus, gpu)
 		}
-		gpus = append(gpus, gpu)
 	}
-
-	// The place of -1 in Links= stands in for bus order.
-	slices.SortStableFunc(gpus, func(a, b Record) int {
-		return cmp.Or(cmp.Compare(uint(slices.Index(a.Links, -1)), uint(slices.Index(b.Links, -1))), byFiles(a, b))
-	})
+	slices.SortStableFunc(gpus, AutoDetectOrder)
 	return gpus
+}
+
+func matches(wanted, detected Record) bool {
+	sameType := wanted.Type == "" || wanted.Type == detected.Type
+	// Slurm compares the text of the files, and does not follow links.
+	sameFiles := wanted.Files == nil || slices.Equal(wanted.Files, detected.Files)
+	return sameType && sameFiles
+}
+
+// combine gives a detected GPU the flags of its line.
+func (n *Node) combine(wanted, detected Record) Record {
+	detected.Line = wanted.Line
+	if !wanted.Flags.Has(DefaultEnv) {
+		detected.Flags = wanted.Flags
+	}
+	if n.Version.Has(KnowsEnvUUID) {
+		detected.Flags |= wanted.Flags & (Explicit | EnvUUID)
+	}
+	return detected
+}
+
+// contradicts is Slurm's _validate_cpus_links.
+func (n *Node) contradicts(wanted, detected Record) bool {
+	if wanted.Links != nil && detected.Links != nil && !slices.Equal(wanted.Links, detected.Links) {
+		return true
+	}
+	if wanted.Cores == "" {
+		return false
+	}
+	cores, inRange := ParseCores(wanted.Cores, n.Layout.Cores())
+	// The nvidia detector keeps its own cores without comparing them.
+	differ := n.Detector != DetectNVIDIA && text.Ranges(slices.Values(cores)) != detected.Cores
+	return !inRange || differ
 }
 
 // adoptTypes gives each detected device the first unused configured type that
@@ -121,20 +166,50 @@ func adoptTypes(found, configured []Record) {
 	unused := slices.SortedStableFunc(slices.Values(configured), longestFirst)
 	typed := slices.ContainsFunc(configured, func(r Record) bool { return r.Type != "" })
 	for i := range found {
-		j := slices.IndexFunc(unused, func(r Record) bool { return r.Type != "" && strings.Contains(found[i].Type, strings.ToLower(r.Type)) })
-		if j >= 0 {
-			found[i].Type = unused[j].Type
-			unused = slices.Delete(unused, j, j+1)
+		match := slices.IndexFunc(unused, func(r Record) bool {
+			return r.Type != "" && strings.Contains(found[i].Type, strings.ToLower(r.Type))
+		})
+		if match >= 0 {
+			found[i].Type = unused[match].Type
+			unused = slices.Delete(unused, match, match+1)
 		} else if !typed {
 			found[i].Type = ""
 		}
 	}
 }
 
-// byFiles sorts records by their files' numbers, and those without files last.
+// AutoDetectOrder is how Slurm numbers GPUs whenever AutoDetect is on: by the place
+// of -1 in Links=, which stands in for bus order, and then by the names of their files.
+func AutoDetectOrder(a, b Record) int {
+	ownColumn := func(r Record) int {
+		if r.Links == nil {
+			return math.MaxInt
+		}
+		return slices.Index(r.Links, -1)
+	}
+	return cmp.Or(cmp.Compare(ownColumn(a), ownColumn(b)), byFiles(a, b))
+}
+
+// byFiles sorts records by their files, and those without files last.
 func byFiles(a, b Record) int {
 	if a.Files == nil || b.Files == nil {
 		return len(b.Files) - len(a.Files)
 	}
-	return slices.CompareFunc(a.Files, b.Files, hostlist.Compare)
+	return naturalOrder(strings.Join(a.Files, ","), strings.Join(b.Files, ","))
+}
+
+// naturalOrder compares runs of digits as numbers, as Slurm's strnatcmp does.
+func naturalOrder(a, b string) int {
+	leadingDigits := func(s string) string { return s[:len(s)-len(strings.TrimLeft(s, "0123456789"))] }
+	for a != "" && b != "" {
+		first, second := a[:1], b[:1]
+		if isDigit(a[0]) && isDigit(b[0]) {
+			first, second = leadingDigits(a), leadingDigits(b)
+		}
+		if order := cmp.Or(len(first)-len(second), strings.Compare(first, second)); order != 0 {
+			return order
+		}
+		a, b = a[len(first):], b[len(second):]
+	}
+	return len(a) - len(b)
 }

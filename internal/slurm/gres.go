@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Gres is the value of a node's Gres=: an entry for each name and type.
@@ -16,10 +17,15 @@ type GresEntry struct {
 	Count      uint64
 }
 
+// SameKey reports whether Slurm counts two entries together.
+func (e GresEntry) SameKey(other GresEntry) bool {
+	return e.Name == other.Name && ID(e.Type) == ID(other.Type)
+}
+
 // Add counts an entry in. One whose name and type are there already adds to
 // that entry, and keeps its place.
 func (g *Gres) Add(entry GresEntry) {
-	i := slices.IndexFunc(*g, func(e GresEntry) bool { return e.Name == entry.Name && ID(e.Type) == ID(entry.Type) })
+	i := slices.IndexFunc(*g, entry.SameKey)
 	if i < 0 {
 		*g = append(*g, entry)
 	} else {
@@ -29,7 +35,13 @@ func (g *Gres) Add(entry GresEntry) {
 
 // Of returns the entries of one name.
 func (g Gres) Of(name string) Gres {
-	return slices.DeleteFunc(slices.Clone(g), func(e GresEntry) bool { return e.Name != name })
+	var entries Gres
+	for _, entry := range g {
+		if entry.Name == name {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
 }
 
 // Names returns the names, each once.
@@ -42,6 +54,9 @@ func (g Gres) Names() []string {
 	}
 	return names
 }
+
+// NameList returns the names as the value of GresTypes=.
+func (g Gres) NameList() string { return strings.Join(g.Names(), ",") }
 
 // Total returns the sum of the counts.
 func (g Gres) Total() (total uint64) {
@@ -74,63 +89,94 @@ func (g Gres) String() string {
 	return out.String()
 }
 
-// socketSuffix is what scontrol shows after a count. Slurm drops it on reading.
-var socketSuffix = regexp.MustCompile(`\(S:[\d,-]*\)`)
+// Sorted returns the entries with a count, in an order that does not depend on how they were written.
+func (g Gres) Sorted() Gres {
+	sorted := slices.DeleteFunc(slices.Clone(g), func(e GresEntry) bool { return e.Count == 0 })
+	slices.SortFunc(sorted, func(a, b GresEntry) int { return strings.Compare(a.Name+":"+a.Type, b.Name+":"+b.Type) })
+	return sorted
+}
 
-// ParseGres reads Gres= as Slurm does. It also returns the entries that Slurm
-// reads otherwise than they look: it cuts one at a bracket, and at one with a
-// bad count it stops reading that name.
+// socketSuffix is what scontrol shows after a count. Slurm drops it on reading.
+var socketSuffix = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\(S:[\d,-]*\)`) })
+
+// GresTokens cuts Gres= into the text of its entries.
+func GresTokens(value string) []string {
+	if strings.Contains(value, "(") {
+		value = socketSuffix().ReplaceAllString(value, "")
+	}
+	return strings.FieldsFunc(value, func(r rune) bool { return r == ',' })
+}
+
+// ParseGres reads Gres= as Slurm's _get_gres_cnt does. It also returns the entries
+// that Slurm reads differently from how they look.
 func ParseGres(value string) (gres Gres, misread []string) {
-	stopped := map[string]bool{}
-	for token := range strings.SplitSeq(socketSuffix.ReplaceAllString(value, ""), ",") {
+	// After a bare name or a bad count, Slurm reads no more entries of that name.
+	var finished []string
+	for _, token := range GresTokens(value) {
 		name, rest, hasMore := strings.Cut(token, ":")
-		if token == "" || stopped[name] {
+		if slices.Contains(finished, name) {
 			continue
 		}
 		if !hasMore {
-			gres = append(slices.DeleteFunc(gres, func(e GresEntry) bool { return e.Name == name && e.Type == "" }), GresEntry{Name: name, Count: 1})
-			stopped[name] = true
+			bare := GresEntry{Name: name, Count: 1}
+			gres = append(slices.DeleteFunc(gres, bare.SameKey), bare)
+			finished = append(finished, name)
 			continue
 		}
-		odd := false
-		if i := strings.LastIndexByte(rest, '('); i >= 0 {
-			rest, odd = rest[:i], true
-		}
-		entry, fields := GresEntry{Name: name, Count: 1}, strings.Split(rest, ":")
-		if last := fields[len(fields)-1]; last != "" && '0' <= last[0] && last[0] <= '9' {
-			var ok bool
-			if entry.Count, ok = ParseCount(last); !ok {
-				misread, stopped[name] = append(misread, token), true
-				continue
-			}
-			fields = fields[:len(fields)-1]
-		}
-		var types []string
-		for _, field := range fields {
-			if strings.EqualFold(field, "no_consume") {
-				entry.NoConsume = true
-			} else if field != "" {
-				types = append(types, field)
-			}
-		}
-		if len(types) == 0 {
+		entries := parseGresEntry(name, rest)
+		for _, entry := range entries {
 			gres.Add(entry)
 		}
-		for _, entry.Type = range types {
-			gres.Add(entry)
+		if len(entries) == 0 {
+			finished = append(finished, name)
 		}
-		if odd || len(types) > 1 {
+		if len(entries) != 1 || strings.Contains(rest, "(") {
 			misread = append(misread, token)
 		}
 	}
 	return gres, misread
 }
 
-// Implied returns the Gres= that takes all of a node's lines, in their order.
+// parseGresEntry reads what follows the name. It gives no entry for a bad count,
+// and one for each field that Slurm takes for a type.
+func parseGresEntry(name, rest string) []GresEntry {
+	if bracket := strings.LastIndexByte(rest, '('); bracket >= 0 {
+		rest = rest[:bracket]
+	}
+	entry := GresEntry{Name: name, Count: 1}
+	fields := strings.Split(rest, ":")
+	if last := fields[len(fields)-1]; StartsWithDigit(last) {
+		count, ok := ParseCount(last)
+		if !ok {
+			return nil
+		}
+		entry.Count = count
+		fields = fields[:len(fields)-1]
+	}
+	var types []string
+	for _, field := range fields {
+		if strings.EqualFold(field, "no_consume") {
+			entry.NoConsume = true
+		} else if field != "" {
+			types = append(types, field)
+		}
+	}
+	if len(types) == 0 {
+		return []GresEntry{entry}
+	}
+	var entries []GresEntry
+	for _, typ := range types {
+		entry.Type = typ
+		entries = append(entries, entry)
+	}
+	return entries
+}
+
+// Implied returns the Gres= that offers all of a node's lines, in their order.
 func Implied(lines []*GresLine) Gres {
 	var gres Gres
 	for _, line := range inSlurmOrder(lines) {
-		gres.Add(GresEntry{Name: line.Name, Type: line.Type, Count: line.amount()})
+		gres.Add(GresEntry{Name: line.Name, Type: line.Type, Count: line.Amount()})
 	}
 	return gres
 }

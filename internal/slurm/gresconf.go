@@ -3,9 +3,13 @@ package slurm
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
+	"gresgen/generator/inventory"
+	"gresgen/internal/devfile"
+	"gresgen/internal/gpuname"
 	"gresgen/internal/hostlist"
 	"gresgen/internal/text"
 )
@@ -18,18 +22,24 @@ const (
 
 // GresConf is a gres.conf with the files that it includes.
 type GresConf struct {
-	Path   string
-	Lines  []*GresLine
-	Errors []SyntaxError
+	Reading
+	Path string
+	// Missing says that there is no such file.
+	Missing bool
+	// HasOtherVendors says that some line is about GPUs that are not NVIDIA's.
+	HasOtherVendors bool
+	Lines           []*GresLine
 
-	shared []*GresLine
-	byNode map[string][]*GresLine
+	unscoped []*GresLine
+	byNode   map[string][]*GresLine
 }
 
 // GresLine is one statement of gres.conf. A key that is not given is "".
 type GresLine struct {
 	Statement
-	// Scoped says that the line starts with NodeName=; Nodes are those it names.
+	// Order is the line's place among all of gres.conf's, includes too.
+	Order int
+	// Scoped says that the line starts with NodeName=. Nodes are those it names.
 	Scoped bool
 	Nodes  []string
 
@@ -40,49 +50,61 @@ type GresLine struct {
 	Multiple     bool
 	Files        []string
 	FilesProblem string
-
-	order int
 }
 
 // Global reports whether the line is AutoDetect= alone, for all nodes.
 func (l *GresLine) Global() bool { return l.Pairs[0].Is("AutoDetect") }
 
-// ReadGresConf reads the file at path. Relative includes are looked up in dir.
-func ReadGresConf(files Files, path, dir string, version Version) (*GresConf, error) {
-	return readGresConf(&reader{files: files, dir: dir}, path, version)
+// Is reports whether the line defines the GRES with this name, in any letter case.
+func (l *GresLine) Is(name string) bool { return strings.EqualFold(l.Name, name) }
+
+func (l *GresLine) isOtherVendors() bool {
+	detector := ParseDetector(l.AutoDetect, LastKnown())
+	return detector.On() && !detector.NVIDIA() || l.Is(GPU) && slices.ContainsFunc(l.Files, devfile.IsOtherVendors)
 }
 
-func readGresConf(r *reader, path string, version Version) (*GresConf, error) {
+// ReadGresConf reads the file at path. Dir is slurm.conf's directory.
+func ReadGresConf(files Files, path, dir string, version Version) (*GresConf, error) {
+	return readGresConf(&reader{files: files, dir: dir, version: version}, path)
+}
+
+func readGresConf(r *reader, path string) (*GresConf, error) {
 	conf := &GresConf{Path: path, byNode: map[string][]*GresLine{}}
-	r.handle = func(s Statement) error {
-		line, err := parseGresLine(r, s, version)
-		if line != nil && err == nil {
+	r.handle = func(statement Statement) error {
+		if !startsGresLine(r, statement) {
+			return nil
+		}
+		line, err := parseGresLine(r, statement)
+		if err == nil {
 			err = conf.add(line)
 		}
 		if err != nil {
-			return fmt.Errorf("%s: %w", s.Pos, err)
+			return fmt.Errorf("%s: %w", statement.Pos, err)
 		}
 		return nil
 	}
 	err := r.walk(path)
-	conf.Errors = r.errors
+	conf.Reading = r.Reading
 	return conf, err
 }
 
 func (c *GresConf) add(line *GresLine) error {
-	line.order = len(c.Lines)
+	line.Order = len(c.Lines)
 	c.Lines = append(c.Lines, line)
-	most := 0
+	c.HasOtherVendors = c.HasOtherVendors || line.isOtherVendors()
 	if !line.Scoped {
-		c.shared = append(c.shared, line)
+		c.unscoped = append(c.unscoped, line)
 	}
+	mostScoped := 0
 	for _, node := range line.Nodes {
-		if own := c.byNode[node]; len(own) == 0 || own[len(own)-1] != line {
+		own := c.byNode[node]
+		namedTwice := len(own) > 0 && own[len(own)-1] == line
+		if !namedTwice {
 			c.byNode[node] = append(own, line)
-			most = max(most, len(own)+1)
+			mostScoped = max(mostScoped, len(own)+1)
 		}
 	}
-	if most+len(c.shared) > maxLinesPerNode {
+	if mostScoped+len(c.unscoped) > maxLinesPerNode {
 		return fmt.Errorf("a node is past the limit of %d lines", maxLinesPerNode)
 	}
 	return nil
@@ -90,77 +112,89 @@ func (c *GresConf) add(line *GresLine) error {
 
 // For returns the lines that apply to a node, in the file's order.
 func (c *GresConf) For(node string) []*GresLine {
-	lines := slices.Concat(c.shared, c.byNode[node])
-	slices.SortFunc(lines, func(a, b *GresLine) int { return a.order - b.order })
+	lines := slices.Concat(c.unscoped, c.byNode[node])
+	slices.SortFunc(lines, func(a, b *GresLine) int { return a.Order - b.Order })
 	return lines
 }
 
+// Unscoped returns the lines without NodeName=, which apply to every node.
+func (c *GresConf) Unscoped() []*GresLine { return c.unscoped }
+
 // Nodes returns every node that a NodeName= names.
 func (c *GresConf) Nodes() []string {
-	nodes := make([]string, 0, len(c.byNode))
-	for node := range c.byNode {
-		nodes = append(nodes, node)
-	}
-	slices.SortFunc(nodes, hostlist.Compare)
-	return nodes
+	return slices.SortedFunc(maps.Keys(c.byNode), hostlist.Compare)
 }
 
-var gresKeys = []string{"Name", "Type", "File", "MultipleFiles", "Count", "Cores", "Links", "Flags", "AutoDetect", "Files", "Link", "CPUs"}
+// startsGresLine reports whether a statement's first key can start a line, and
+// records a syntax error if not.
+func startsGresLine(r *reader, statement Statement) bool {
+	switch first := statement.Pairs[0]; {
+	case first.Is("AutoDetect") && len(statement.Pairs) > 1:
+		r.fail(statement.Pos, "AutoDetect= is followed by other keys",
+			"put it on a line of its own, or start the line with NodeName=")
+	case first.Is("NodeName", "Name", "AutoDetect"):
+		return true
+	case first.Is("GresTypes", "Gres"):
+		r.fail(statement.Pos, first.Key+"= belongs in slurm.conf", "move it there")
+	default:
+		r.fail(statement.Pos, "the line starts with "+first.Key+"=", "start it with Name= or NodeName=")
+	}
+	return false
+}
 
-// parseGresLine returns nil for a line that is no gres.conf line at all.
-func parseGresLine(r *reader, s Statement, version Version) (*GresLine, error) {
-	line, pairs := &GresLine{Statement: s}, s.Pairs
-	switch first := pairs[0]; {
+func parseGresLine(r *reader, statement Statement) (*GresLine, error) {
+	line := &GresLine{
+		Statement:  statement,
+		AutoDetect: statement.Value("AutoDetect"),
+		Name:       statement.Value("Name"),
+		Type:       statement.Value("Type"),
+		Count:      statement.Value("Count"),
+		Cores:      statement.Value("Cores", "CPUs"),
+		Links:      statement.Value("Link", "Links"),
+		Flags:      statement.Value("Flags"),
+		UUID:       statement.Value("UUID"),
+	}
+	switch first := statement.Pairs[0]; {
+	case first.Is("Name"):
+		line.Name = first.Value
 	case first.Is("NodeName"):
-		var err error
-		// Slurm takes a malformed list to name no node.
-		if line.Nodes, err = r.expand(first.Value); errors.Is(err, hostlist.ErrTooLong) {
+		// To Slurm, a malformed list names no node.
+		nodes, err := r.expand(first.Value)
+		if errors.Is(err, hostlist.ErrTooLong) {
 			return nil, err
 		}
-		line.Scoped, pairs = true, pairs[1:]
-	case first.Is("AutoDetect") && len(pairs) > 1:
-		r.fail(s.Pos, "AutoDetect= is followed by other keys", "put it on a line of its own, or start the line with NodeName=")
-		return nil, nil
-	case first.Is("GresTypes", "Gres"):
-		r.fail(s.Pos, first.Key+"= belongs in slurm.conf", "move it there")
-		return nil, nil
-	case !first.Is("Name", "AutoDetect"):
-		r.fail(s.Pos, "the line starts with "+first.Key+"=", "start it with Name= or NodeName=")
-		return nil, nil
+		line.Scoped = true
+		line.Nodes = nodes
 	}
-
-	last := func(keys ...string) string {
-		for _, key := range keys {
-			for _, p := range slices.Backward(pairs) {
-				if p.Is(key) {
-					return p.Value
-				}
-			}
-		}
-		return ""
+	for _, pair := range statement.Pairs[1:] {
+		checkGresKey(r, statement.Pos, pair)
 	}
-	for _, p := range pairs {
-		switch {
-		case p.Is(gresKeys...), p.Is("UUID") && version >= V2611:
-		case p.Is("NodeName"):
-			r.fail(s.Pos, "NodeName= is not the line's first key", "move it to the front")
-		case p.Is("UUID"):
-			r.fail(s.Pos, "UUID= is unknown before Slurm "+V2611.String(), "remove it, and use `gresgen task-prolog` for MIG UUIDs")
-		default:
-			r.fail(s.Pos, p.Key+"= is no gres.conf key", "did you mean "+text.Nearest(p.Key, gresKeys)+"=?")
-		}
-	}
-	line.AutoDetect, line.Name, line.Type, line.Count = last("AutoDetect"), last("Name"), last("Type"), last("Count")
-	line.Cores, line.Links, line.Flags, line.UUID = last("Cores", "CPUs"), last("Link", "Links"), last("Flags"), last("UUID")
-	if s.Pairs[0].Is("Name") {
-		line.Name = s.Pairs[0].Value
-	}
-	return line, line.setFiles(r, last("File", "Files"), last("MultipleFiles"))
+	return line, line.readFiles(r)
 }
 
-func (l *GresLine) setFiles(r *reader, single, multiple string) error {
-	if l.FileList, l.Multiple = single, multiple != ""; l.Multiple {
+func checkGresKey(r *reader, at Pos, pair Pair) {
+	word, exists := GresKey.Find(pair.Key)
+	switch {
+	case pair.Is("NodeName"):
+		r.fail(at, "NodeName= is not the line's first key", "move it to the front")
+	case !exists:
+		r.fail(at, pair.Key+"= is not a gres.conf key",
+			"did you mean "+text.Nearest(pair.Key, GresKey.Names(r.version))+"=?")
+	case word.TooNewFor(r.version):
+		fix := "remove it"
+		if pair.Is("UUID") {
+			fix += ", and use `gresgen task-prolog` for MIG UUIDs"
+		}
+		r.fail(at, word.Name+"= is unknown before Slurm "+word.Added.String(), fix)
+	}
+}
+
+func (l *GresLine) readFiles(r *reader) error {
+	single := l.Value("File", "Files")
+	l.FileList = single
+	if multiple := l.Value("MultipleFiles"); multiple != "" {
 		l.FileList = multiple
+		l.Multiple = true
 	}
 	files, err := r.expand(l.FileList)
 	switch {
@@ -187,57 +221,43 @@ func (l *GresLine) Devices() uint64 {
 	return uint64(len(l.Files))
 }
 
-// amount returns how much of its GRES the line gives.
-func (l *GresLine) amount() uint64 {
-	if n, ok := ParseCount(l.Count); ok && l.Count != "" {
-		return n
+// Amount returns how much of its GRES the line gives.
+func (l *GresLine) Amount() uint64 {
+	if count, ok := ParseCount(l.Count); ok && l.Count != "" {
+		return count
 	}
 	return max(l.Devices(), 1)
 }
 
-// Detector is a value of AutoDetect=. The zero value is an absent or unknown one.
-type Detector string
-
-// The detectors that matter here. Other vendors' keep their own names.
-const (
-	DetectOff    Detector = "off"
-	DetectNVML   Detector = "nvml"
-	DetectNVIDIA Detector = "nvidia"
-	DetectFull   Detector = "full"
-)
-
-// ParseDetector reads AutoDetect='s value, in which Slurm only looks for a word.
-func ParseDetector(value string, version Version) Detector {
-	value = strings.ToLower(value)
-	for _, known := range []struct {
-		Detector
-		since Version
-	}{{DetectFull, V2605}, {DetectNVML, 0}, {"rsmi", 0}, {"oneapi", 0}, {"nrt", V2311}, {DetectNVIDIA, V2411}} {
-		if version >= known.since && strings.Contains(value, string(known.Detector)) {
-			return known.Detector
-		}
+// CommentedPCI returns the address in the comment that gresgen ends a device's line with, or "".
+func (l *GresLine) CommentedPCI() inventory.PCIAddress {
+	if l == nil || l.Devices() != 1 || strings.Count(l.Comment, ":") != 2 {
+		return ""
 	}
-	if value == string(DetectOff) {
-		return DetectOff
-	}
-	return ""
+	pci, _ := inventory.ParsePCIAddress(strings.TrimSpace(strings.TrimPrefix(l.Comment, "#")))
+	return pci
 }
 
-// On reports whether the detector looks for GPUs.
-func (d Detector) On() bool { return d != "" && d != DetectOff }
+// The comments by which gresgen marks an attribute that it made from the hardware.
+const (
+	MemoryComment    = "GPU memory"
+	CUDACoresComment = "CUDA cores"
+)
 
-// NVIDIA reports whether the detector finds NVIDIA's GPUs.
-func (d Detector) NVIDIA() bool { return d == DetectNVML || d == DetectNVIDIA || d == DetectFull }
+// HasComment reports whether the line's comment is exactly this text.
+func (l *GresLine) HasComment(comment string) bool { return l.Comment == "# "+comment }
 
-// DetectorOf returns the detector in force under a node's lines, and the line
-// that sets it. The node's own setting beats the global one.
-func DetectorOf(lines []*GresLine, version Version) (detector Detector, from *GresLine) {
-	for _, line := range lines {
-		if line.Global() {
-			detector, from = ParseDetector(line.AutoDetect, version), line
-		} else if own := ParseDetector(line.AutoDetect, version); line.Scoped && own != "" {
-			return own, line
-		}
+// HasGeneratedComment reports whether the line's comment is one that gresgen writes.
+func (l *GresLine) HasGeneratedComment() bool {
+	return l.CommentedPCI() != "" || l.HasComment(MemoryComment) || l.HasComment(CUDACoresComment)
+}
+
+// StatesGPUMemory reports whether the line is an attribute for the GPUs' memory.
+// Older files lack the comment, so the usual names count too.
+func (l *GresLine) StatesGPUMemory() bool {
+	if l.FileList != "" || !ParseFlags(l.Flags).Has(CountOnly) {
+		return false
 	}
-	return detector, from
+	usualNames := []string{"vram", "gmem", "gpuram", "gpumemory", "gpumem"}
+	return l.HasComment(MemoryComment) || slices.Contains(usualNames, gpuname.Bare(l.Name))
 }

@@ -5,56 +5,80 @@ import (
 	"strings"
 )
 
-// merge fits one name's lines to Gres=. Its types set the order, and each takes
-// lines until its count is reached. An untyped entry takes any line, and drops
-// the line's type.
+// merge fits one name's lines to Gres=, as Slurm's _merge_gres does. The types in
+// Gres= set the order, and each takes lines until its count is reached. An untyped
+// entry takes any line, and drops the line's type.
 func (n *Node) merge(name string, flags map[*GresLine]Flags) []Record {
-	var pool, merged []Record
-	for _, line := range n.LinesOf(name) {
-		pool = append(pool, Record{
-			Line: line, Type: line.Type, Count: line.amount(), Files: line.Files, Multiple: line.Multiple,
-			Cores: line.Cores, Links: ParseLinks(line.Links), Flags: flags[line],
-		})
+	lines := n.LinesOf(name)
+	unused := make([]Record, len(lines))
+	for i, line := range lines {
+		unused[i] = line.Record()
+		unused[i].Flags = flags[line]
 	}
-	for _, want := range n.Wanted.Of(name) {
-		for want.Count > 0 {
-			i := slices.IndexFunc(pool, func(r Record) bool { return want.Type == "" || strings.EqualFold(r.Type, want.Type) })
+	merged := make([]Record, 0, len(lines))
+	for _, entry := range n.Wanted.Of(name) {
+		fits := func(r Record) bool { return entry.Type == "" || strings.EqualFold(r.Type, entry.Type) }
+		for entry.Count > 0 {
+			i := slices.IndexFunc(unused, fits)
 			if i < 0 {
-				merged = append(merged, Record{Type: want.Type, Count: want.Count, Flags: DefaultEnv})
+				merged = append(merged, Record{Type: entry.Type, Count: entry.Count, Flags: DefaultEnv})
 				break
 			}
-			record := pool[i]
-			pool = slices.Delete(pool, i, i+1)
-			if record.Count > want.Count {
-				rest := record
-				rest.Count, record.Count = record.Count-want.Count, want.Count
-				if !record.Multiple && uint64(len(record.Files)) > want.Count {
-					record.Files, rest.Files = record.Files[:want.Count], record.Files[want.Count:]
-				}
+			record := unused[i]
+			unused = slices.Delete(unused, i, i+1)
+			if record.Count > entry.Count {
+				var rest Record
+				record, rest = record.cut(entry.Count)
 				n.Surplus = append(n.Surplus, rest)
 			}
-			if want.Type == "" {
+			if entry.Type == "" {
 				record.Type = ""
 			}
 			merged = append(merged, record)
-			want.Count -= record.Count
+			entry.Count -= record.Count
 		}
 	}
-	n.Surplus = append(n.Surplus, pool...)
+	n.Surplus = append(n.Surplus, unused...)
 	return merged
+}
+
+// Record returns what the line says by itself.
+func (l *GresLine) Record() Record {
+	return Record{
+		Line:     l,
+		Type:     l.Type,
+		Count:    l.Amount(),
+		Files:    l.Files,
+		Multiple: l.Multiple,
+		Cores:    l.Cores,
+		Links:    ParseLinks(l.Links),
+	}
+}
+
+// cut divides a record into one of the given count and the rest.
+func (r Record) cut(count uint64) (first, rest Record) {
+	first, rest = r, r
+	first.Count = count
+	rest.Count = r.Count - count
+	if !r.Multiple && uint64(len(r.Files)) > count {
+		first.Files = r.Files[:count]
+		rest.Files = r.Files[count:]
+	}
+	return first, rest
 }
 
 // Split returns a record for each device that the records' files stand for.
 func Split(records []Record) []Record {
 	split := make([]Record, 0, len(records))
-	for _, r := range records {
-		if r.Multiple {
-			split = append(split, r)
+	for _, record := range records {
+		if record.Multiple {
+			split = append(split, record)
 			continue
 		}
-		for i := range r.Files {
-			one := r
-			one.Files, one.Count = r.Files[i:i+1], r.Count/uint64(len(r.Files))
+		for i := range record.Files {
+			one := record
+			one.Files = record.Files[i : i+1]
+			one.Count = record.Count / uint64(len(record.Files))
 			split = append(split, one)
 		}
 	}
@@ -65,45 +89,36 @@ func Split(records []Record) []Record {
 func byFile(records []Record) []Record {
 	records = slices.Clone(records)
 	for i := range records {
-		records[i].Multiple, records[i].Count = false, uint64(len(records[i].Files))
+		records[i].Multiple = false
+		records[i].Count = uint64(len(records[i].Files))
 	}
 	return Split(records)
 }
 
 // Total returns the sum of the records' counts.
 func Total(records []Record) (total uint64) {
-	for _, r := range records {
-		total += r.Count
+	for _, record := range records {
+		total += record.Count
 	}
 	return total
 }
 
-// tieShares returns a share record for each GPU, with that GPU's type. A lone
-// total without File= is spread evenly. Shares of any other file are lost.
+// tieShares returns a share record for each GPU, with that GPU's type, as Slurm's
+// gres_c_s_init_share_devices does. Shares of any other file are lost.
 func tieShares(shares, gpus []Record) []Record {
-	spread := len(shares) == 1 && shares[0].Files == nil
-	var pool []Record
-	var left uint64
-	if spread {
-		left = shares[0].Count
+	isLoneTotal := len(shares) == 1 && shares[0].Files == nil
+	var tied []Record
+	if isLoneTotal {
+		tied = spreadEvenly(shares[0], len(gpus))
 	} else {
-		for _, share := range shares {
-			share.Multiple = false
-			pool = append(pool, Split([]Record{share})...)
-		}
+		tied = matchByFile(shares, gpus)
 	}
-	tied := make([]Record, len(gpus))
 	for i, gpu := range gpus {
-		if spread {
-			tied[i] = shares[0]
-			tied[i].Count = left / uint64(len(gpus)-i)
-			left -= tied[i].Count
-		} else if j := slices.IndexFunc(pool, func(r Record) bool { return slices.Equal(r.Files, gpu.Files) }); j >= 0 {
-			tied[i] = pool[j]
-			pool = slices.Delete(pool, j, j+1)
-		}
-		tied[i].Type, tied[i].Files, tied[i].Multiple, tied[i].Links = gpu.Type, gpu.Files, gpu.Multiple, nil
-		if gpu.Cores != "" || spread {
+		tied[i].Type = gpu.Type
+		tied[i].Files = gpu.Files
+		tied[i].Multiple = gpu.Multiple
+		tied[i].Links = nil
+		if gpu.Cores != "" || isLoneTotal {
 			tied[i].Cores = gpu.Cores
 		}
 	}
@@ -111,4 +126,33 @@ func tieShares(shares, gpus []Record) []Record {
 		return nil
 	}
 	return tied
+}
+
+// spreadEvenly divides a total among GPUs. The last ones get what does not divide.
+func spreadEvenly(total Record, gpus int) []Record {
+	parts := make([]Record, gpus)
+	left := total.Count
+	for i := range parts {
+		parts[i] = total
+		parts[i].Count = left / uint64(gpus-i)
+		left -= parts[i].Count
+	}
+	return parts
+}
+
+func matchByFile(shares, gpus []Record) []Record {
+	var unused []Record
+	for _, share := range shares {
+		share.Multiple = false
+		unused = append(unused, Split([]Record{share})...)
+	}
+	matched := make([]Record, len(gpus))
+	for i, gpu := range gpus {
+		match := slices.IndexFunc(unused, func(share Record) bool { return slices.Equal(share.Files, gpu.Files) })
+		if match >= 0 {
+			matched[i] = unused[match]
+			unused = slices.Delete(unused, match, match+1)
+		}
+	}
+	return matched
 }

@@ -3,12 +3,10 @@ package slurm
 import (
 	"errors"
 	"fmt"
-	"math"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/gpuname"
 	"gresgen/internal/text"
 )
 
@@ -17,15 +15,49 @@ const (
 	GPU   = "gpu"
 	MPS   = "mps"
 	Shard = "shard"
+	NIC   = "nic"
+)
+
+// The names that gresgen uses unless it is given others.
+const (
+	DefaultFence         = "excluded"
+	DefaultFeaturePrefix = "gpu_"
 )
 
 // IsShare reports whether a GRES of this name is a part of a GPU.
 func IsShare(name string) bool { return name == MPS || name == Shard }
 
-// DetectedType returns the type that AutoDetect gives a device.
-func DetectedType(d inventory.Device) string {
-	return detectedType(d.GPU.Model, d.Profile())
+// Enforces reports whether this version confines jobs by the files of a GRES.
+func (v Version) Enforces(name string) bool {
+	return name == GPU || name == NIC || v.Has(EnforcesEveryFile)
 }
+
+// FenceWeakness says which jobs can still open what a fence of this name hides, or returns "".
+func (v Version) FenceWeakness(name string) string {
+	switch {
+	case v.Has(EnforcesEveryFile):
+		return ""
+	case v.Enforces(name):
+		return fmt.Sprintf("on Slurm %s an --exclusive job can still open the excluded devices; "+
+			"%s and later hide them from every job", v, FirstWith(EnforcesEveryFile))
+	}
+	return fmt.Sprintf("Slurm %s does not enforce the GRES %q, so every job can open the excluded devices; "+
+		"--fence nic hides them from all but --exclusive jobs", v, name)
+}
+
+// DetectedType returns the type that AutoDetect gives a device.
+func DetectedType(d inventory.Device) string { return detectedType(d.GPU.Model, d.Profile()) }
+
+// DetectedTypeOn is DetectedType on a version that may make up its own profiles.
+func DetectedTypeOn(d inventory.Device, version Version) string {
+	if d.Slice == nil || version.Has(DetectsRealProfiles) {
+		return DetectedType(d)
+	}
+	return detectedType(d.GPU.Model, profileFromMemory(d.Slice))
+}
+
+// DefaultType is DetectedType without the characters that a type cannot have.
+func DefaultType(d inventory.Device) string { return CleanType(DetectedType(d)) }
 
 func detectedType(model, profile string) string {
 	name := strings.ReplaceAll(strings.ToLower(model), " ", "_")
@@ -36,38 +68,33 @@ func detectedType(model, profile string) string {
 	return name + "_" + strings.ToLower(profile)
 }
 
-// ProfileForm finds a MIG profile in a name. Its groups are the compute
-// instance's slices (if given), the GPU instance's slices, and the GB.
-var ProfileForm = regexp.MustCompile(`(?:(\d+)c\.)?(\d+)g\.(\d+)gb`)
-
-// computedProfile returns the profile that Slurm 22.05 makes up from a slice's
-// memory size. It can differ from NVIDIA's.
-func computedProfile(s *inventory.Slice) string {
-	m := ProfileForm.FindStringSubmatch(s.Profile)
-	if m == nil || s.MemoryMiB == 0 {
-		return s.Profile
+// profileFromMemory returns the profile that a Slurm without DetectsRealProfiles
+// makes up. It can differ from NVIDIA's.
+func profileFromMemory(slice *inventory.Slice) string {
+	profile, spelled := gpuname.FindProfile(slice.Profile)
+	if spelled == "" || slice.MemoryMiB == 0 {
+		return slice.Profile
 	}
-	return fmt.Sprintf("%sg.%dgb", m[2], (s.MemoryMiB+512)/1024)
+	return fmt.Sprintf("%dg.%dgb", profile.GPUSlices, (slice.MemoryMiB+512)/1024)
 }
 
 // Describes reports whether a type is a part of the device's detected name,
 // whatever its case and punctuation: "RTX2080TI" describes a GeForce RTX 2080 Ti.
 func Describes(typ string, d inventory.Device) bool {
-	bare := func(s string) string {
-		return strings.Map(func(r rune) rune {
-			if 'a' <= r && r <= 'z' || '0' <= r && r <= '9' {
-				return r
-			}
-			return -1
-		}, strings.ToLower(s))
-	}
-	return strings.Contains(bare(DetectedType(d)), bare(typ)) ||
-		d.Slice != nil && strings.Contains(bare(detectedType(d.GPU.Model, computedProfile(d.Slice))), bare(typ))
+	isPartOf := func(name string) bool { return strings.Contains(gpuname.Bare(name), gpuname.Bare(typ)) }
+	return isPartOf(DetectedType(d)) || d.Slice != nil && isPartOf(DetectedTypeOn(d, Oldest()))
+}
+
+// HasProfile reports whether the profile in a type is true of a slice.
+func HasProfile(slice *inventory.Slice, claimed gpuname.Profile) bool {
+	actual, _ := gpuname.FindProfile(slice.Profile)
+	madeUp, _ := gpuname.FindProfile(profileFromMemory(slice))
+	return claimed.Covers(actual) || claimed == madeUp
 }
 
 // SameKind reports whether AutoDetect would give two devices one type.
 func SameKind(a, b inventory.Device) bool {
-	return a.GPU.Model == b.GPU.Model && a.Profile() == b.Profile() || Carriable(DetectedType(a)) == Carriable(DetectedType(b))
+	return a.GPU.Model == b.GPU.Model && a.Profile() == b.Profile() || DefaultType(a) == DefaultType(b)
 }
 
 // Misleads reports whether one type over both devices is untrue. A family's
@@ -76,24 +103,24 @@ func Misleads(typ string, a, b inventory.Device) bool {
 	return !SameKind(a, b) && (!Describes(typ, a) || !Describes(typ, b))
 }
 
-// Carriable drops the characters that a type cannot hold.
-func Carriable(s string) string {
+// CleanType drops the characters that a type cannot have.
+func CleanType(s string) string {
 	return strings.Map(func(r rune) rune {
-		if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || r == '_' || r == '.' || r == '-' || r == '+' {
+		if r < 0x80 && isKeyCharacter(byte(r)) || r == '-' || r == '+' {
 			return r
 		}
 		return -1
 	}, s)
 }
 
-// ValidateType says why Slurm cannot carry s as a type, if it cannot.
+// ValidateType says why s cannot be a type, if it cannot.
 func ValidateType(s string) error {
 	switch {
 	case s == "":
 		return errors.New("the type is empty")
 	case len(s) > 128:
 		return fmt.Errorf("the type %s is longer than 128 characters", text.Quote(s))
-	case Carriable(s) != s:
+	case CleanType(s) != s:
 		return fmt.Errorf("a Slurm type cannot be %s; use only letters, digits and _ . - +", text.Quote(s))
 	case strings.EqualFold(s, "no_consume"):
 		return fmt.Errorf("%q is a reserved word in Gres=; choose another type", s)
@@ -101,47 +128,15 @@ func ValidateType(s string) error {
 	return nil
 }
 
-// ID is the sum by which Slurm tells names and types apart. Two that differ
-// only by swaps four characters apart have the same one.
+// StartsWithDigit reports whether Slurm would read a word in a GRES request as a count.
+func StartsWithDigit(word string) bool { return word != "" && isDigit(word[0]) }
+
+// ID is the sum by which Slurm's gres_build_id tells names and types apart. Two
+// that differ only by swaps four characters apart have the same one.
 func ID(name string) uint32 {
 	var id uint32
 	for i := range len(name) {
 		id += uint32(int8(name[i])) << (i % 4 * 8)
 	}
 	return id
-}
-
-var countForm = regexp.MustCompile(`^(?i)\+?(\d*)(?:([kmgtp])(ib|b)?)?$`)
-
-// ParseCount reads a number with one of Slurm's suffixes: 4G and 4GiB count in
-// 1024s, 4GB in 1000s.
-func ParseCount(s string) (uint64, bool) {
-	m := countForm.FindStringSubmatch(s)
-	if m == nil {
-		return 0, false
-	}
-	n, err := strconv.ParseUint("0"+m[1], 10, 63)
-	base := uint64(1024)
-	if strings.EqualFold(m[3], "b") {
-		base = 1000
-	}
-	if m[2] != "" {
-		for range strings.Index("kmgtp", strings.ToLower(m[2])) + 1 {
-			if n > math.MaxInt64/base {
-				return 0, false
-			}
-			n *= base
-		}
-	}
-	return n, err == nil
-}
-
-// FormatCount writes sizes from 1M on with the largest suffix that is exact.
-func FormatCount(n uint64) string {
-	for power := 5; power >= 2; power-- {
-		if unit := uint64(1) << (10 * power); n >= unit && n%unit == 0 {
-			return strconv.FormatUint(n/unit, 10) + string("KMGTP"[power-1])
-		}
-	}
-	return strconv.FormatUint(n, 10)
 }

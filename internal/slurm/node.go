@@ -3,31 +3,43 @@ package slurm
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/devfile"
 )
+
+// Target is a node to model.
+type Target struct {
+	Name string
+	// Inv is the node's hardware, or nil if only the files are known.
+	Inv *inventory.Inventory
+	// Lookup looks at the node's own files. It is nil for every node but this one.
+	Lookup devfile.Lookup
+	// LacksNVMLPlugin says that the node's Slurm is known to have no gpu_nvml.so.
+	LacksNVMLPlugin bool
+}
 
 // Node is what Slurm makes of the site's files on one node.
 type Node struct {
+	Target
 	Site    *Site
-	Name    string
 	Def     *NodeDef
 	Version Version
-	// Inv is the node's hardware, or nil if only the files are known. Layout is
-	// its CPUs as this Slurm sees them.
-	Inv    *inventory.Inventory
-	Layout inventory.Layout
+	// Paths says which device a path in the node's lines means.
+	Paths *devfile.Resolver
+
+	// Counting is how this Slurm counts the node's CPUs, and Layout is the result.
+	Counting Counting
+	Layout   inventory.Layout
 	// CountsOnEfficiencyCores says that the node line fits only if Slurm uses them
 	// unasked, as it does when it is built with an old hwloc. Layout then has them.
 	CountsOnEfficiencyCores bool
-	// Sockets, CoresPerSocket and ThreadsPerCore are what slurmd registers.
-	Sockets, CoresPerSocket, ThreadsPerCore int
+	// Sockets and CoresPerSocket are what slurmd registers.
+	Sockets, CoresPerSocket int
 
-	// Lines are the gres.conf lines that apply. Clashes are those whose flags
-	// differ from the line before, each with that line.
+	// Lines are the gres.conf lines that apply.
 	Lines   []*GresLine
-	Clashes [][2]*GresLine
+	Clashes []Clash
 
 	Detector     Detector
 	DetectorLine *GresLine
@@ -42,7 +54,7 @@ type Node struct {
 	// AutoDetect and after shares are tied to GPUs.
 	Reported map[string][]Record
 	// Counted is Reported as the controller counts it. Beside shares, each GPU is a
-	// record of its own, and on 22.05 so is each of a slice's files.
+	// record of its own, and without SharesSlices so is each of a slice's files.
 	Counted map[string][]Record
 	// Rejected are the GPUs that AutoDetect drops because their line has other
 	// Cores= or Links= than it finds.
@@ -52,9 +64,10 @@ type Node struct {
 // Record is an amount of one GRES.
 type Record struct {
 	// Line is where it comes from, or nil for slurm.conf or AutoDetect alone.
-	Line     *GresLine
-	Type     string
-	Count    uint64
+	Line  *GresLine
+	Type  string
+	Count uint64
+	// Files are spelled as in the line.
 	Files    []string
 	Multiple bool // Files are one device
 	Cores    string
@@ -63,138 +76,114 @@ type Record struct {
 	Detected bool
 }
 
-// Resolve models one node. Inv may be nil.
-func (s *Site) Resolve(name string, def *NodeDef, inv *inventory.Inventory, version Version) *Node {
-	n := &Node{Site: s, Name: name, Def: def, Version: version, Inv: inv, Lines: s.Gres.For(name)}
-	n.Detector, n.DetectorLine = DetectorOf(n.Lines, version)
-	n.register()
+// Resolve models one node. One that slurm.conf lacks gets the node line that
+// `slurmd -Z` would register for its hardware and its gres.conf lines.
+func (s *Site) Resolve(target Target) *Node { return s.ResolveFor(target, s.Version) }
 
-	names := s.GresTypes()
-	n.Wanted, _ = ParseGres(def.Gres.Value)
-	n.Wanted = slices.DeleteFunc(n.Wanted, func(e GresEntry) bool { return !slices.Contains(names, e.Name) })
-	flags := n.inheritFlags()
-	n.Merged, n.Reported = map[string][]Record{}, map[string][]Record{}
-	for _, name := range names {
-		n.Merged[name] = n.merge(name, flags)
-		// The controller drops a record whose name is in another letter case.
-		n.Reported[name] = slices.DeleteFunc(slices.Clone(n.Merged[name]), func(r Record) bool {
-			return r.Line != nil && r.Line.Name != name || name == GPU && r.Files == nil
-		})
+// ResolveFor is Resolve under another version of Slurm.
+func (s *Site) ResolveFor(target Target, version Version) *Node {
+	n := &Node{
+		Target:  target,
+		Site:    s,
+		Def:     s.Conf.Def(target.Name),
+		Version: version,
+		Paths:   devfile.NewResolver(target.Inv, target.Lookup),
+		Lines:   s.Gres.For(target.Name),
 	}
-	if n.Detector.NVIDIA() && inv != nil {
+	n.Detector, n.DetectorLine = DetectorOf(n.Lines, version)
+	if n.Def == nil {
+		n.inventNodeLine()
+	} else {
+		n.countHardware()
+	}
+	n.chooseRegisteredSockets()
+	n.Wanted = slices.DeleteFunc(slices.Clone(n.Def.Offers), func(entry GresEntry) bool {
+		return !slices.Contains(s.GresTypes, entry.Name)
+	})
+	n.mergeLines()
+	if n.Detector.NVIDIA() && n.Inv != nil {
 		n.Reported[GPU] = n.autoDetect()
 	}
-	n.Counted = maps.Clone(n.Reported)
-	for _, name := range names {
-		if IsShare(name) {
-			n.Counted[GPU] = Split(n.Counted[GPU])
-			if version < V2302 {
-				n.Counted[GPU] = byFile(n.Counted[GPU])
-			}
-			n.Counted[name] = tieShares(n.Counted[name], n.Counted[GPU])
-			n.Reported[name] = tieShares(n.Reported[name], Split(n.Reported[GPU]))
-		}
-	}
+	n.attachShares()
 	return n
+}
+
+func (n *Node) inventNodeLine() {
+	at := Pos{File: n.Site.Conf.Path}
+	n.Def = &NodeDef{Statement: Statement{Pos: at}, Offers: Implied(n.Lines)}
+	n.Def.Gres = Setting{Pos: at, Value: n.Def.Offers.String()}
+	n.countHardware()
+	n.Def.CPUs = n.Layout.CPUs()
+	n.Def.Sockets = max(n.Layout.Sockets, 1)
+	n.Def.CoresPerSocket = max(n.Layout.CoresPerSocket, 1)
+	n.Def.ThreadsPerCore = max(n.Layout.ThreadsPerCore, 1)
+}
+
+func (n *Node) mergeLines() {
+	var flags map[*GresLine]Flags
+	flags, n.Clashes = flagsInForce(n.Lines, n.Version)
+	n.Merged = map[string][]Record{}
+	n.Reported = map[string][]Record{}
+	for _, name := range n.Site.GresTypes {
+		n.Merged[name] = n.merge(name, flags)
+		n.Reported[name] = slices.DeleteFunc(slices.Clone(n.Merged[name]), func(r Record) bool {
+			inOtherLetterCase := r.Line != nil && r.Line.Name != name
+			return inOtherLetterCase || name == GPU && r.Files == nil
+		})
+	}
+}
+
+func (n *Node) attachShares() {
+	n.Counted = maps.Clone(n.Reported)
+	for _, name := range n.Site.GresTypes {
+		if !IsShare(name) {
+			continue
+		}
+		n.Counted[GPU] = Split(n.Counted[GPU])
+		if !n.Version.Has(SharesSlices) {
+			n.Counted[GPU] = byFile(n.Counted[GPU])
+		}
+		n.Counted[name] = tieShares(n.Counted[name], n.Counted[GPU])
+		n.Reported[name] = tieShares(n.Reported[name], Split(n.Reported[GPU]))
+	}
 }
 
 // GPUsKnown reports whether Reported is complete. It is not where AutoDetect
 // looks at hardware that the model was not given.
-func (n *Node) GPUsKnown() bool { return !n.Detector.On() || n.Detector.NVIDIA() && n.Inv != nil }
-
-// LinesOf returns the node's lines for one GRES, in the order Slurm reads them.
-func (n *Node) LinesOf(name string) []*GresLine {
-	return slices.DeleteFunc(inSlurmOrder(n.Lines), func(l *GresLine) bool { return !strings.EqualFold(l.Name, name) })
+func (n *Node) GPUsKnown() bool {
+	return !n.Detector.On() || n.Detector.NVIDIA() && n.Inv != nil || n.KeepsNVML()
 }
 
-func (n *Node) parameter(word string) bool {
-	return n.Site.Conf.Get("SlurmdParameters").Has(word) || Setting{Value: n.Def.Parameters}.Has(word)
-}
+// KeepsNVML reports whether AutoDetect is on only to load Slurm's NVML plugin.
+func (n *Node) KeepsNVML() bool { return OnlyLoadsNVML(n.Detector, n.Lines) }
 
-// SocketParameter gives the SlurmdParameters= word for each socket model.
-var SocketParameter = map[inventory.SocketModel]string{
-	inventory.SocketNUMA: "numa_node_as_socket",
-	inventory.SocketL3:   "l3cache_as_socket",
-}
-
-// SocketModel returns what the node's Slurm counts as a socket.
-func (n *Node) SocketModel() inventory.SocketModel {
-	for _, model := range []inventory.SocketModel{inventory.SocketL3, inventory.SocketNUMA} {
-		if n.parameter(SocketParameter[model]) {
-			return model
-		}
+// OnlyLoadsNVML reports whether a node's gpu lines are all spelled differently from
+// how AutoDetect spells its files. Slurm then uses them as they are written.
+func OnlyLoadsNVML(detector Detector, lines []*GresLine) bool {
+	if detector != DetectNVML {
+		return false
 	}
-	return inventory.SocketPackage
-}
-
-// TrustsNodeLine reports whether Slurm takes the node line over the hardware.
-func (n *Node) TrustsNodeLine() bool { return n.parameter("config_overrides") }
-
-// register works out the counts by which the controller reads Cores=.
-func (n *Node) register() {
-	def := n.Def
-	n.Sockets, n.CoresPerSocket, n.ThreadsPerCore = def.Sockets, def.CoresPerSocket, def.ThreadsPerCore
-	if n.Inv == nil {
-		return
-	}
-	layoutWith := func(efficiencyCores bool) inventory.Layout {
-		layout, err := n.Inv.CPU.Layout(n.SocketModel(), efficiencyCores)
-		if err != nil {
-			// Without such groups Slurm falls back to packages, which a valid inventory has.
-			layout, _ = n.Inv.CPU.Layout(inventory.SocketPackage, efficiencyCores)
-		}
-		return layout
-	}
-	n.Layout = layoutWith(n.Version < V2302 || n.parameter("allow_ecores"))
-	if n.Layout.Threads < def.CPUs && !n.Inv.CPU.Efficiency.IsZero() && layoutWith(true).Threads >= def.CPUs {
-		n.Layout, n.CountsOnEfficiencyCores = layoutWith(true), true
-	}
-	actual := n.Layout
-	onlyCPUs := n.Version >= V2311 && def.Sockets == actual.Threads && def.CPUs == def.Sockets && def.CoresPerSocket*def.ThreadsPerCore == 1
-	switch {
-	case onlyCPUs || n.TrustsNodeLine():
-	case actual.Threads < def.CPUs:
-		n.Sockets, n.CoresPerSocket, n.ThreadsPerCore = actual.Sockets, actual.CoresPerSocket, actual.ThreadsPerCore
-	case n.Version < V2511 && actual.Cores() == def.Sockets*def.CoresPerSocket:
-		n.Sockets, n.CoresPerSocket = actual.Sockets, actual.CoresPerSocket
-	}
-}
-
-// inheritFlags returns each line's flags in force, and records the clashes.
-// Slurm remembers only the last line that set any.
-func (n *Node) inheritFlags() map[*GresLine]Flags {
-	inForce := make(map[*GresLine]Flags, len(n.Lines))
-	var previous *GresLine
-	var remembered Flags
-	for _, line := range n.Lines {
-		if line.Name == "" {
+	isDriverName := func(file string) bool { return devfile.SpellingOf(file) == devfile.Driver }
+	anyGPULine := false
+	for _, line := range lines {
+		if !line.Is(GPU) {
 			continue
 		}
-		flags := ParseFlags(line.Flags)
-		if n.Version < V2605 {
-			flags &^= EnvUUID
+		if line.Files == nil || slices.ContainsFunc(line.Files, isDriverName) {
+			return false
 		}
-		if strings.EqualFold(line.Name, MPS) && !flags.Has(AllSharing) {
-			flags |= OneSharing
-		}
-		compared := flags &^ AllSharing
-		if n.Version < V2302 {
-			compared &= AnyEnv | NoGPUEnv
-		}
-		follows := previous != nil && previous.Name == line.Name
-		switch {
-		case flags.Has(AnyEnv|NoGPUEnv) || line.Flags != "" && V2302 <= n.Version && n.Version < V2605:
-			if follows && compared != remembered {
-				n.Clashes = append(n.Clashes, [2]*GresLine{line, previous})
-			}
-			previous, remembered = line, compared
-		case line.Flags == "" && follows && remembered != 0:
-			flags = remembered
-		case strings.EqualFold(line.Name, GPU):
-			flags |= AnyEnv | DefaultEnv
-			previous, remembered = line, AnyEnv|DefaultEnv
-		}
-		inForce[line] = flags
+		anyGPULine = true
 	}
-	return inForce
+	return anyGPULine
+}
+
+// Detects reports whether AutoDetect decides which GPUs the node has.
+func (n *Node) Detects() bool { return n.Detector.On() && !n.KeepsNVML() }
+
+// LinesOf returns the node's lines for one GRES, in the order Slurm reads them.
+func (n *Node) LinesOf(name string) []*GresLine { return LinesOf(n.Lines, name) }
+
+// LinesOf picks the lines for one GRES, in the order Slurm reads them.
+func LinesOf(lines []*GresLine, name string) []*GresLine {
+	return slices.DeleteFunc(inSlurmOrder(lines), func(line *GresLine) bool { return !line.Is(name) })
 }

@@ -28,84 +28,105 @@ func (f Files) read(path string) (string, error) {
 		return content, nil
 	}
 	data, err := text.FromFile(path, MaxFileSize, text.ReadRaw)
-	if err == nil {
-		f[path] = string(data)
+	if err != nil {
+		return "", err
 	}
-	return f[path], err
+	f[path] = string(data)
+	return f[path], nil
+}
+
+// Reading is the problems that Slurm meets while it reads a file and its includes.
+type Reading struct {
+	Errors []SyntaxError
+	// MovedIncludes are those that Slurm will not find once it has IncludesBesideSlurmConf.
+	MovedIncludes []SyntaxError
 }
 
 // reader walks one configuration file and those that it includes.
 type reader struct {
-	files Files
-	// dir is slurm.conf's folder, where Slurm looks for every relative Include.
+	Reading
+	files   Files
+	version Version
+	// dir is slurm.conf's directory.
 	dir     string
 	cluster string
-	// skipWildcards passes over an Include with a "*", which Slurm never expands.
-	skipWildcards bool
-	// handle takes each statement; its error refuses the input as a whole.
+	// silencesWildcards is DebugFlags=GLOB_SILENCE, which never applies to slurm.conf itself.
+	silencesWildcards bool
+	// handle receives each statement. Its error refuses the input as a whole.
 	handle func(Statement) error
 
-	errors                []SyntaxError
-	open                  []string
+	openFiles []string
+	// These count toward the limits.
 	size, includes, names int
-	lists                 map[string][]string
+	expanded              map[string][]string
 }
+
+const byteOrderMark = "\ufeff"
 
 func (r *reader) walk(path string) error {
 	content, err := r.files.read(path)
 	if err != nil {
 		return err
 	}
-	if r.size += len(content); r.size > MaxFileSize {
-		return fmt.Errorf("%s: with its includes it is larger than the limit of %d MiB", r.open[0], MaxFileSize/text.MiB)
+	r.openFiles = append(r.openFiles, filepath.Clean(path))
+	defer func() { r.openFiles = r.openFiles[:len(r.openFiles)-1] }()
+	r.size += len(content)
+	if r.size > MaxFileSize {
+		return fmt.Errorf("%s: with its includes it is larger than the limit of %d MiB",
+			r.openFiles[0], MaxFileSize/text.MiB)
 	}
-	r.open = append(r.open, filepath.Clean(path))
-	defer func() { r.open = r.open[:len(r.open)-1] }()
 
+	firstLine := Pos{File: path, Line: 1}
 	if strings.Contains(content, "\x00") {
-		r.fail(Pos{path, 1}, "the file holds NUL bytes, so it is UTF-16 or not text", "save it as plain UTF-8")
+		r.fail(firstLine, "the file has NUL bytes, so it is UTF-16 or not text", "save it as plain UTF-8")
 		return nil
 	}
-	content, marked := strings.CutPrefix(content, "\ufeff")
-	if marked {
-		r.fail(Pos{path, 1}, "the file starts with a byte-order mark", "save it as UTF-8 without one")
+	if rest, marked := strings.CutPrefix(content, byteOrderMark); marked {
+		r.fail(firstLine, "the file starts with a byte-order mark", "save it as UTF-8 without one")
+		// Spaces keep the offsets true, and let the rest be read.
+		content = strings.Repeat(" ", len(byteOrderMark)) + rest
 	}
-	for s, code := range logicalLines(path, content) {
-		if len(code) > 7 && strings.EqualFold(code[:7], "include") && strings.IndexByte(space, code[7]) >= 0 {
-			err = r.include(s.Pos, strings.Fields(code[7:]))
-		} else {
-			var rest string
-			if s.Pairs, rest = cutPairs(code); rest != "" {
-				r.fail(s.Pos, text.Quote(rest)+" is not Key=Value", `mend it, or start a comment with "#"`)
-			}
-			if len(s.Pairs) > 0 {
-				err = r.handle(s)
-			}
-		}
-		if err != nil {
+	for statement, code := range logicalLines(path, content) {
+		if err := r.readStatement(statement, code); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *reader) include(at Pos, words []string) error {
-	if len(words) == 1 && strings.Contains(words[0], "*") && r.skipWildcards {
+func (r *reader) readStatement(statement Statement, code string) error {
+	const keyword = "include"
+	isInclude := len(code) > len(keyword) && strings.EqualFold(code[:len(keyword)], keyword) &&
+		isSpace(code[len(keyword)])
+	if isInclude {
+		return r.include(statement.Pos, strings.Fields(code[len(keyword):]))
+	}
+	pairs, rest := cutPairs(code)
+	if rest != "" {
+		r.fail(statement.Pos, text.Quote(rest)+" is not Key=Value", `fix it, or start a comment with "#"`)
+	}
+	if len(pairs) == 0 {
 		return nil
 	}
-	if len(words) != 1 || strings.Contains(words[0], "*") {
+	statement.Pairs = pairs
+	return r.handle(statement)
+}
+
+func (r *reader) include(at Pos, names []string) error {
+	hasWildcard := len(names) == 1 && strings.Contains(names[0], "*")
+	if hasWildcard && r.silencesWildcards && r.version.Has(SkipsWildcardIncludes) {
+		return nil
+	}
+	if hasWildcard || len(names) != 1 {
 		r.fail(at, "Include takes one file, without wildcards", "write one Include line for each file")
 		return nil
 	}
-	path := strings.ReplaceAll(words[0], "%c", strings.ToLower(r.cluster))
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(r.dir, path)
-	}
+	path := r.locate(at, strings.ReplaceAll(names[0], "%c", strings.ToLower(r.cluster)))
 	r.includes++
 	switch {
-	case slices.Contains(r.open, filepath.Clean(path)):
+	case slices.Contains(r.openFiles, filepath.Clean(path)):
 		return fmt.Errorf("%s: Include loop: %s includes itself; remove this line", at, path)
-	case len(r.open) > maxIncludeDepth || r.includes > maxIncludes:
+	case len(r.openFiles) > maxIncludeDepth || r.includes > maxIncludes:
 		return fmt.Errorf("%s: Include is past the limit of %d levels or %d files", at, maxIncludeDepth, maxIncludes)
 	}
 	if _, err := r.files.read(path); err != nil {
@@ -114,24 +135,48 @@ func (r *reader) include(at Pos, words []string) error {
 	return r.walk(path)
 }
 
+// locate returns the path of the file that an Include names.
+func (r *reader) locate(at Pos, name string) string {
+	if filepath.IsAbs(name) {
+		return name
+	}
+	besideSlurmConf := filepath.Join(r.dir, name)
+	// A gres.conf that is given from elsewhere is judged as if it were deployed beside slurm.conf.
+	isNested := len(r.openFiles) > 1
+	if r.version.Has(IncludesBesideSlurmConf) || !isNested {
+		return besideSlurmConf
+	}
+	if _, err := (Files{}).read(besideSlurmConf); err != nil {
+		r.MovedIncludes = append(r.MovedIncludes, SyntaxError{
+			Pos:     at,
+			Problem: "Include looks for " + name + " beside slurm.conf, where there is no such file",
+			Fix:     "give the file's absolute path",
+		})
+	}
+	return filepath.Join(filepath.Dir(at.File), name)
+}
+
 func (r *reader) fail(at Pos, problem, fix string) {
-	r.errors = append(r.errors, SyntaxError{at, problem, fix})
+	r.Errors = append(r.Errors, SyntaxError{Pos: at, Problem: problem, Fix: fix})
 }
 
 // expand is hostlist.Expand within the limit on names. Equal lists share their
 // result, so callers must not change it.
-func (r *reader) expand(list string) (names []string, err error) {
-	names, known := r.lists[list]
+func (r *reader) expand(list string) ([]string, error) {
+	names, known := r.expanded[list]
 	if !known {
-		if names, err = hostlist.Expand(list); err != nil {
+		var err error
+		names, err = hostlist.Expand(list)
+		if err != nil {
 			return nil, err
 		}
-		if r.lists == nil {
-			r.lists = map[string][]string{}
+		if r.expanded == nil {
+			r.expanded = map[string][]string{}
 		}
-		r.lists[list] = names
+		r.expanded[list] = names
 	}
-	if r.names += len(names); r.names > maxNames {
+	r.names += len(names)
+	if r.names > maxNames {
 		return nil, fmt.Errorf("the file's lists together are %w of %d names", hostlist.ErrTooLong, maxNames)
 	}
 	return names, nil

@@ -3,12 +3,14 @@ package slurm
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
-	"os"
+	"maps"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"gresgen/internal/devfile"
 )
 
 // Site is a cluster's configuration, as one version of Slurm reads it.
@@ -17,6 +19,8 @@ type Site struct {
 	Conf    *Conf
 	Cgroup  *Conf
 	Gres    *GresConf
+	// GresTypes are the names in GresTypes=, each once.
+	GresTypes []string
 	// Files holds the text of every file that was read.
 	Files Files
 }
@@ -24,58 +28,111 @@ type Site struct {
 // ConfiglessCache is where a configless slurmd shows the controller's files.
 const ConfiglessCache = "/run/slurm/conf"
 
-// FindConf returns the path of slurm.conf, looking where Slurm does.
-func FindConf() (string, error) {
-	if path := os.Getenv("SLURM_CONF"); path != "" {
-		return path, nil
-	}
-	dirs := []string{"/etc/slurm", "/etc/slurm-llnl", "/usr/local/etc", "/usr/local/etc/slurm", "/opt/slurm/etc", ConfiglessCache}
-	for _, dir := range dirs {
-		if _, err := os.Stat(dir + "/slurm.conf"); err == nil {
-			return dir + "/slurm.conf", nil
-		}
-	}
-	return "", fmt.Errorf("no slurm.conf in %s; give --slurm-conf or set SLURM_CONF", strings.Join(dirs, ", "))
-}
-
-// Load reads a site. An empty gresConf means the file beside slurm.conf.
-func Load(files Files, slurmConf, gresConf string, version Version) (site *Site, err error) {
+// Load reads a site. An empty gresConf means the file beside slurm.conf, which
+// Slurm treats as empty if it does not exist.
+func Load(files Files, slurmConf, gresConf string, version Version) (*Site, error) {
 	dir := filepath.Dir(slurmConf)
-	site = &Site{Version: version, Files: files, Cgroup: &Conf{Path: filepath.Join(dir, "cgroup.conf")}}
-	if site.Conf, err = readConf(&reader{files: files, dir: dir}, slurmConf, version); err != nil {
+	conf, err := readConf(&reader{files: files, dir: dir, version: version}, slurmConf)
+	if err != nil {
 		return nil, err
 	}
-	other := reader{files: files, dir: dir, skipWildcards: site.Conf.Get("DebugFlags").Has("GLOB_SILENCE")}
-	if site.Gres, err = readGresConf(new(other), cmp.Or(gresConf, filepath.Join(dir, "gres.conf")), version); err != nil {
-		return nil, err
-	}
-	if _, err := files.read(site.Cgroup.Path); errors.Is(err, fs.ErrNotExist) {
-		return site, nil
-	}
-	site.Cgroup, err = readConf(&other, site.Cgroup.Path, version)
-	return site, err
-}
-
-// GresTypes returns the names in GresTypes=.
-func (s *Site) GresTypes() []string {
-	var names []string
-	for name := range strings.SplitSeq(s.Conf.Get("GresTypes").Value, ",") {
-		if name != "" && !slices.Contains(names, name) {
-			names = append(names, name)
+	site := &Site{Version: version, Files: files, Conf: conf}
+	for name := range strings.SplitSeq(conf.Get("GresTypes").Value, ",") {
+		if name != "" && !slices.Contains(site.GresTypes, name) {
+			site.GresTypes = append(site.GresTypes, name)
 		}
 	}
-	return names
+	newReader := func() *reader {
+		silent := conf.Get("DebugFlags").Has("GLOB_SILENCE")
+		return &reader{files: files, dir: dir, version: version, silencesWildcards: silent}
+	}
+	isMissing := func(path string) bool {
+		_, err := files.read(path)
+		return errors.Is(err, fs.ErrNotExist)
+	}
+
+	gresPath := cmp.Or(gresConf, filepath.Join(dir, "gres.conf"))
+	if gresConf == "" && isMissing(gresPath) {
+		site.Gres = &GresConf{Path: gresPath, Missing: true}
+	} else if site.Gres, err = readGresConf(newReader(), gresPath); err != nil {
+		return nil, err
+	}
+
+	cgroupPath := filepath.Join(dir, "cgroup.conf")
+	if isMissing(cgroupPath) {
+		site.Cgroup = &Conf{Path: cgroupPath}
+	} else if site.Cgroup, err = readConf(newReader(), cgroupPath); err != nil {
+		return nil, err
+	}
+	return site, nil
+}
+
+// With returns the site as it would be with other text in some of its files.
+func (s *Site) With(changed Files) (*Site, error) {
+	files := maps.Clone(s.Files)
+	maps.Copy(files, changed)
+	gresConf := s.Gres.Path
+	if s.Gres.Missing {
+		gresConf = ""
+	}
+	return Load(files, s.Conf.Path, gresConf, s.Version)
+}
+
+// SyntaxErrors returns what stops Slurm from reading any of the files.
+func (s *Site) SyntaxErrors() []SyntaxError {
+	return slices.Concat(s.Conf.Errors, s.Gres.Errors, s.Cgroup.Errors)
 }
 
 // Dynamic reports whether nodes may join that slurm.conf does not list.
 func (s *Site) Dynamic() bool { return s.Conf.Get("MaxNodeCount").Value != "" }
 
+// ConstrainsDevices reports whether cgroup.conf asks for jobs to be confined to their devices.
+func (s *Site) ConstrainsDevices() bool {
+	yes, _ := s.Cgroup.Get("ConstrainDevices").Bool()
+	return yes
+}
+
+// DetectorOf returns the AutoDetect= value in force on a node.
+func (s *Site) DetectorOf(node string) Detector {
+	detector, _ := DetectorOf(s.Gres.For(node), s.Version)
+	return detector
+}
+
 // ExpectsNVIDIA reports whether the files count on NVIDIA's GPUs in a node.
 func (s *Site) ExpectsNVIDIA(node string) bool {
-	lines := s.Gres.For(node)
-	if detector, _ := DetectorOf(lines, s.Version); s.Conf.Def(node) != nil && detector.NVIDIA() && detector != DetectFull {
-		gres, _ := ParseGres(s.Conf.Def(node).Gres.Value)
-		return gres.Of(GPU).Total() > 0
+	def := s.Conf.Def(node)
+	if def != nil && def.Offers.Of(GPU).Total() == 0 {
+		return false
 	}
-	return slices.ContainsFunc(lines, func(l *GresLine) bool { return strings.Contains(l.FileList, "/dev/nvidia") })
+	if detector := s.DetectorOf(node); def != nil && detector.NVIDIA() && detector != DetectFull {
+		return true
+	}
+	isNVIDIA := func(file string) bool { return devfile.IsNVIDIA(path.Clean(file)) }
+	return slices.ContainsFunc(s.Gres.For(node), func(line *GresLine) bool {
+		return slices.ContainsFunc(line.Files, isNVIDIA)
+	})
+}
+
+// HasOtherVendors reports whether the files give a node GPUs that are not NVIDIA's.
+func (s *Site) HasOtherVendors(node string) bool {
+	detector := s.DetectorOf(node)
+	return detector.On() && !detector.NVIDIA() || slices.ContainsFunc(s.Gres.For(node), func(line *GresLine) bool {
+		return !line.Global() && line.isOtherVendors()
+	})
+}
+
+// GPUNodesBesides returns the nodes that slurm.conf gives NVIDIA's GPUs, as far as
+// the files tell, and that are not among the targets.
+func (s *Site) GPUNodesBesides(targets []Target) []string {
+	covered := make(map[string]bool, len(targets))
+	for _, target := range targets {
+		covered[target.Name] = true
+	}
+	var others []string
+	for _, name := range s.Conf.Nodes {
+		if !covered[name] && s.Conf.Def(name).Offers.Of(GPU).Total() > 0 && !s.HasOtherVendors(name) {
+			others = append(others, name)
+		}
+	}
+	return others
 }

@@ -3,6 +3,7 @@ package slurm
 import (
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 )
 
@@ -25,7 +26,7 @@ type Pair struct{ Key, Value string }
 // Is reports whether the pair has one of the keys, in any letter case.
 func (p Pair) Is(keys ...string) bool {
 	for _, key := range keys {
-		if strings.EqualFold(p.Key, key) {
+		if len(key) == len(p.Key) && strings.EqualFold(p.Key, key) {
 			return true
 		}
 	}
@@ -35,10 +36,30 @@ func (p Pair) Is(keys ...string) bool {
 // Statement is a logical line: one or more lines of a file joined by "\".
 type Statement struct {
 	Pos
-	LastLine int
-	Pairs    []Pair
+	// Start and End are the offsets of its text in the file, with the last line end.
+	Start, End int
+	Pairs      []Pair
 	// Comment holds the statement's comments, each with its "#".
 	Comment string
+}
+
+// Find returns the pair that sets the first of the keys that the statement has.
+// If a key is given twice, Slurm uses the last.
+func (s Statement) Find(keys ...string) (Pair, bool) {
+	for _, key := range keys {
+		for _, pair := range slices.Backward(s.Pairs) {
+			if pair.Is(key) {
+				return pair, true
+			}
+		}
+	}
+	return Pair{}, false
+}
+
+// Value is Find's value, or "".
+func (s Statement) Value(keys ...string) string {
+	pair, _ := s.Find(keys...)
+	return pair.Value
 }
 
 // SyntaxError is something in a file that stops Slurm from reading it.
@@ -49,47 +70,64 @@ type SyntaxError struct {
 
 const space = " \t\r\n\v\f"
 
+func isSpace(c byte) bool { return c == ' ' || '\t' <= c && c <= '\r' }
+
 // logicalLines yields each statement without its pairs, and its text with
 // comments and escapes removed. Slurm works on bytes, so this does too.
 func logicalLines(file, content string) iter.Seq2[Statement, string] {
 	return func(yield func(Statement, string) bool) {
-		var code, comments []string
-		number, first := 0, 1
-		flush := func() bool {
-			s := Statement{Pos: Pos{file, first}, LastLine: number, Comment: strings.Join(comments, " ")}
-			joined := unescape(strings.Join(code, ""))
-			code, comments, first = code[:0], comments[:0], number+1
-			return strings.Trim(joined, space) == "" || yield(s, joined)
-		}
+		statement := Statement{Pos: Pos{File: file, Line: 1}}
+		var parts, comments []string
+		number := 0
 		for line := range strings.Lines(content) {
 			number++
-			line, comment := cutComment(line)
+			statement.End += len(line)
+			code, comment, continues := splitLine(line)
+			parts = append(parts, code)
 			if comment != "" {
-				comments = append(comments, strings.TrimRight(comment, space))
+				comments = append(comments, comment)
 			}
-			trimmed := strings.TrimRight(line, space)
-			if (len(trimmed)-len(strings.TrimRight(trimmed, `\`)))%2 == 1 {
-				code = append(code, trimmed[:len(trimmed)-1])
+			if continues && statement.End < len(content) {
 				continue
 			}
-			if code = append(code, line); !flush() {
+			statement.Comment = strings.Join(comments, " ")
+			joined := unescape(strings.Join(parts, ""))
+			if strings.Trim(joined, space) != "" && !yield(statement, joined) {
 				return
 			}
+			statement.Line = number + 1
+			statement.Start = statement.End
+			parts = parts[:0]
+			comments = comments[:0]
 		}
-		flush()
 	}
 }
 
-func cutComment(line string) (code, comment string) {
-	for i := 0; i < len(line); i++ {
-		switch line[i] {
+// splitLine cuts one line of a file into its code and its comment. A line
+// continues on the next if its code ends in a backslash that is not escaped.
+func splitLine(line string) (code, comment string, continues bool) {
+	code = line
+	for i := 0; i < len(code); i++ {
+		switch code[i] {
 		case '\\':
 			i++
 		case '#':
-			return line[:i], line[i:]
+			code = line[:i]
+			comment = strings.TrimRight(line[i:], space)
 		}
 	}
-	return line, ""
+	trimmed := strings.TrimRight(code, space)
+	backslashes := len(trimmed) - len(strings.TrimRight(trimmed, `\`))
+	if backslashes%2 == 1 {
+		return trimmed[:len(trimmed)-1], comment, true
+	}
+	return code, comment, false
+}
+
+// Continues reports whether Slurm joins the next line to this one.
+func Continues(line string) bool {
+	_, _, continues := splitLine(line)
+	return continues
 }
 
 func unescape(s string) string {
@@ -108,53 +146,115 @@ func unescape(s string) string {
 	return string(out)
 }
 
-// cutPairs reads Key=Value pairs from the start of s, and returns what is left.
-func cutPairs(s string) (pairs []Pair, rest string) {
-	const keyCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_."
-	pairs = make([]Pair, 0, min(strings.Count(s, "="), 16))
+// Span is a pair, and where it stands in a text. The value's place includes its quotes.
+type Span struct {
+	Pair
+	Start, ValueStart, End int
+}
+
+// cutPairs reads Key=Value pairs from the start of code, and returns what is left.
+func cutPairs(code string) (pairs []Pair, rest string) {
+	pairs = make([]Pair, 0, min(strings.Count(code, "="), 16))
+	offset := 0
 	for {
-		s = strings.TrimLeft(s, space)
-		after := strings.TrimLeft(s, keyCharacters)
-		key := s[:len(s)-len(after)]
-		after = strings.TrimLeft(after, space)
-		if len(after) > 1 && strings.IndexByte("-*+/", after[0]) >= 0 {
-			after = after[1:]
+		span, found := nextPair(code, offset)
+		if !found {
+			return pairs, strings.Trim(code[offset:], space)
 		}
-		after, assigns := strings.CutPrefix(after, "=")
-		// The value may stand apart from "=", so an empty one takes the next word.
-		if after = strings.TrimLeft(after, space); key == "" || !assigns || after == "" {
-			return pairs, strings.TrimRight(s, space)
-		}
-		var value string
-		value, s = cutValue(after)
-		pairs = append(pairs, Pair{key, value})
+		pairs = append(pairs, span.Pair)
+		offset = span.End
 	}
 }
 
-func cutValue(s string) (value, rest string) {
+func nextPair(code string, offset int) (span Span, found bool) {
+	skip := func(from int, wanted func(byte) bool) int {
+		for from < len(code) && wanted(code[from]) {
+			from++
+		}
+		return from
+	}
+	span.Start = skip(offset, isSpace)
+	keyEnd := skip(span.Start, isKeyCharacter)
+	span.Key = code[span.Start:keyEnd]
+	equals := skip(keyEnd, isSpace)
+	// Slurm also reads operators, as in Key+=Value.
+	if equals < len(code) && strings.IndexByte("-*+/", code[equals]) >= 0 {
+		equals++
+	}
+	if span.Key == "" || !strings.HasPrefix(code[equals:], "=") {
+		return Span{}, false
+	}
+	// The value may stand apart from "=", so an empty one takes the next word.
+	span.ValueStart = skip(equals+1, isSpace)
+	if span.ValueStart == len(code) {
+		return Span{}, false
+	}
+	var length int
+	span.Value, length = cutValue(code[span.ValueStart:])
+	span.End = span.ValueStart + length
+	return span, true
+}
+
+func isKeyCharacter(c byte) bool {
+	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || isDigit(c) || c == '_' || c == '.'
+}
+
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
+// cutValue returns the value that s starts with, and how many bytes it takes up.
+func cutValue(s string) (value string, length int) {
 	if s[0] == '"' {
-		if value, rest, closed := strings.Cut(s[1:], `"`); closed && (rest == "" || strings.IndexByte(space, rest[0]) >= 0) {
-			return value, rest
+		quoted, rest, closed := strings.Cut(s[1:], `"`)
+		if closed && (rest == "" || isSpace(rest[0])) {
+			return quoted, len(s) - len(rest)
 		}
 	}
 	if end := strings.IndexAny(s, space); end >= 0 {
-		return s[:end], s[end:]
+		return s[:end], end
 	}
-	return s, ""
+	return s, len(s)
 }
 
-// String writes the statement as one line that Slurm reads the same way.
-func (s Statement) String() string {
-	var words []string
-	for _, p := range s.Pairs {
-		value := strings.NewReplacer(`\`, `\\`, "#", `\#`).Replace(p.Value)
-		if value == "" || strings.ContainsAny(value, space) {
-			value = `"` + value + `"`
+// Spans returns the pairs in the text of one statement, with their places in it.
+func Spans(statement string) []Span {
+	// code is the statement as the parser sees it. Each of its bytes comes from
+	// statement[from[i]:to[i]], which is longer than one byte for an escape.
+	var code []byte
+	var from, to []int
+	lineStart := 0
+	for line := range strings.Lines(statement) {
+		part, _, _ := splitLine(line)
+		for i := 0; i < len(part); i++ {
+			from = append(from, lineStart+i)
+			if part[i] == '\\' && i+1 < len(part) {
+				i++
+			}
+			code = append(code, part[i])
+			to = append(to, lineStart+i+1)
 		}
-		words = append(words, p.Key+"="+value)
+		lineStart += len(line)
 	}
-	if s.Comment != "" {
-		words = append(words, s.Comment)
+
+	var spans []Span
+	joined := string(code)
+	for span, found := nextPair(joined, 0); found; span, found = nextPair(joined, span.End) {
+		spans = append(spans, Span{
+			Pair:       span.Pair,
+			Start:      from[span.Start],
+			ValueStart: from[span.ValueStart],
+			End:        to[span.End-1],
+		})
 	}
-	return strings.Join(words, " ")
+	return spans
+}
+
+var escaper = strings.NewReplacer(`\`, `\\`, "#", `\#`)
+
+// QuoteValue writes a value so that Slurm reads it back unchanged.
+func QuoteValue(value string) string {
+	escaped := escaper.Replace(value)
+	if escaped == "" || strings.ContainsAny(escaped, space) {
+		return `"` + escaped + `"`
+	}
+	return escaped
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 )
 
@@ -31,9 +32,14 @@ func Read(r io.Reader, limit int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	decoder := unicode.UTF8.NewDecoder()
-	decoder.Transformer = unicode.BOMOverride(decoder.Transformer)
-	return decoder.Bytes(data)
+	return newDecoder().Bytes(data)
+}
+
+// Decode returns r in UTF-8 and without a byte-order mark, for input that is read piece by piece.
+func Decode(r io.Reader) io.Reader { return newDecoder().Reader(r) }
+
+func newDecoder() *encoding.Decoder {
+	return &encoding.Decoder{Transformer: unicode.BOMOverride(unicode.UTF8.NewDecoder())}
 }
 
 // FromFile applies read, which is Read or ReadRaw, to the file at path.

@@ -8,72 +8,12 @@ import (
 	"gresgen/generator/inventory"
 )
 
-// Flags is a set of gres.conf flags.
-type Flags uint16
-
-// The flags, in the order of flagNames.
-const (
-	NVIDIAEnv Flags = 1 << iota
-	AMDEnv
-	IntelEnv
-	OpenCLEnv
-	NoGPUEnv
-	EnvUUID
-	Explicit
-	CountOnly
-	OneSharing
-	AllSharing
-	// DefaultEnv marks the environment flags of a gpu line that names none.
-	DefaultEnv
-
-	AnyEnv = NVIDIAEnv | AMDEnv | IntelEnv | OpenCLEnv
-)
-
-// FlagNames lists the flags as the manual spells them.
-var FlagNames = []string{"nvidia_gpu_env", "amd_gpu_env", "intel_gpu_env", "opencl_env", "no_gpu_env", "env_uuid", "explicit", "CountOnly", "one_sharing", "all_sharing"}
-
-// ParseFlags reads Flags='s value, in which Slurm only looks for words.
-func ParseFlags(value string) Flags {
-	var flags Flags
-	value = strings.ToLower(value)
-	for i, name := range FlagNames {
-		if strings.Contains(value, strings.ToLower(name)) {
-			flags |= 1 << i
-		}
-	}
-	return flags
-}
-
-// Has reports whether any of the wanted flags is set.
-func (f Flags) Has(wanted Flags) bool { return f&wanted != 0 }
-
-// Names returns the flags as the manual spells them.
-func (f Flags) Names() []string {
-	var names []string
-	for i, name := range FlagNames {
-		if f.Has(1 << i) {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
-// ParseCores reads Cores= as Slurm does, skipping any character that is no
+// ParseCores reads Cores= as Slurm does, skipping any character that is not a
 // digit, "-" or ",". It reports false if a number is not below total.
 func ParseCores(value string, total int) ([]inventory.Core, bool) {
 	chosen := make([]bool, total)
 	for one := range strings.SplitSeq(value, ",") {
-		first, last := -1, 0
-		for _, c := range []byte(one) {
-			if c == '-' {
-				first, last = last, 0
-			} else if '0' <= c && c <= '9' {
-				last = min(last*10+int(c-'0'), 1<<30)
-			}
-		}
-		if first < 0 {
-			first = last
-		}
+		first, last := parseCoreRange(one)
 		if first >= total || last >= total {
 			return nil, false
 		}
@@ -90,13 +30,36 @@ func ParseCores(value string, total int) ([]inventory.Core, bool) {
 	return cores, true
 }
 
+func parseCoreRange(s string) (first, last int) {
+	const tooLarge = 1 << 30
+	isRange := false
+	for _, c := range []byte(s) {
+		if c == '-' {
+			isRange = true
+			first = last
+			last = 0
+		} else if isDigit(c) {
+			last = min(last*10+int(c-'0'), tooLarge)
+		}
+	}
+	if !isRange {
+		return last, last
+	}
+	return first, last
+}
+
 // ParseLinks reads Links=. It returns nil for one that Slurm ignores: a row
 // needs numbers from -2 to 1023, with exactly one -1.
 func ParseLinks(value string) []int {
+	if value == "" {
+		return nil
+	}
 	var row []int
 	for field := range strings.SplitSeq(value, ",") {
 		n, err := strconv.Atoi(field)
-		if err != nil && field != "" || n < -2 || n > 1023 || n == -1 && slices.Contains(row, -1) {
+		malformed := err != nil && field != ""
+		secondSelf := n == -1 && slices.Contains(row, -1)
+		if malformed || secondSelf || n < -2 || n > 1023 {
 			return nil
 		}
 		row = append(row, n)
@@ -120,7 +83,17 @@ func LinksRow(devices []inventory.Device, self int) []int {
 	return row
 }
 
-// FormatLinks writes a row as Links= takes it.
+// AnyLinked reports whether any two of the devices are linked directly.
+func AnyLinked(devices []inventory.Device) bool {
+	for i, d := range devices {
+		if d.GPU != nil && len(d.GPU.NVLinks) > 0 && slices.Max(LinksRow(devices, i)) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// FormatLinks writes a row as the value of Links=.
 func FormatLinks(row []int) string {
 	var out []byte
 	for i, n := range row {

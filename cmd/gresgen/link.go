@@ -1,0 +1,56 @@
+package main
+
+import (
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"gresgen/generator"
+	"gresgen/generator/inventory"
+	"gresgen/internal/links"
+	"gresgen/internal/planner"
+)
+
+func newLink() *cobra.Command {
+	var probe liveProbe
+	cmd := &cobra.Command{
+		Use:   "link",
+		Short: "Create the links behind stable device names",
+		Long: `Create the symbolic links in /dev/gresgen that --device-names stable relies on, and remove
+stale ones. It also records the devices, so that task-prolog need not start the driver.
+Run it before slurmd, and after each MIG change. It reads no config file and none of Slurm's.`,
+		Example: `  gresgen link --create-devices
+  systemctl enable --now gresgen-link.service`,
+		Args: noArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return runLink(cmd, &probe) },
+	}
+	group(cmd, whichNode, func(set *pflag.FlagSet) {
+		probe.addFlags(set, time.Minute)
+		probe.addCreateFlag(set)
+	})
+	return cmd
+}
+
+func runLink(cmd *cobra.Command, probe *liveProbe) error {
+	if err := probe.validate(); err != nil {
+		return err
+	}
+	root := probe.options.Root
+	// The state is read first, so that a change during the probe makes the record stale.
+	state := links.ReadDriverState(root)
+	inv := probe.run(cmd)
+	if err := planner.FaultErrors(inv, links.PreventsLinking); err != nil {
+		return err
+	}
+	for _, fault := range inv.Faults {
+		if fault.Kind != inventory.FaultNoGPU {
+			say(cmd, generator.Warning, fault.Cause()+"; "+fault.Remedy())
+		}
+	}
+	changed, err := links.Update(root, inv, state)
+	if err != nil {
+		return err
+	}
+	return emitOutcome(cmd, changed, links.Dir(root))
+}

@@ -1,0 +1,206 @@
+package check
+
+// Rules about hardware that has changed since the lines were written.
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"gresgen/generator/inventory"
+	"gresgen/internal/devfile"
+	"gresgen/internal/gpuname"
+	"gresgen/internal/slurm"
+)
+
+// recordOffering returns the record that offers a faulty GPU, if any does.
+func (j *judge) recordOffering(fault inventory.Fault) (slurm.Record, bool) {
+	for _, held := range j.Identify(j.Merged[slurm.GPU]) {
+		if held.IsFor(fault) {
+			return held.Record, true
+		}
+	}
+	return slurm.Record{}, false
+}
+
+func lostGPU(j *judge) {
+	for _, fault := range j.Inv.Faults {
+		if !devfile.DoesNotAnswer(fault) {
+			continue
+		}
+		record, offered := j.recordOffering(fault)
+		// Without a line to point at, the sign is that there are too few GPUs.
+		tooFew := j.Detects() && j.reportsTooFew(slurm.GPU) || fault.File == "" && j.hasLineWithoutDevice()
+		if !offered && !tooFew {
+			continue
+		}
+		flags := "--skip-unavailable"
+		if fault.PCI != "" && !j.Detects() {
+			flags = "--exclude " + string(fault.PCI)
+		}
+		j.report(j.at(record), fault.Cause()+"; it is still offered, and jobs that get it will fail",
+			fault.Remedy()+"; or take it out of service with `gresgen sync "+flags+"`")
+	}
+}
+
+func (j *judge) hasLineWithoutDevice() bool {
+	return slices.ContainsFunc(j.gpus, func(held slurm.Held) bool {
+		return held.Device.GPU == nil && devfile.IsNVIDIA(held.Real[0])
+	})
+}
+
+func gpuUnavailable(j *judge) {
+	for _, fault := range slices.Concat(j.Inv.Faults, j.Inv.Warnings) {
+		_, offered := j.recordOffering(fault)
+		if fault.Unavailable() && !offered || fault.Kind == inventory.WarningMIGPending {
+			j.report(j.atGPULines(), fault.Cause(), fault.Remedy())
+		}
+	}
+}
+
+// gpuAt returns the working GPU with this address, or nil.
+func (j *judge) gpuAt(pci inventory.PCIAddress) *inventory.GPU {
+	i := slices.IndexFunc(j.Inv.GPUs, func(gpu inventory.GPU) bool { return gpu.PCI == pci })
+	if i < 0 {
+		return nil
+	}
+	return &j.Inv.GPUs[i]
+}
+
+// gpuGone goes by the addresses in the lines' comments. A virtual machine can get
+// other addresses at each boot, so it speaks only if a GPU really is missing.
+func gpuGone(j *judge) {
+	written := map[inventory.PCIAddress]slurm.Pos{}
+	for _, held := range slices.Concat(j.gpus, j.fences) {
+		if pci := held.Line.CommentedPCI(); pci != "" {
+			written[pci] = cmp.Or(written[pci], held.Line.Pos)
+		}
+	}
+	isFaulty := func(pci inventory.PCIAddress) bool {
+		return slices.ContainsFunc(j.Inv.Faults, func(f inventory.Fault) bool { return f.PCI == pci })
+	}
+	gone := slices.DeleteFunc(slices.Sorted(maps.Keys(written)), func(pci inventory.PCIAddress) bool {
+		return j.gpuAt(pci) != nil || isFaulty(pci)
+	})
+	if len(gone) == 0 || len(devfile.ListedGPUs(j.Inv)) >= len(written) {
+		return
+	}
+	for _, pci := range gone {
+		j.report(written[pci], "GPU "+theSubject+" is no longer on the PCI bus, so the node has fewer GPUs than its lines",
+			"read dmesg and repair the node; to run without the GPU, "+runSync).on(string(pci))
+	}
+}
+
+// migChanged finds lines that lead to no slice while slices have no line. One
+// such line alone is more likely a typing error, which other rules describe better.
+func migChanged(j *judge) {
+	var stale []slurm.Held
+	for _, held := range slices.Concat(j.gpus, j.fences) {
+		gpu := held.Device.GPU
+		listsSlice := slices.ContainsFunc(held.Real, devfile.IsSlicePart)
+		sliceIsGone := listsSlice && held.Device.Slice == nil && held.Fault == nil
+		nowSliced := !listsSlice && gpu != nil && gpu.MIG && !held.Detected
+		if sliceIsGone || nowSliced && len(gpu.Slices) > 0 || listsSlice && hasWrongProfile(held) {
+			stale = append(stale, held)
+		}
+	}
+	if !j.lookLikeMIGChange(stale) {
+		return
+	}
+	var actual slurm.Gres
+	for _, d := range j.Inv.Devices() {
+		actual.Add(slurm.GresEntry{Name: slurm.GPU, Type: cmp.Or(d.Profile(), "whole"), Count: 1})
+	}
+	var counts []string
+	for _, entry := range actual {
+		counts = append(counts, fmt.Sprintf("%d x %s", entry.Count, entry.Type))
+	}
+	j.report(j.at(stale[0].Record), fmt.Sprintf(
+		"the MIG instances have changed: the lines are for %s, and the node now has %s under other files",
+		j.Wanted.Of(slurm.GPU), cmp.Or(strings.Join(counts, ", "), "no device")),
+		"create the old instances again, or "+runSync+"; with --device-names stable, new instance ids need no change")
+}
+
+func (j *judge) lookLikeMIGChange(stale []slurm.Held) bool {
+	sliceIsGone := func(held slurm.Held) bool {
+		return held.Device.Slice == nil && slices.ContainsFunc(held.Real, devfile.IsSlicePart)
+	}
+	if slices.ContainsFunc(stale, sliceIsGone) {
+		return true
+	}
+	return len(stale) > 1 && len(j.devicesInNoGres()) > 0 && slices.ContainsFunc(stale, hasWrongProfile)
+}
+
+// movedLines returns the records whose file now leads to another GPU than their comment names.
+func (j *judge) movedLines() (moved []slurm.Held) {
+	for _, held := range slices.Concat(j.gpus, j.fences) {
+		meant := j.gpuAt(held.Line.CommentedPCI())
+		if meant != nil && slices.ContainsFunc(held.Real, devfile.IsGPU) && !slices.Contains(held.Real, meant.File) {
+			moved = append(moved, held)
+		}
+	}
+	return moved
+}
+
+// movesDoHarm reports whether any moved line is untrue of the GPU that it now leads to.
+func (j *judge) movesDoHarm(moved []slurm.Held) bool {
+	for i := range j.gpus {
+		if _, wrong := j.trueLinks(i); wrong || j.isFarFromItsCores(j.gpus[i]) {
+			return true
+		}
+	}
+	all := slices.Concat(j.gpus, j.fences)
+	return slices.ContainsFunc(moved, func(held slurm.Held) bool {
+		actual := held.Device.GPU
+		if actual == nil || actual.Model != j.gpuAt(held.Line.CommentedPCI()).Model {
+			return true
+		}
+		if actual.MIG != (held.Device.Slice != nil) || hasWrongProfile(held) {
+			return true
+		}
+		// The GPU that jobs now get must have been meant for the same use.
+		return !slices.ContainsFunc(all, func(other slurm.Held) bool {
+			return other.Line.CommentedPCI() == actual.PCI && other.Line.Name == held.Line.Name && other.Type == held.Type
+		})
+	})
+}
+
+const syncWithStableNames = runSync + "; with --device-names stable, moved minors need no change"
+
+func minorMoved(j *judge) {
+	moved := j.movedLines()
+	if len(moved) == 0 || !j.movesDoHarm(moved) {
+		return
+	}
+	for _, held := range moved {
+		meant := j.gpuAt(held.Line.CommentedPCI())
+		j.report(j.at(held.Record), "minors have moved ("+theSubject+"), so the lines describe other GPUs than jobs will get",
+			syncWithStableNames).on(fmt.Sprintf("GPU %s is now %s", meant.PCI, meant.File))
+	}
+}
+
+func staleComment(j *judge) {
+	for _, held := range j.movedLines() {
+		j.report(j.at(held.Record), "identical GPUs have swapped minors, so the PCI address in the comment is out of date; "+
+			"jobs are not affected", "nothing is needed; with --device-names stable the comments stay true")
+	}
+}
+
+func memoryOverstated(j *judge) {
+	var smallest inventory.Device
+	for _, d := range slurm.DevicesOf(j.gpus) {
+		size := gpuname.MemoryGiB(d)
+		if size > 0 && (smallest.GPU == nil || size < gpuname.MemoryGiB(smallest)) {
+			smallest = d
+		}
+	}
+	size := gpuname.MemoryGiB(smallest)
+	for _, line := range j.Lines {
+		if size > 0 && line.StatesGPUMemory() && line.Amount() > uint64(size)<<30 {
+			j.report(line.Pos, fmt.Sprintf("%s is %s, but the %s has %dG, so jobs will get less memory than they ask for",
+				line.Name, line.Count, kindOf(smallest), size), runSync)
+		}
+	}
+}

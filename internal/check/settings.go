@@ -1,0 +1,130 @@
+package check
+
+// Rules about the settings of slurm.conf and cgroup.conf that GPUs depend on.
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"gresgen/internal/slurm"
+	"gresgen/internal/text"
+)
+
+const useConsTres = "set SelectType=select/cons_tres"
+
+// whyUnknown says why this version does not accept a word, and what to write
+// instead. The reason is empty if it does accept it, or may.
+func (j *judge) whyUnknown(vocabulary slurm.Vocabulary, name string) (reason, fix string) {
+	word, exists := vocabulary.Find(name)
+	switch {
+	case exists && word.KnownTo(j.Version), !exists && j.Version.MayKnowMoreWords():
+		return "", ""
+	case !exists:
+		known := vocabulary.Names(j.Version)
+		fix = "remove it"
+		if nearest := text.Nearest(name, known); text.Distance(name, nearest) <= len(nearest)/4 {
+			fix = "did you mean " + nearest + "?"
+		}
+		return "is unknown to Slurm " + j.Version.String(), fix
+	case word.TooNewFor(j.Version):
+		return "is unknown before Slurm " + word.Added.String(), "remove it"
+	}
+	return "was removed in Slurm " + word.Dropped.String(), "remove it"
+}
+
+func unknownPlugin(j *judge) {
+	if setting := j.Site.Conf.Get("SelectType"); setting.Value != "" {
+		if reason, _ := j.whyUnknown(slurm.SelectPlugin, setting.Value); reason != "" {
+			j.refuse(setting.Pos, "SelectType="+setting.Value+" "+reason, slurmctldStops, useConsTres)
+		}
+	}
+	setting := j.Site.Conf.Get("TaskPlugin")
+	for _, plugin := range strings.FieldsFunc(setting.Value, func(r rune) bool { return r == ',' }) {
+		if reason, fix := j.whyUnknown(slurm.TaskPlugin, strings.TrimPrefix(plugin, "task/")); reason != "" {
+			j.refuse(setting.Pos, "the task plugin "+plugin+" "+reason, slurmdStops, fix)
+		}
+	}
+}
+
+// usesConsTres reports whether the site's select plugin schedules single GPUs.
+func (j *judge) usesConsTres() bool {
+	setting := j.Site.Conf.Get("SelectType")
+	if setting.Value == "" {
+		return j.Version.Has(slurm.DefaultsToConsTres)
+	}
+	// Cray's plugin passes its work on to another one, which may be cons_tres.
+	return setting.Has("cons_tres") || setting.Has("cray")
+}
+
+func selectWithoutGPUs(j *judge) {
+	setting := j.Site.Conf.Get("SelectType")
+	switch {
+	case j.usesConsTres() || !slices.Contains(j.Site.GresTypes, slurm.GPU):
+	case setting.Has("cons_res"):
+		j.report(setting.Pos, "select/cons_res refuses jobs that ask with --gpus", useConsTres)
+	default:
+		j.report(setting.Pos,
+			"under select/linear jobs get whole nodes, and a batch job gets an empty CUDA_VISIBLE_DEVICES", useConsTres)
+	}
+}
+
+func cgroupSetting(j *judge) {
+	for _, statement := range j.Site.Cgroup.Statements {
+		for _, pair := range statement.Pairs {
+			if reason, fix := j.whyUnknown(slurm.CgroupKey, pair.Key); reason != "" {
+				j.refuse(statement.Pos, "the key "+pair.Key+" "+reason, slurmStops, fix)
+			} else if wanted := wantedCgroupValue(pair); wanted != "" {
+				j.refuse(statement.Pos, pair.Key+"="+text.Quote(pair.Value)+" is not "+wanted, slurmStops, "write "+wanted)
+			}
+		}
+	}
+}
+
+// wantedCgroupValue says what a value should be, or returns "" if Slurm can read it.
+func wantedCgroupValue(pair slurm.Pair) string {
+	matches := func(pattern, s string) bool { return regexp.MustCompile("(?i)" + pattern).MatchString(s) }
+	_, isBool := slurm.Setting{Value: pair.Value}.Bool()
+	switch {
+	case matches("^Constrain|^IgnoreSystemd|^(EnableControllers|CgroupAutomount|SignalChildrenProcesses)$", pair.Key):
+		if !isBool {
+			return "yes or no"
+		}
+	case matches("^Allowed.*Space$|Percent$|^Min.*Space$|^MemorySwappiness$", pair.Key):
+		if !matches(`^[-+.\de]+k?$|^(unlimited|infinite)$`, pair.Value) {
+			return "a number"
+		}
+	}
+	return ""
+}
+
+func taskPrologMissing(j *judge) {
+	prolog := j.Site.Conf.Get("TaskProlog")
+	if j.Lookup == nil || !strings.HasPrefix(prolog.Value, "/") {
+		return
+	}
+	if _, exists := j.Lookup(prolog.Value); !exists {
+		j.report(prolog.Pos, "the TaskProlog "+prolog.Value+" does not exist on this node, so Slurm kills every task here",
+			"install that file on every node, including those without GPUs, or remove TaskProlog=")
+	}
+}
+
+func noNVMLPlugin(j *judge) {
+	if !j.LacksNVMLPlugin || j.Detector != slurm.DetectNVML {
+		return
+	}
+	const problem = "AutoDetect=nvml needs the plugin gpu_nvml.so, which this node's Slurm does not have"
+	const fix = "install the plugin, or write explicit lines with `gresgen migrate`, without --keep-nvml"
+	if j.reportsTooFew(slurm.GPU) {
+		j.refuse(j.DetectorLine.Pos, problem, "the node will not come up", fix)
+	}
+}
+
+func nvmlNotKept(j *judge) {
+	if j.LacksNVMLPlugin && j.KeepsNVML() {
+		j.report(j.DetectorLine.Pos,
+			"this node's Slurm has no gpu_nvml.so, so there is no GPU accounting or --gpu-freq to keep, "+
+				"and slurmd stops on some builds",
+			"install the plugin, or "+syncWith("--keep-nvml=false"))
+	}
+}

@@ -1,0 +1,68 @@
+package check
+
+// Findings that stand in for all others on a node.
+
+import (
+	"slices"
+
+	"gresgen/generator/inventory"
+	"gresgen/internal/slurm"
+	"gresgen/internal/text"
+)
+
+// PreventsCheck reports whether a fault leaves too little known to judge a node.
+// A lost GPU or a missing device file is a finding, but a hidden GPU may be anything.
+func PreventsCheck(fault inventory.Fault) bool {
+	switch fault.Kind {
+	case inventory.FaultLost, inventory.FaultUnbound, inventory.FaultNoInstances, inventory.FaultMissingFile:
+		return false
+	default:
+		return true
+	}
+}
+
+// HardwareUnknown returns the finding for a node that a fault keeps from being judged.
+func HardwareUnknown(site *slurm.Site, nodes, cause, remedy string) Finding {
+	return Finding{
+		Pos:      slurm.Pos{File: site.Gres.Path},
+		Severity: hardwareUnknown.Severity,
+		Rule:     hardwareUnknown.Name,
+		Nodes:    text.Line(nodes),
+		Message:  text.Line(cause),
+		Fix:      text.Line(remedy),
+	}
+}
+
+// blameOtherNodesFile handles a gres.conf that names no node, when many nodes are
+// judged from the files alone. Each node may have a file of its own, so the errors
+// of those that it does not fit have one cause, and become one finding.
+func blameOtherNodesFile(site *slurm.Site, targets []slurm.Target, byNode [][]finding) {
+	firstGPULine := slices.IndexFunc(site.Gres.Lines, func(line *slurm.GresLine) bool { return line.Is(slurm.GPU) })
+	if firstGPULine < 0 || len(targets) < 2 || targets[0].Inv != nil || len(site.Gres.Nodes()) > 0 {
+		return
+	}
+	isError := func(f finding) bool { return f.Severity == Error }
+	fitsSome := false
+	for i, target := range targets {
+		def := site.Conf.Def(target.Name)
+		hasGPUs := def != nil && def.Offers.Of(slurm.GPU).Total() > 0
+		fitsSome = fitsSome || hasGPUs && !slices.ContainsFunc(byNode[i], isError)
+	}
+	if !fitsSome {
+		return
+	}
+	for i, target := range targets {
+		if site.Conf.Def(target.Name) == nil || !slices.ContainsFunc(byNode[i], isError) {
+			continue
+		}
+		byNode[i] = []finding{{Finding: Finding{
+			Pos:      site.Gres.Lines[firstGPULine].Pos,
+			Severity: fileOfOtherNodes.Severity,
+			Rule:     fileOfOtherNodes.Name,
+			Message:  "gres.conf has no NodeName=, and fits other nodes but not these, which will fail if they read it",
+			Fix: "if each node has its own gres.conf, say whose this is with --node-name; " +
+				"if the file is shared, start each line with NodeName=",
+			Refused: slices.ContainsFunc(byNode[i], isRefused),
+		}}}
+	}
+}

@@ -1,0 +1,200 @@
+package choices
+
+import (
+	"slices"
+	"strings"
+
+	"gresgen/generator/inventory"
+	"gresgen/internal/devfile"
+	"gresgen/internal/gpuname"
+	"gresgen/internal/slurm"
+)
+
+// evidence is what a node's files say about each of its devices.
+type evidence struct {
+	node    *slurm.Node
+	reading Reading
+	// isConfigured says that slurm.conf gives the node GPUs.
+	isConfigured bool
+	// intact says that every line still leads to a device of which it can be true.
+	intact bool
+
+	// offered has the devices under gpu, and types has those of their types that can be believed.
+	offered map[inventory.Device]bool
+	types   map[inventory.Device]string
+	// sliceTypes are the types of lines that were written for slices.
+	sliceTypes map[string]bool
+
+	fenced map[inventory.Device]bool
+	// fenceRecords counts the fence's devices, except for fencedFaults.
+	fenceRecords int
+	fencedFaults []inventory.PCIAddress
+}
+
+func gather(n *slurm.Node, reading Reading, known *names) *evidence {
+	e := &evidence{
+		node:         n,
+		reading:      reading,
+		isConfigured: n.Site.Conf.Def(n.Name) != nil && len(gpuTypes(n.Def.Offers)) > 0,
+		intact:       true,
+		offered:      map[inventory.Device]bool{},
+		types:        map[inventory.Device]string{},
+		sliceTypes:   map[string]bool{},
+		fenced:       map[inventory.Device]bool{},
+	}
+	gpus := n.IdentifyLines(n.LinesOf(slurm.GPU))
+	if n.Detects() || reading == AsIs {
+		gpus = n.Held(slurm.GPU)
+	}
+	for _, held := range gpus {
+		e.addGPU(held, known)
+	}
+	for _, held := range n.IdentifyLines(n.FenceLines()) {
+		e.addFence(held)
+	}
+	if reading == Updated {
+		e.dropMisleadingTypes()
+	}
+	return e
+}
+
+// deviceMeant returns the device that a line was written for. Where minors have
+// moved, the address in gresgen's comment says more than the file does.
+func (e *evidence) deviceMeant(held slurm.Held) (inventory.Device, bool) {
+	d := held.Device
+	listsSlice := slices.ContainsFunc(held.Real, devfile.IsSlicePart)
+	if pci := held.Line.CommentedPCI(); pci != "" && e.reading == Updated && !held.Detected {
+		gpus := e.node.Inv.GPUs
+		i := slices.IndexFunc(gpus, func(gpu inventory.GPU) bool { return gpu.PCI == pci })
+		switch {
+		case i >= 0 && !listsSlice:
+			d = inventory.Device{GPU: &gpus[i]}
+		// A virtual machine can get other addresses at each boot, so one that is not found
+		// means a missing GPU only if there are too few.
+		case i >= 0 && d.GPU != &gpus[i], i < 0 && e.hasFewerGPUsThanComments():
+			return inventory.Device{}, false
+		}
+	}
+	return d, d.GPU != nil && d.GPU.MIG == (d.Slice != nil) && listsSlice == (d.Slice != nil)
+}
+
+func (e *evidence) hasFewerGPUsThanComments() bool {
+	addresses := map[inventory.PCIAddress]bool{}
+	for _, line := range e.node.Lines {
+		if pci := line.CommentedPCI(); pci != "" {
+			addresses[pci] = true
+		}
+	}
+	return len(e.node.Inv.GPUs) < len(addresses)
+}
+
+func (e *evidence) addGPU(held slurm.Held, known *names) {
+	typ := e.spelledAsInGres(held.Type)
+	if slices.ContainsFunc(held.Real, devfile.IsSlicePart) {
+		e.sliceTypes[typ] = true
+	}
+	d, found := e.deviceMeant(held)
+	if !found {
+		// A GPU that does not answer says nothing against the other lines.
+		e.intact = e.intact && held.Fault != nil
+		return
+	}
+	e.offered[d] = true
+	if typ == "" {
+		return
+	}
+	if e.reading == AsIs || e.canBeTrue(typ, d, known) {
+		e.types[d] = typ
+	} else {
+		e.intact = false
+	}
+}
+
+// spelledAsInGres returns a type in the letter case by which jobs ask for it.
+func (e *evidence) spelledAsInGres(typ string) string {
+	for _, entry := range e.node.Def.Offers {
+		if entry.Name == slurm.GPU && strings.EqualFold(entry.Type, typ) {
+			return entry.Type
+		}
+	}
+	return typ
+}
+
+func (e *evidence) canBeTrue(typ string, d inventory.Device, known *names) bool {
+	if slurm.ValidateType(typ) != nil {
+		return false
+	}
+	claimed, spelled := gpuname.FindProfile(typ)
+	switch {
+	case spelled != "" && d.Slice == nil:
+		return slurm.Describes(spelled, d)
+	case spelled != "" && !slurm.HasProfile(d.Slice, claimed):
+		return false
+	case known.fits(typ, d.GPU.Model):
+		// AutoDetect gives a whole GPU's name to its new slices, which nobody chose.
+		return d.Slice == nil || spelled != "" || !e.node.Detects()
+	}
+	namesNeighbor := slices.ContainsFunc(e.node.Inv.GPUs, func(other inventory.GPU) bool {
+		return known.fits(typ, other.Model)
+	})
+	return !namesNeighbor && !gpuname.Contradicts(typ, d.GPU.Model)
+}
+
+// dropMisleadingTypes forgets each type that now covers different kinds of device.
+func (e *evidence) dropMisleadingTypes() {
+	first := map[string]inventory.Device{}
+	misleading := map[string]bool{}
+	for _, d := range e.node.Inv.Devices() {
+		typ, isTyped := e.types[d]
+		if earlier, seen := first[typ]; isTyped && !seen {
+			first[typ] = d
+		} else if isTyped && slurm.Misleads(typ, earlier, d) {
+			misleading[typ] = true
+			e.intact = false
+		}
+	}
+	for d, typ := range e.types {
+		// Once slices have moved, a file no longer shows which of them a name of the site's own meant.
+		isLooseSliceName := !e.intact && d.Slice != nil && !gpuname.HasProfile(typ)
+		if misleading[typ] || isLooseSliceName {
+			delete(e.types, d)
+		}
+	}
+}
+
+func (e *evidence) addFence(held slurm.Held) {
+	for _, fault := range e.node.Inv.Faults {
+		if fault.PCI != "" && fault.Unavailable() && held.IsFor(fault) && !held.Multiple {
+			e.fencedFaults = append(e.fencedFaults, fault.PCI)
+			return
+		}
+	}
+	e.fenceRecords++
+	if d, found := e.deviceMeant(held); found {
+		e.fenced[d] = true
+	} else {
+		e.intact = false
+	}
+}
+
+// shares returns the count of each device whose shares the files state one by one.
+func (e *evidence) shares(name string) map[inventory.Device]uint64 {
+	n := e.node
+	counts := map[inventory.Device]uint64{}
+	held := n.Held(name)
+	if lines := n.LinesOf(name); hasFiles(lines) {
+		held = n.IdentifyLines(lines)
+		for d := range e.offered {
+			counts[d] = 0
+		}
+	} else if uint64(len(held)) != n.Wanted.Of(slurm.GPU).Total() {
+		// A total that is spread over too few GPUs says nothing about what each should have.
+		return nil
+	}
+	for _, share := range held {
+		if d, found := e.deviceMeant(share); found {
+			counts[d] = share.Count
+		}
+	}
+	return counts
+}

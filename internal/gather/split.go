@@ -1,0 +1,130 @@
+package gather
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"gresgen/internal/hostlist"
+	"gresgen/internal/text"
+)
+
+// maxSize is the limit on one inventory, and so on one line.
+const maxSize = 1 * text.MiB
+
+var errTooLarge = fmt.Errorf("an inventory in it is larger than the limit of %d MiB", maxSize/text.MiB)
+
+// document is the text of one JSON object.
+type document struct {
+	// label is the host that pdsh or clush put before its lines, or "".
+	label     string
+	firstLine int
+	json      []byte
+	// depth counts the braces that are open.
+	depth int
+}
+
+// splitter cuts a stream into documents. Lines with different labels may be interleaved.
+type splitter struct {
+	open  map[string]*document
+	order []*document
+	found func(document)
+}
+
+// split passes on each document in the input, and stops at the first text that belongs to none.
+func split(input io.Reader, found func(document)) error {
+	s := splitter{open: map[string]*document{}, found: found}
+	lines := bufio.NewScanner(text.Decode(input))
+	lines.Buffer(nil, maxSize)
+	for number := 1; lines.Scan(); number++ {
+		if err := s.addLine(lines.Bytes(), number); err != nil {
+			return err
+		}
+	}
+	if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+		return errTooLarge
+	} else if err != nil {
+		return text.Cause(err)
+	}
+	if len(s.order) == 0 {
+		return errors.New("it is empty; save the output of `gresgen probe` again")
+	}
+	// The reader of inventories explains what is wrong with those that never ended.
+	for _, doc := range s.order {
+		if doc.depth > 0 {
+			found(*doc)
+		}
+	}
+	return nil
+}
+
+func (s *splitter) addLine(line []byte, number int) error {
+	label, rest := s.cutLabel(line)
+	for {
+		doc := s.open[label]
+		if doc == nil {
+			rest = bytes.TrimLeft(rest, " \t\r\ufeff")
+			if len(rest) == 0 {
+				return nil
+			}
+			if rest[0] != '{' {
+				return fmt.Errorf("line %d is not an inventory or a part of one: %s; "+
+					"give only what `gresgen probe` prints, without login banners or error messages",
+					number, text.Quote(string(line)))
+			}
+			doc = &document{label: label, firstLine: number}
+			s.open[label] = doc
+			s.order = append(s.order, doc)
+		}
+		used := doc.read(rest)
+		if len(doc.json) > maxSize {
+			return errTooLarge
+		}
+		if doc.depth > 0 {
+			doc.json = append(doc.json, '\n')
+			return nil
+		}
+		s.found(*doc)
+		doc.json = nil
+		delete(s.open, label)
+		rest = rest[used:]
+	}
+}
+
+// cutLabel splits off a leading "host: ". Inside a document without labels, no line has one.
+func (s *splitter) cutLabel(line []byte) (label string, rest []byte) {
+	if s.open[""] != nil {
+		return "", line
+	}
+	before, after, found := bytes.Cut(line, []byte(":"))
+	if !found || !hostlist.ValidName(string(before)) {
+		return "", line
+	}
+	return string(before), after
+}
+
+// read adds a line up to the document's end, and returns how many bytes that was.
+func (d *document) read(line []byte) (used int) {
+	inString := false
+	for used < len(line) {
+		c := line[used]
+		used++
+		switch {
+		case inString && c == '\\' && used < len(line):
+			used++
+		case c == '"':
+			inString = !inString
+		case !inString && c == '{':
+			d.depth++
+		case !inString && c == '}':
+			d.depth--
+		}
+		if d.depth == 0 {
+			break
+		}
+	}
+	d.json = append(d.json, line[:used]...)
+	return used
+}

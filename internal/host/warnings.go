@@ -1,0 +1,67 @@
+package host
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"gresgen/generator"
+	"gresgen/generator/inventory"
+	"gresgen/internal/links"
+	"gresgen/internal/slurm"
+	"gresgen/internal/text"
+)
+
+// Node is this machine, when lines are generated for it.
+type Node struct {
+	// Root holds /dev, and may be "".
+	Root string
+	Inv  *inventory.Inventory
+	// AskedVersion is the Slurm that the policy names, or 0.
+	AskedVersion slurm.Version
+}
+
+// Warnings says what this machine lacks for some lines to work. The lines
+// themselves never depend on what is installed.
+func (n Node) Warnings(ctx context.Context, group generator.Group) (notices []generator.Notice) {
+	for _, warning := range []string{n.aboutLinks(group), n.aboutFence(ctx, group), n.aboutPlugin(group)} {
+		if warning != "" {
+			notices = append(notices, generator.Notice{Level: generator.Warning, Text: warning})
+		}
+	}
+	return notices
+}
+
+func (n Node) aboutLinks(group generator.Group) string {
+	if !group.StableNames {
+		return ""
+	}
+	names, err := links.OutOfDate(n.Root, n.Inv)
+	if err != nil || len(names) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%s has %s missing or stale, so slurmd would stop or offer the wrong device; "+
+		"run `gresgen link`, and enable gresgen-link.service", links.Dir(n.Root), text.Count(len(names), "link"))
+}
+
+func (n Node) aboutFence(ctx context.Context, group generator.Group) string {
+	fence := slices.IndexFunc(group.Lines, func(line generator.Line) bool {
+		return line.Name != slurm.GPU && !slurm.IsShare(line.Name) && line.File+line.MultipleFiles != ""
+	})
+	// The generator has already warned about a version that was asked for.
+	if fence < 0 || n.AskedVersion != 0 {
+		return ""
+	}
+	if installed, found := InstalledSlurm(ctx); found {
+		return installed.FenceWeakness(group.Lines[fence].Name)
+	}
+	return ""
+}
+
+func (n Node) aboutPlugin(group generator.Group) string {
+	if group.AutoDetect != string(slurm.DetectNVML) || n.Root != "" || !LacksNVMLPlugin("") {
+		return ""
+	}
+	return "the installed Slurm has no gpu_nvml.so, so --keep-nvml has nothing to keep, and slurmd stops on some builds; " +
+		"install that plugin, or drop the option"
+}

@@ -1,0 +1,111 @@
+// Package listing lays out the tables of `gresgen list`.
+package listing
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"gresgen/generator/inventory"
+	"gresgen/internal/hostlist"
+	"gresgen/internal/text"
+)
+
+// Nodes gathers tables. Nodes with the same table share it.
+type Nodes struct {
+	IsExample bool
+
+	tables []*table
+	byText map[string]*table
+	// footnote says what the index in the tables means.
+	footnote string
+}
+
+type table struct {
+	hosts []string
+	// text starts after the hosts' names.
+	text     string
+	isBroken bool
+}
+
+func (n *Nodes) add(host string, inv *inventory.Inventory, rows [][]string, broken []error) {
+	var out strings.Builder
+	if n.IsExample {
+		out.WriteString(" (built-in example)")
+	}
+	out.WriteString(": " + text.Count(len(inv.GPUs), "GPU"))
+	if inv.Driver != "" {
+		out.WriteString(", driver " + text.Line(inv.Driver))
+	}
+	out.WriteString("\n")
+	// The first row is the heading.
+	if len(rows) > 1 {
+		writeColumns(&out, rows)
+	}
+	for _, problem := range broken {
+		fmt.Fprintln(&out, "broken:", text.Line(problem.Error()))
+	}
+
+	if n.byText == nil {
+		n.byText = map[string]*table{}
+	}
+	same := n.byText[out.String()]
+	if same == nil {
+		same = &table{text: out.String(), isBroken: len(broken) > 0}
+		n.byText[same.text] = same
+		n.tables = append(n.tables, same)
+	}
+	same.hosts = append(same.hosts, host)
+}
+
+func writeColumns(out *strings.Builder, rows [][]string) {
+	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = text.Line(cmp.Or(cell, "-"))
+		}
+		fmt.Fprintln(columns, strings.Join(cells, "\t"))
+	}
+	// A strings.Builder never fails.
+	_ = columns.Flush()
+}
+
+// Text returns the tables, with those of broken nodes first.
+func (n *Nodes) Text() []byte {
+	var broken, working []*table
+	for _, t := range n.tables {
+		slices.SortFunc(t.hosts, hostlist.Compare)
+		if t.isBroken {
+			broken = append(broken, t)
+		} else {
+			working = append(working, t)
+		}
+	}
+	byFirstHost := func(a, b *table) int { return hostlist.Compare(a.hosts[0], b.hosts[0]) }
+	slices.SortFunc(broken, byFirstHost)
+	slices.SortFunc(working, byFirstHost)
+
+	var out bytes.Buffer
+	for i, t := range slices.Concat(broken, working) {
+		if i > 0 {
+			out.WriteString("\n")
+		}
+		out.WriteString(text.Line(hostlist.Compress(t.hosts)) + t.text)
+	}
+	out.WriteString(n.footnote + "\n")
+	return out.Bytes()
+}
+
+// shortFiles leaves the directory off all files but the first.
+func shortFiles(files []string) string {
+	short := slices.Clone(files)
+	for i := 1; i < len(short); i++ {
+		short[i] = path.Base(short[i])
+	}
+	return strings.Join(short, ",")
+}

@@ -1,0 +1,94 @@
+// Package planner makes plans and verifies them. Every command that plans goes
+// through it, so that none can offer lines that the model of Slurm finds wrong.
+package planner
+
+import (
+	"errors"
+
+	"gresgen/generator"
+	"gresgen/generator/inventory"
+	"gresgen/internal/errlist"
+)
+
+// Planner plans nodes one at a time, and keeps no inventory. The zero value is ready to use.
+type Planner struct {
+	verifier verifier
+	fleet    generator.Fleet
+	// last is the plan of the node that was added last, by itself.
+	last *generator.Plan
+}
+
+// Node returns the verified plan of one node by itself.
+func (p *Planner) Node(inv *inventory.Inventory, policy generator.Policy) (*generator.Plan, error) {
+	plan, err := generator.Generate(inv, policy)
+	if err != nil {
+		return nil, err
+	}
+	return plan, p.verifier.verify(plan, inv, policy)
+}
+
+// Add plans and verifies one more node of the result. Source names its inventory.
+func (p *Planner) Add(source string, inv *inventory.Inventory, policy generator.Policy) error {
+	if _, err := p.fleet.Add(source, inv, policy); err != nil {
+		return err
+	}
+	var err error
+	p.last, err = p.Node(inv, policy)
+	return err
+}
+
+// Result returns the plan for the added nodes. Unless they are a fleet there is only one.
+func (p *Planner) Result(isFleet bool) (*generator.Plan, error) {
+	if isFleet {
+		return p.fleet.Plan()
+	}
+	return p.last, nil
+}
+
+// Survey is what a policy does with a node that may be broken.
+type Survey struct {
+	Devices []generator.Device
+	Notices []generator.Notice
+	// Broken are the reasons not to trust the hardware.
+	Broken []error
+}
+
+// Survey adds a node as Add does, except that broken hardware is a result and not an error.
+func (p *Planner) Survey(source string, inv *inventory.Inventory, policy generator.Policy) (Survey, error) {
+	devices, notices, err := generator.Survey(inv, policy)
+	survey := Survey{Devices: devices, Notices: notices}
+	for _, problem := range errlist.Split(err) {
+		if !IsHardwareError(problem) {
+			return Survey{}, problem
+		}
+		survey.Broken = append(survey.Broken, problem)
+	}
+
+	// The policy must also be right for what still works.
+	policy.SkipUnavailable = true
+	policy.AllowEmpty = true
+	policy.Expect = 0
+	for _, problem := range errlist.Split(p.Add(source, inv, policy)) {
+		if !IsHardwareError(problem) {
+			return Survey{}, problem
+		}
+	}
+	return survey, nil
+}
+
+// IsHardwareError reports whether an error is about a node that cannot be trusted.
+func IsHardwareError(err error) bool {
+	_, is := errors.AsType[*generator.HardwareError](err)
+	return is
+}
+
+// FaultErrors returns a HardwareError for each of the node's faults that matters.
+func FaultErrors(inv *inventory.Inventory, matters func(inventory.Fault) bool) error {
+	var all []error
+	for _, fault := range inv.Faults {
+		if matters(fault) {
+			all = append(all, &generator.HardwareError{Cause: fault.Cause(), Remedy: fault.Remedy()})
+		}
+	}
+	return errors.Join(all...)
+}

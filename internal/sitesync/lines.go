@@ -1,0 +1,284 @@
+package sitesync
+
+import (
+	"slices"
+	"strings"
+
+	"gresgen/generator"
+	"gresgen/internal/check"
+	"gresgen/internal/devfile"
+	"gresgen/internal/slurm"
+)
+
+// lineChanges is what happens to one node's gres.conf lines.
+type lineChanges struct {
+	drop []*slurm.GresLine
+	add  []newLine
+	// join are another node's lines, which this one comes to share.
+	join []*slurm.GresLine
+	// setsDetector says that the node's AutoDetect= must change.
+	setsDetector bool
+}
+
+// newLine goes before or after a line of the same GRES. With neither, it goes after the node's other lines.
+type newLine struct {
+	generator.Line
+	before, after *slurm.GresLine
+}
+
+func (c lineChanges) any() bool { return len(c.drop)+len(c.add)+len(c.join) > 0 || c.setsDetector }
+
+func (c lineChanges) writes(name string) bool {
+	return slices.ContainsFunc(c.add, func(line newLine) bool { return line.Name == name })
+}
+
+func (c lineChanges) touches(name string) bool {
+	isNamed := func(line *slurm.GresLine) bool { return line.Is(name) }
+	return c.writes(name) || slices.ContainsFunc(c.drop, isNamed) || slices.ContainsFunc(c.join, isNamed)
+}
+
+func (c *lineChanges) include(more lineChanges) {
+	c.drop = append(c.drop, more.drop...)
+	c.add = append(c.add, more.add...)
+}
+
+func hasOwnSpelling(line *slurm.GresLine) bool {
+	return slices.ContainsFunc(line.Files, func(file string) bool { return devfile.SpellingOf(file) == devfile.Other })
+}
+
+// reconcile returns what has to change in a model's lines for them to say what the
+// node's plan says. The model is the node's own, or a neighbor's lines on its hardware.
+func (n *node) reconcile(model *slurm.Node) lineChanges {
+	r := reconciler{node: n, model: model, untrue: check.UntrueLines(model)}
+	changes := r.all()
+	// Slurm compares files by their text, so old and new lines must spell them the same way.
+	if changes.any() && slices.ContainsFunc(r.managedLines(), r.isSpelledDifferently) {
+		r.respells = true
+		changes = r.all()
+	}
+	changes.setsDetector = !n.hasDetector(slices.DeleteFunc(slices.Clone(model.Lines), func(line *slurm.GresLine) bool {
+		return slices.Contains(changes.drop, line)
+	}))
+	return changes
+}
+
+// hasDetector reports whether some lines give the node the AutoDetect= that its plan has.
+func (n *node) hasDetector(lines []*slurm.GresLine) bool {
+	detector, _ := slurm.DetectorOf(lines, n.model.Version)
+	if n.plan.Groups[0].AutoDetect == string(slurm.DetectOff) {
+		return !detector.On()
+	}
+	return detector == slurm.DetectNVML
+}
+
+type reconciler struct {
+	*node
+	model  *slurm.Node
+	untrue map[slurm.Pos]bool
+	// respells says that a line is true only if it is spelled like the new ones.
+	respells bool
+}
+
+func (r *reconciler) all() lineChanges {
+	changes := r.gpus()
+	changes.include(r.shares(changes.any()))
+	changes.include(r.fences())
+	changes.include(r.attrs())
+	return changes
+}
+
+func (r *reconciler) shareLines() []*slurm.GresLine {
+	return slices.Concat(r.model.LinesOf(slurm.MPS), r.model.LinesOf(slurm.Shard))
+}
+
+// managedLines returns the lines that are about the node's GPUs.
+func (r *reconciler) managedLines() []*slurm.GresLine {
+	lines := slices.Concat(r.model.LinesOf(slurm.GPU), r.shareLines(), r.model.FenceLines())
+	for _, attr := range r.planned(isAttr) {
+		lines = append(lines, r.model.LinesOf(attr.Name)...)
+	}
+	return lines
+}
+
+func (r *reconciler) planned(isWanted func(generator.Line) bool) []generator.Line {
+	return slices.DeleteFunc(slices.Clone(r.plan.Groups[0].Lines), func(line generator.Line) bool { return !isWanted(line) })
+}
+
+func isGPU(line generator.Line) bool   { return line.Name == slurm.GPU }
+func isShare(line generator.Line) bool { return slurm.IsShare(line.Name) }
+
+func isAttr(line generator.Line) bool { return !isShare(line) && line.File+line.MultipleFiles == "" }
+
+func isFence(line generator.Line) bool { return !isGPU(line) && !isShare(line) && !isAttr(line) }
+
+func (r *reconciler) isSpelledDifferently(line *slurm.GresLine) bool {
+	return slices.ContainsFunc(line.Files, func(file string) bool { return devfile.SpellingOf(file) != r.spelling() })
+}
+
+func (r *reconciler) newGroup(existing []*slurm.GresLine, wanted []generator.Line) group {
+	mustMatchSpelling := r.respells || r.settings.Gives("device-names", "keep-nvml")
+	return group{
+		model:    r.model,
+		existing: existing,
+		wanted:   wanted,
+		isSound: func(line *slurm.GresLine) bool {
+			return !r.untrue[line.Pos] && !(mustMatchSpelling && r.isSpelledDifferently(line))
+		},
+	}
+}
+
+func (r *reconciler) gpus() lineChanges {
+	wanted := r.planned(isGPU)
+	for i := range wanted {
+		keepsFlags := !r.settings.Gives("gpu-flags") && wanted[i].UUID == "" && !r.model.Detects()
+		if keepsFlags {
+			wanted[i].Flags = r.chosen.GPUFlagsText()
+		}
+	}
+	g := r.newGroup(r.model.LinesOf(slurm.GPU), wanted)
+	g.agrees = r.gpuAgrees
+	changes := g.reconcile()
+
+	// The columns of Links= follow the order of Gres=, so they go stale with it.
+	planned, _ := slurm.ParseGres(r.plan.Nodes[0].Gres)
+	renumbers := !slices.Equal(planned.Of(slurm.GPU), r.model.Def.Offers.Of(slurm.GPU)) ||
+		r.model.KeepsNVML() != r.settings.KeepNVML
+	hasLinks := slices.ContainsFunc(g.existing, func(line *slurm.GresLine) bool { return line.Links != "" })
+	needsLinks := slices.ContainsFunc(wanted, func(line generator.Line) bool { return line.Links != "" })
+	if hasLinks && renumbers || (hasLinks || needsLinks) && changes.any() {
+		return g.rewriteAll()
+	}
+	return changes
+}
+
+// gpuAgrees compares what a line says of a GPU with the plan. What the line leaves
+// out counts only where an option asks for it.
+func (r *reconciler) gpuAgrees(held slurm.Held, wanted generator.Line) bool {
+	line := held.Line
+	asks := r.settings.Gives
+	// Slurm drops the lines' types under an untyped Gres=, so then they do no harm.
+	sameType := line.Type == wanted.Type || wanted.Type == "" && !asks("type-style")
+	sameCores := sameNumbers(line.Cores, wanted.Cores) || !asks("no-cores", "all-cores", "socket-model", "allow-ecores")
+	sameLinks := line.Links == wanted.Links || !asks("no-links")
+	sameFlags := !asks("gpu-flags") || r.flagsInForce(line) == slurm.ParseFlags(wanted.Flags)
+	sameUUID := line.UUID == wanted.UUID || wanted.UUID == ""
+	return line.Name == slurm.GPU && sameType && sameCores && sameLinks && sameFlags && sameUUID
+}
+
+func (r *reconciler) flagsInForce(line *slurm.GresLine) slurm.Flags {
+	for _, record := range r.model.Merged[line.Name] {
+		if record.Line == line && line.Flags == "" {
+			return record.Flags &^ slurm.DefaultEnv
+		}
+	}
+	return slurm.ParseFlags(line.Flags)
+}
+
+func sameNumbers(a, b string) bool {
+	if a == b || a == "" || b == "" {
+		return a == b
+	}
+	const mostCores = 1 << 14
+	first, _ := slurm.ParseCores(a, mostCores)
+	second, _ := slurm.ParseCores(b, mostCores)
+	return slices.Equal(first, second)
+}
+
+func (r *reconciler) asksAboutShares() bool {
+	return r.settings.Gives("mps", "shards", "mps-sharing", "untyped-shares")
+}
+
+func (r *reconciler) shares(gpusChange bool) lineChanges {
+	existing := r.shareLines()
+	wanted := r.planned(isShare)
+	g := r.newGroup(existing, wanted)
+	// Slurm accepts forms that gresgen would not write, such as a total that does not divide evenly.
+	if !gpusChange && !r.asksAboutShares() && r.sharesAddUp() && !slices.ContainsFunc(existing, g.isUnsound) {
+		return lineChanges{}
+	}
+	if len(wanted) > 0 && !r.asksAboutShares() && len(existing) > 0 {
+		for i := range wanted {
+			wanted[i].Flags = existing[0].Flags
+		}
+	}
+	if total, isTotal := r.asOneTotal(existing, wanted); isTotal {
+		return r.reconcileTotal(existing, total)
+	}
+	g.agrees = func(held slurm.Held, want generator.Line) bool {
+		count, _ := slurm.ParseCount(want.Count)
+		sameType := held.Line.Type == want.Type || want.Type == ""
+		sameSharing := slurm.ParseFlags(held.Line.Flags).Has(slurm.AllSharing) == strings.Contains(want.Flags, "all_sharing")
+		return held.Line.Name == want.Name && held.Count == count && sameType && sameSharing
+	}
+	return g.reconcile()
+}
+
+// sharesAddUp reports whether Slurm has all the shares that Gres= and the lines give.
+func (r *reconciler) sharesAddUp() bool {
+	for _, name := range []string{slurm.MPS, slurm.Shard} {
+		offered := r.model.Def.Offers.Of(name).Total()
+		lines := r.model.LinesOf(name)
+		if slurm.Total(r.model.Reported[name]) != offered || len(lines) > 0 && slurm.Implied(lines).Total() != offered {
+			return false
+		}
+	}
+	return !r.isNew
+}
+
+// asOneTotal returns the shares as one line without files, if the plan or the site writes them that way.
+func (r *reconciler) asOneTotal(existing []*slurm.GresLine, wanted []generator.Line) (generator.Line, bool) {
+	if len(wanted) == 0 {
+		return generator.Line{}, false
+	}
+	first := wanted[0]
+	if first.File == "" {
+		return first, true
+	}
+	siteUsesTotal := len(existing) == 1 && existing[0].Files == nil ||
+		len(existing) == 0 && !r.isNew && r.model.Def.Offers.Of(first.Name).Total() > 0
+	isEven := len(wanted) == len(r.planned(isGPU)) &&
+		!slices.ContainsFunc(wanted, func(line generator.Line) bool { return line.Count != first.Count })
+	if !siteUsesTotal || !isEven || first.Type != "" {
+		return generator.Line{}, false
+	}
+	each, _ := slurm.ParseCount(first.Count)
+	return generator.Line{Name: first.Name, Count: slurm.FormatCount(each * uint64(len(wanted))), Flags: first.Flags}, true
+}
+
+func (r *reconciler) reconcileTotal(existing []*slurm.GresLine, total generator.Line) lineChanges {
+	allSharing := slurm.ParseFlags(total.Flags).Has(slurm.AllSharing)
+	// Gres= alone gives a total, unless there is a flag to set.
+	if len(existing) == 0 && !allSharing && !r.isNew && r.model.Def.Offers.Of(total.Name).Total() > 0 {
+		return lineChanges{}
+	}
+	if len(existing) == 1 && saysTotal(existing[0], total) &&
+		slurm.ParseFlags(existing[0].Flags).Has(slurm.AllSharing) == allSharing {
+		return lineChanges{}
+	}
+	return group{existing: existing, wanted: []generator.Line{total}}.rewriteAll()
+}
+
+func saysTotal(line *slurm.GresLine, total generator.Line) bool {
+	count, _ := slurm.ParseCount(total.Count)
+	return line.Name == total.Name && line.Files == nil && line.Type == "" && line.Amount() == count
+}
+
+func (r *reconciler) fences() lineChanges {
+	g := r.newGroup(r.model.FenceLines(), r.planned(isFence))
+	g.agrees = func(held slurm.Held, wanted generator.Line) bool {
+		return held.Line.Name == wanted.Name || !r.settings.Gives("fence")
+	}
+	return g.reconcile()
+}
+
+func (r *reconciler) attrs() (changes lineChanges) {
+	for _, wanted := range r.planned(isAttr) {
+		existing := r.model.LinesOf(wanted.Name)
+		count, _ := slurm.ParseCount(wanted.Count)
+		onlyInGres := len(existing) == 0 && r.model.Def.Offers.Of(wanted.Name).Total() == count
+		if !onlyInGres && (len(existing) != 1 || !saysTotal(existing[0], wanted)) {
+			changes.include(group{existing: existing, wanted: []generator.Line{wanted}}.rewriteAll())
+		}
+	}
+	return changes
+}
