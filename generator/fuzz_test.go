@@ -25,7 +25,7 @@ func staysText(t *testing.T, inv *inventory.Inventory, policy generator.Policy) 
 	if err != nil {
 		t.Fatal(err)
 	}
-	conf, err := slurm.ReadGresConf(slurm.Files{"f": string(content)}, "f", ".", slurm.V2611)
+	conf, err := slurm.ReadGresConf(slurm.Files{"f": string(content)}, "f", ".", slurm.LastKnown())
 	if err != nil {
 		return // A hostlist can be within its own limit, and past the file's.
 	}

@@ -171,7 +171,7 @@ func TestTextFromHardwareAddsNoKeyAndNoLine(t *testing.T) {
 	contains(t, r.ok(t), "\nName=gpu Type=t4_count9nameevil_x_2j File=/dev/nvidia0 Flags=nvidia_gpu_env # 0000:00:1e.0\n")
 	contains(t, r.stderr, "--exclude 'name:t4 count 9 name evil x 2j'\n")
 	equal(t, strings.Count(r.stderr, "\n"), 1)
-	equal(t, strings.Count(m.run(t, "list").ok(t), "\n"), 3)
+	equal(t, strings.Count(m.run(t, "list").ok(t), "\n"), 4)
 }
 
 // faultNode has whole, linked and sliced GPUs on two sockets, and few CPUs.

@@ -130,12 +130,15 @@ func checkLinksAndCores(t *testing.T, node *sim.Node, policy sim.Policy, gresCon
 func checkParsesBack(t *testing.T, gresConf, planJSON string) {
 	var plan generator.Plan
 	must(t, json.Unmarshal([]byte(planJSON), &plan))
-	conf, err := slurm.ReadGresConf(slurm.Files{"gres.conf": gresConf}, "gres.conf", ".", slurm.Oldest)
+	conf, err := slurm.ReadGresConf(slurm.Files{"gres.conf": gresConf}, "gres.conf", ".", slurm.Oldest())
 	must(t, err)
 	equal(t, len(conf.Errors), 0)
 	var back []generator.Line
 	for _, l := range conf.For("node1")[1:] {
-		line := generator.Line{Name: l.Name, Type: l.Type, File: l.FileList, Count: l.Count, Cores: l.Cores, Links: l.Links, Flags: l.Flags, PCI: inventory.PCIAddress(strings.TrimPrefix(l.Comment, "# "))}
+		line := generator.Line{Name: l.Name, Type: l.Type, File: l.FileList, Count: l.Count, Cores: l.Cores, Links: l.Links, Flags: l.Flags, PCI: l.CommentedPCI()}
+		if line.PCI == "" {
+			line.Comment = strings.TrimPrefix(l.Comment, "# ")
+		}
 		if l.Multiple {
 			line.File, line.MultipleFiles = "", l.FileList
 		}

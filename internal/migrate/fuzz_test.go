@@ -31,31 +31,31 @@ func FuzzSite(f *testing.F) {
 		if strings.Contains(strings.ToLower(strings.NewReplacer(`\`, "", "\n", "", "\r", "").Replace(slurmConf+gresConf)), "include") {
 			return
 		}
-		load := func(gresConf string) (*slurm.Site, []check.Target, error) {
+		load := func(gresConf string) (*slurm.Site, []slurm.Target, error) {
 			files := slurm.Files{"slurm.conf": "SelectType=select/cons_tres\n" + slurmConf, "gres.conf": gresConf, "cgroup.conf": ""}
-			site, err := slurm.Load(files, "slurm.conf", "", []slurm.Version{slurm.V2205, slurm.V2411, slurm.V2605}[release%3])
+			site, err := slurm.Load(files, "slurm.conf", "", []slurm.Version{2205, 2411, 2605}[release%3])
 			if err != nil {
 				return nil, nil, err
 			}
-			return site, []check.Target{{Name: "node1", Def: site.Conf.Def("node1"), Inv: inv}}, nil
+			return site, []slurm.Target{{Name: "node1", Inv: inv}}, nil
 		}
 		site, targets, err := load(gresConf)
 		if err != nil {
 			return
 		}
-		for _, finding := range check.Run(site, append(targets, check.Target{Name: "node1", Def: targets[0].Def})) {
+		for _, finding := range check.Run(site, append(targets, slurm.Target{Name: "node1"}), check.Options{}) {
 			if finding.File == "" || finding.Fix == "" || strings.ContainsAny(finding.Message+finding.Fix, "\n\x1b") {
 				t.Fatalf("a malformed finding: %+v", finding)
 			}
 		}
-		once, err := migrate.Run(site, targets, false)
+		once, err := migrate.Run(site, targets, migrate.Options{})
 		if err != nil {
 			return
 		}
 		if site, targets, err = load(once.GresConf); err != nil {
 			t.Fatalf("%v in:\n%s", err, once.GresConf)
 		}
-		if twice, err := migrate.Run(site, targets, false); err != nil || twice.GresConf != once.GresConf {
+		if twice, err := migrate.Run(site, targets, migrate.Options{}); err != nil || twice.GresConf != once.GresConf {
 			t.Fatalf("migrating again gives %v, %+v after:\n%s", err, twice, once.GresConf)
 		}
 	})

@@ -27,7 +27,7 @@ func TestLinesAreReadAsSlurmReadsThem(t *testing.T) {
 		"Name=gpu File=/dev/nvidia[0, 1]\n": `1-1 [{Name gpu} {File /dev/nvidia[0,}] "1]"`,
 	} {
 		all, rests := statements(content)
-		if got := fmt.Sprintf("%d-%d %v %q", all[0].Line, all[0].LastLine, all[0].Pairs, rests[0]); len(all) != 1 || got != want {
+		if got := fmt.Sprintf("%d-%d %v %q", all[0].Line, strings.Count(content[:all[0].End-1], "\n")+1, all[0].Pairs, rests[0]); len(all) != 1 || got != want {
 			t.Errorf("%q: got %s, want %s", content, got, want)
 		}
 	}
@@ -56,8 +56,13 @@ func FuzzStatements(f *testing.F) {
 			if len(s.Pairs) == 0 || slices.ContainsFunc(s.Pairs, func(p Pair) bool { return strings.ContainsAny(p.Value, "\"\n") }) {
 				continue
 			}
-			if again, rests := statements(s.String() + "\n"); len(again) != 1 || rests[0] != "" || !slices.Equal(again[0].Pairs, s.Pairs) {
-				t.Fatalf("%q is written as %q, and read as %v", s.Pairs, s, again)
+			written := ""
+			for _, pair := range s.Pairs {
+				written += pair.Key + "=" + QuoteValue(pair.Value) + " "
+			}
+			again, rests := statements(written + "\n")
+			if len(again) != 1 || rests[0] != "" || !slices.Equal(again[0].Pairs, s.Pairs) {
+				t.Fatalf("%q is written as %q, and read as %v", s.Pairs, written, again)
 			}
 		}
 	})

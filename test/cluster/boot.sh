@@ -6,7 +6,6 @@ root=$1
 work=$2
 host=$3
 cgroup=$4
-shift 4
 
 mount --make-rprivate /
 mount --bind "$root" "$root"
@@ -39,15 +38,7 @@ mknod -m 666 dev/zero c 1 5
 mknod -m 666 dev/random c 1 8
 mknod -m 666 dev/urandom c 1 9
 ln -s /proc/self/fd dev/fd
-mkdir -p dev/shm dev/nvidia-caps usr/local/bin
-# Majors 60 and 61 are reserved for local use. No driver is behind them, so opening
-# a file gives ENXIO where the cgroup allows it and EPERM where it does not.
-for file; do
-	case $file in
-	*-cap*) mknod -m 666 ".$file" c 61 "${file##*cap}" ;;
-	*) mknod -m 666 ".$file" c 60 "${file#/dev/nvidia}" ;;
-	esac
-done
+mkdir -p dev/shm usr/local/bin
 
 echo "127.0.0.1 localhost $host" >tmp/hosts
 touch etc/hosts

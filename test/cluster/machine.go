@@ -54,8 +54,7 @@ func Boot(t testing.TB, slurm Slurm, node *sim.Node) *Machine {
 	must(t, os.Mkdir(filepath.Join(m.Dir, "etc"), 0o755))
 	must(t, os.Chmod(m.Dir, 0o755))
 
-	args := []string{"-c", bootScript, "boot", slurm.Root, m.Dir, node.Host, ownCgroup(t)}
-	cmd := exec.Command("bash", append(args, node.DeviceFiles()...)...)
+	cmd := exec.Command("bash", "-c", bootScript, "boot", slurm.Root, m.Dir, node.Host, ownCgroup(t))
 	cmd.Env = append(os.Environ(), "GRESGEN="+slurm.Gresgen, "LC_ALL=C")
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWNET | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS,
@@ -77,6 +76,7 @@ func Boot(t testing.TB, slurm Slurm, node *sim.Node) *Machine {
 		_ = cmd.Wait()
 		t.Fatalf("the machine did not boot: %s", &stderr)
 	}
+	m.makeDevices()
 	return m
 }
 

@@ -1,0 +1,44 @@
+package cluster
+
+import (
+	"os"
+	"path/filepath"
+
+	"gresgen/internal/sim"
+)
+
+// makeDeviceFiles replaces the device files with those in its arguments. Majors 60
+// and 61 are reserved for local use. No driver is behind them, so opening a file
+// gives ENXIO where the cgroup allows it and EPERM where it does not.
+const makeDeviceFiles = `rm -rf /dev/nvidia* /dev/gresgen
+mkdir /dev/nvidia-caps
+for file; do
+	case $file in
+	*-cap*) mknod -m 666 "$file" c 61 "${file##*cap}" ;;
+	*) mknod -m 666 "$file" c 60 "${file#/dev/nvidia}" ;;
+	esac
+done`
+
+// Reboot gives the machine other hardware and an empty /dev, as a reboot does.
+// It leaves the daemons alone, so that a test can choose which of them restart.
+func (m *Machine) Reboot(node *sim.Node) {
+	m.t.Helper()
+	root := filepath.Join(m.Dir, "node")
+	// These directories are mounted into the machine, so they must stay.
+	for _, dir := range []string{"proc/driver", "sys/devices/system/cpu", "sys/devices/system/node", "sys/bus/pci", "dev", "lib"} {
+		entries, err := os.ReadDir(filepath.Join(root, dir))
+		must(m.t, err)
+		for _, entry := range entries {
+			must(m.t, os.RemoveAll(filepath.Join(root, dir, entry.Name())))
+		}
+	}
+	node.Confined = true
+	must(m.t, node.Install(root, m.Library))
+	m.Node = node
+	m.makeDevices()
+}
+
+func (m *Machine) makeDevices() {
+	m.t.Helper()
+	m.Run(append([]string{"sh", "-ec", makeDeviceFiles, "sh"}, m.Node.DeviceFiles()...)...)
+}
