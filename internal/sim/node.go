@@ -24,13 +24,16 @@ type Node struct {
 	Name   string `json:"name"`
 	About  string `json:"about"`
 	Driver string `json:"driver"`
-	CPU    CPU    `json:"cpu"`
+	// MemoryMiB is the host's own memory.
+	MemoryMiB int `json:"memory_mib"`
+	// NUMAGPUMemoryMiB is what the driver of a GH200 adds to the system, as a NUMA node for each GPU.
+	NUMAGPUMemoryMiB int `json:"numa_gpu_memory_mib"`
+	CPU              CPU `json:"cpu"`
 	// GPUs are in NVML's order, which is PCI order.
 	GPUs []GPU `json:"gpus"`
 
-	Host      string    `json:"-"`
-	MemoryMiB int       `json:"-"`
-	Failures  []Failure `json:"-"`
+	Host     string    `json:"-"`
+	Failures []Failure `json:"-"`
 	// Lacks lists symbols that the library does not export.
 	Lacks []string `json:"-"`
 	// NamelessSlices gives each slice the name of its parent, as old drivers do.
@@ -80,7 +83,7 @@ type State int
 const (
 	Working State = iota
 	Lost          // counted by NVML, but its handle fails
-	Hidden        // left out by NVML, as under a device cgroup
+	Hidden        // left out by NVML, as under a device cgroup or after RmInitAdapter failed
 	Denied        // the same on very old drivers: its handle gives NO_PERMISSION
 	Unbound       // on the bus, with no driver
 	VFIO          // on the bus, reserved for a virtual machine
@@ -123,7 +126,7 @@ func Names() []string {
 
 // Load returns a fresh copy of a described node, as the host node1.
 func Load(name string) *Node {
-	node := &Node{Host: "node1", MemoryMiB: 515000}
+	node := &Node{Host: "node1"}
 	decode("nodes/"+name+".json", node)
 	return node
 }

@@ -44,14 +44,15 @@ func (t *tree) link(name, target string) {
 func (n *Node) writeTree(root string) error {
 	t := &tree{root: root, made: map[string]bool{}}
 	t.file("proc/sys/kernel/hostname", n.Host+".cluster.example")
-	t.file("proc/meminfo", fmt.Sprintf("MemTotal:       %d kB\nMemFree:        1024 kB", n.MemoryMiB*1024))
+	totalMiB := n.MemoryMiB + n.NUMAGPUMemoryMiB
+	t.file("proc/meminfo", fmt.Sprintf("MemTotal:       %d kB\nMemFree:        1024 kB", totalMiB*1024))
 	t.dir("lib")
 	t.dir("dev")
 	for _, file := range n.DeviceFiles() {
 		t.file(file, "")
 	}
 	n.CPU.writeCPUs(t)
-	n.CPU.writeNUMANodes(t)
+	n.writeNUMANodes(t)
 	n.writeBus(t)
 	n.writeDriver(t)
 	writeMIGMinors(t)
@@ -108,19 +109,30 @@ func (c CPU) writeCore(t *tree, core int) {
 	}
 }
 
-func (c CPU) writeNUMANodes(t *tree) {
+// cxlMemoryMiB is the size of a NUMA node without CPUs that does not belong to a GPU.
+const cxlMemoryMiB = 1024
+
+func (n *Node) writeNUMANodes(t *tree) {
+	c := n.CPU
 	nodesWithCPUs := c.Sockets * c.numaPerSocket()
 	nodes := nodesWithCPUs + c.CPULessNUMANodes
 	coresPerNode := c.CoresPerSocket / c.numaPerSocket()
 	t.file(numaDir+"online", fmt.Sprintf("0-%d", nodes-1))
 	for node := range nodes {
 		var cpus []int
-		if node < nodesWithCPUs {
+		var memoryMiB int
+		switch {
+		case node < nodesWithCPUs:
 			cpus = c.group(node*coresPerNode, coresPerNode)
+			memoryMiB = n.MemoryMiB / nodesWithCPUs
+		case n.NUMAGPUMemoryMiB == 0:
+			memoryMiB = cxlMemoryMiB
+		case node-nodesWithCPUs < len(n.GPUs):
+			memoryMiB = n.NUMAGPUMemoryMiB / len(n.GPUs)
 		}
 		at := fmt.Sprintf("%snode%d/", numaDir, node)
 		c.writeSet(t, at+"cpulist", at+"cpumap", cpus)
-		t.file(at+"meminfo", fmt.Sprintf("Node %d MemTotal: 1048576 kB", node))
+		t.file(at+"meminfo", fmt.Sprintf("Node %d MemTotal: %d kB", node, memoryMiB*1024))
 	}
 }
 

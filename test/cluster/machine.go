@@ -49,8 +49,7 @@ type Machine struct {
 func Boot(t testing.TB, slurm Slurm, node *sim.Node) *Machine {
 	t.Helper()
 	m := &Machine{Slurm: slurm, Node: node, Dir: t.TempDir(), t: t}
-	node.Confined = true
-	must(t, node.Install(filepath.Join(m.Dir, "node"), slurm.Library))
+	m.install(node)
 	must(t, os.Mkdir(filepath.Join(m.Dir, "etc"), 0o755))
 	must(t, os.Chmod(m.Dir, 0o755))
 

@@ -32,10 +32,17 @@ func (m *Machine) Reboot(node *sim.Node) {
 			must(m.t, os.RemoveAll(filepath.Join(root, dir, entry.Name())))
 		}
 	}
-	node.Confined = true
-	must(m.t, node.Install(root, m.Library))
-	m.Node = node
+	m.install(node)
 	m.makeDevices()
+}
+
+func (m *Machine) install(node *sim.Node) {
+	m.t.Helper()
+	node.Confined = true
+	// The machine has the host's real MemTotal, which the GPUs' share must fit into.
+	node.NUMAGPUMemoryMiB = min(node.NUMAGPUMemoryMiB, 1024)
+	must(m.t, node.Install(filepath.Join(m.Dir, "node"), m.Library))
+	m.Node = node
 }
 
 func (m *Machine) makeDevices() {
