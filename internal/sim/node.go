@@ -104,6 +104,7 @@ type Code int
 
 // The codes that tests inject.
 const (
+	Slow            Code = -3 // succeeds after 2 seconds
 	Crash           Code = -2
 	Hang            Code = -1
 	NotSupported    Code = 3

@@ -1,6 +1,10 @@
 // A simulated libnvidia-ml.so.1. It reads "node.txt" from the directory that it
 // was loaded from; description.go writes that file. It is built against NVIDIA's own
 // header, and has what gresgen and Slurm's NVML plugin call.
+//
+// Two more files there stand for running work. A process that "uses" a GPU adds a
+// line "PID MINOR MIB PERCENT" to "processes.txt". Each clock that is set adds a
+// line "PCI KIND MHZ" to "clocks.txt".
 #define _GNU_SOURCE
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <dlfcn.h>
@@ -14,11 +18,12 @@
 
 #include <nvml.h>
 
-enum { MAX_GPUS = 32, MAX_SLICES = 7, MAX_CPUS = 1024, MAX_FAILURES = 16 };
+enum { MAX_GPUS = 32, MAX_SLICES = 7, MAX_CPUS = 1024, MAX_FAILURES = 16, MAX_PROCESSES = 16 };
 enum { CPUS_PER_WORD = 64, CPU_WORDS = MAX_CPUS / CPUS_PER_WORD };
 enum { MIB = 1 << 20 };
 // These have the same values in the Go code.
-enum { HANG = -1, CRASH = -2, MIG_UNSUPPORTED = -1 };
+enum { HANG = -1, CRASH = -2, SLOW = -3, MIG_UNSUPPORTED = -1 };
+enum { SLOW_SECONDS = 2 };
 
 // A device is a GPU, or a slice if it has a parent.
 typedef struct device {
@@ -56,6 +61,7 @@ static int visible_count;
 static failure failures[MAX_FAILURES];
 static int failure_count;
 static char driver[32];
+static char *directory;
 static int confined;
 static int started; // calls of nvmlInit, minus calls of nvmlShutdown
 
@@ -158,25 +164,38 @@ static void read_line(const char *line)
 	abort();
 }
 
+static FILE *open_beside_library(const char *name, const char *mode)
+{
+	char path[4096];
+	snprintf(path, sizeof path, "%s/%s", directory, name);
+	return fopen(path, mode);
+}
+
+static void read_description(void)
+{
+	char line[4096];
+	memset(gpus, 0, sizeof gpus);
+	gpu_count = 0;
+	visible_count = 0;
+	failure_count = 0;
+	FILE *file = open_beside_library("node.txt", "r");
+	if (!file)
+		return;
+	while (fgets(line, sizeof line, file))
+		read_line(line);
+	fclose(file);
+}
+
 __attribute__((constructor)) static void load(void)
 {
-	char path[4096], line[4096];
 	Dl_info self;
 	dladdr(load, &self);
-	char *copy = strdup(self.dli_fname);
-	char *dir = dirname(copy);
+	directory = dirname(strdup(self.dli_fname));
 
 	// Tests look for this file to learn whether the library was loaded at all.
-	snprintf(path, sizeof path, "%s/loaded", dir);
-	close(open(path, O_CREAT | O_WRONLY, 0644));
-
-	snprintf(path, sizeof path, "%s/node.txt", dir);
-	FILE *file = fopen(path, "r");
-	while (file && fgets(line, sizeof line, file))
-		read_line(line);
-	if (file)
-		fclose(file);
-	free(copy);
+	FILE *mark = open_beside_library("loaded", "a");
+	if (mark)
+		fclose(mark);
 }
 
 static int applies(const failure *f, const char *function, const device *d)
@@ -198,6 +217,10 @@ static nvmlReturn_t injected(const char *function, const device *d)
 			pause();
 		if (f->code == CRASH)
 			abort();
+		if (f->code == SLOW) {
+			sleep(SLOW_SECONDS);
+			continue;
+		}
 		return f->code;
 	}
 	return NVML_SUCCESS;
@@ -258,6 +281,9 @@ const char *nvmlErrorString(nvmlReturn_t code)
 
 nvmlReturn_t nvmlInit_v2(void)
 {
+	// The devices are listed now, since slurmstepd enters a job's cgroup after it loads the library.
+	if (!started)
+		read_description();
 	nvmlReturn_t code = injected(__func__, NULL);
 	if (code == NVML_SUCCESS)
 		started++;
@@ -445,8 +471,120 @@ nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t handle, nvmlDeviceAttribute
 	return NVML_SUCCESS;
 }
 
-// Slurm's plugin links against these, for clocks and accounting. The aliases
-// avoid conflicts with the header's prototypes.
+typedef struct {
+	unsigned pid, memory_mib, percent;
+} process;
+
+// Reads the processes that use a GPU, and returns how many there are.
+static unsigned read_processes(const device *d, process *found)
+{
+	unsigned count = 0;
+	int minor;
+	process p;
+	FILE *file = open_beside_library("processes.txt", "r");
+	if (!file)
+		return 0;
+	while (count < MAX_PROCESSES && fscanf(file, "%u %d %u %u", &p.pid, &minor, &p.memory_mib, &p.percent) == 4) {
+		if (minor == d->minor)
+			found[count++] = p;
+	}
+	fclose(file);
+	return count;
+}
+
+// Sets the caller's count, as the real library does even if the list is too short.
+static nvmlReturn_t give_count(unsigned *count, unsigned needed)
+{
+	unsigned room = *count;
+	*count = needed;
+	return room < needed ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t handle, unsigned *count, nvmlProcessInfo_t *list)
+{
+	ENTER_DEVICE;
+	process found[MAX_PROCESSES];
+	nvmlReturn_t code = give_count(count, read_processes(d, found));
+	REFUSE_IF(code != NVML_SUCCESS, code);
+	for (unsigned i = 0; i < *count; i++) {
+		unsigned long long bytes = (unsigned long long)found[i].memory_mib * MIB;
+		list[i] = (nvmlProcessInfo_t){ .pid = found[i].pid, .usedGpuMemory = bytes };
+	}
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t handle, unsigned *count, nvmlProcessInfo_t *list)
+{
+	ENTER_DEVICE;
+	return give_count(count, 0);
+}
+
+nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t handle, nvmlProcessUtilizationSample_t *list,
+					     unsigned *count, unsigned long long since)
+{
+	ENTER_DEVICE;
+	process found[MAX_PROCESSES];
+	nvmlReturn_t code = give_count(count, read_processes(d, found));
+	REFUSE_IF(code != NVML_SUCCESS, code);
+	for (unsigned i = 0; i < *count; i++)
+		list[i] = (nvmlProcessUtilizationSample_t){ .pid = found[i].pid, .smUtil = found[i].percent };
+	return NVML_SUCCESS;
+}
+
+// Every GPU has an A100's memory clock, and three of its graphics clocks. All are in MHz.
+static const unsigned memory_clocks[] = { 1215 };
+static const unsigned graphics_clocks[] = { 1410, 1005, 210 };
+
+static nvmlReturn_t give_clocks(unsigned *count, unsigned *list, const unsigned *clocks, size_t size)
+{
+	nvmlReturn_t code = give_count(count, size / sizeof *clocks);
+	REFUSE_IF(code != NVML_SUCCESS, code);
+	memcpy(list, clocks, size);
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetSupportedMemoryClocks(nvmlDevice_t handle, unsigned *count, unsigned *list)
+{
+	ENTER_DEVICE;
+	return give_clocks(count, list, memory_clocks, sizeof memory_clocks);
+}
+
+nvmlReturn_t nvmlDeviceGetSupportedGraphicsClocks(nvmlDevice_t handle, unsigned memory, unsigned *count, unsigned *list)
+{
+	ENTER_DEVICE;
+	return give_clocks(count, list, graphics_clocks, sizeof graphics_clocks);
+}
+
+static nvmlReturn_t set_clock(const device *d, const char *kind, unsigned mhz)
+{
+	FILE *file = open_beside_library("clocks.txt", "a");
+	REFUSE_IF(!file, NVML_ERROR_NO_PERMISSION);
+	fprintf(file, "%s %s %u\n", d->pci, kind, mhz);
+	fclose(file);
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceSetApplicationsClocks(nvmlDevice_t handle, unsigned memory, unsigned graphics)
+{
+	ENTER_DEVICE;
+	set_clock(d, "memory", memory);
+	return set_clock(d, "graphics", graphics);
+}
+
+nvmlReturn_t nvmlDeviceSetMemoryLockedClocks(nvmlDevice_t handle, unsigned lowest, unsigned highest)
+{
+	ENTER_DEVICE;
+	return set_clock(d, "memory", highest);
+}
+
+nvmlReturn_t nvmlDeviceSetGpuLockedClocks(nvmlDevice_t handle, unsigned lowest, unsigned highest)
+{
+	ENTER_DEVICE;
+	return set_clock(d, "graphics", highest);
+}
+
+// Slurm's plugin also links against these. The aliases avoid conflicts with the
+// header's prototypes.
 #define UNSUPPORTED(name) \
 	nvmlReturn_t stub_##name(void) __asm__(#name); \
 	nvmlReturn_t stub_##name(void) \
@@ -456,14 +594,6 @@ nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t handle, nvmlDeviceAttribute
 
 UNSUPPORTED(nvmlDeviceGetApplicationsClock)
 UNSUPPORTED(nvmlDeviceGetClockInfo)
-UNSUPPORTED(nvmlDeviceGetComputeRunningProcesses_v3)
-UNSUPPORTED(nvmlDeviceGetGraphicsRunningProcesses_v3)
-UNSUPPORTED(nvmlDeviceGetProcessUtilization)
-UNSUPPORTED(nvmlDeviceGetSupportedGraphicsClocks)
-UNSUPPORTED(nvmlDeviceGetSupportedMemoryClocks)
 UNSUPPORTED(nvmlDeviceResetApplicationsClocks)
 UNSUPPORTED(nvmlDeviceResetGpuLockedClocks)
 UNSUPPORTED(nvmlDeviceResetMemoryLockedClocks)
-UNSUPPORTED(nvmlDeviceSetApplicationsClocks)
-UNSUPPORTED(nvmlDeviceSetGpuLockedClocks)
-UNSUPPORTED(nvmlDeviceSetMemoryLockedClocks)
