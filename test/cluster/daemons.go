@@ -61,6 +61,9 @@ type daemon struct {
 }
 
 func (d *daemon) running() bool {
+	if d == nil {
+		return false
+	}
 	select {
 	case <-d.exited:
 		return false
@@ -75,7 +78,7 @@ func (m *Machine) launch(name string, args ...string) *daemon {
 	log, err := os.Create(filepath.Join(m.Dir, name+".log"))
 	must(m.t, err)
 	defer log.Close()
-	const savePIDAndRun = `echo $$ >/run/test/$0.pid; exec "$@"`
+	const savePIDAndRun = `echo $$ >/run/test-$0.pid; exec "$@"`
 	cmd := m.command(context.Background(), append([]string{"sh", "-c", savePIDAndRun, name}, args...)...)
 	cmd.Stdout = log
 	cmd.Stderr = log
@@ -85,7 +88,6 @@ func (m *Machine) launch(name string, args ...string) *daemon {
 		_ = cmd.Wait()
 		close(d.exited)
 	}()
-	m.daemons = append(m.daemons, d)
 	return d
 }
 
@@ -94,22 +96,35 @@ func (m *Machine) launch(name string, args ...string) *daemon {
 // Slurmd replaces the command that starts slurmd.
 func (m *Machine) Start(slurmd ...string) State {
 	m.t.Helper()
+	m.StartController()
+	return m.StartSlurmd(slurmd...)
+}
+
+// StartController stops both daemons, and starts slurmctld with these options and no saved state.
+func (m *Machine) StartController(options ...string) {
+	m.t.Helper()
 	m.Stop()
 	m.Run("sh", "-c", "rm -rf /run/test /run/slurm && mkdir -p /run/test/state /run/test/spool")
-	controller := m.launch("slurmctld", "slurmctld", "-D")
-	m.Eventually("slurmctld", func() bool { return !controller.running() || m.controllerListens() })
+	m.controller = m.launch("slurmctld", append([]string{"slurmctld", "-D"}, options...)...)
+	m.Eventually("slurmctld", func() bool { return !m.controller.running() || m.listens(slurmctldPort) })
+}
+
+// StartSlurmd restarts only slurmd, and waits for the node's state. Slurmd replaces its command.
+func (m *Machine) StartSlurmd(slurmd ...string) State {
+	m.t.Helper()
+	m.StopSlurmd()
 	if slurmd == nil {
 		slurmd = []string{"slurmd", "-D"}
 	}
-	node := m.launch("slurmd", slurmd...)
+	m.slurmd = m.launch("slurmd", slurmd...)
 
 	var state State
 	m.Eventually("the node to register", func() bool {
 		log := m.Read("slurmd.log")
 		switch {
-		case !controller.running():
+		case !m.controller.running():
 			state = SlurmctldExits
-		case !node.running():
+		case !m.slurmd.running():
 			state = SlurmdExits
 		case strings.Contains(log, "Waiting for gres.conf file"):
 			state = SlurmdWaits
@@ -121,9 +136,11 @@ func (m *Machine) Start(slurmd ...string) State {
 	return state
 }
 
-func (m *Machine) controllerListens() bool {
-	// slurmctld's port 6817 is 1AA1 in hexadecimal, and state 0A is listening.
-	const listening = ":1AA1 00000000:0000 0A"
+const slurmctldPort = 6817
+
+func (m *Machine) listens(port int) bool {
+	// State 0A is listening.
+	listening := fmt.Sprintf(":%04X 00000000:0000 0A", port)
 	sockets, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/tcp", m.pid))
 	return strings.Contains(string(sockets), listening)
 }
@@ -154,12 +171,17 @@ func (m *Machine) MustStart(lines, gresConf string) {
 
 // Stop ends the daemons that Start started.
 func (m *Machine) Stop() {
-	for _, d := range m.daemons {
-		for d.running() {
-			m.Try("sh", "-c", "kill -9 $(cat /run/test/$0.pid)", d.name)
-		}
+	m.kill(m.controller)
+	m.StopSlurmd()
+}
+
+// StopSlurmd leaves the controller running.
+func (m *Machine) StopSlurmd() { m.kill(m.slurmd) }
+
+func (m *Machine) kill(d *daemon) {
+	for d.running() {
+		m.Try("sh", "-c", "kill -9 $(cat /run/test-$0.pid) && rm /run/test-$0.pid", d.name)
 	}
-	m.daemons = nil
 }
 
 // harmless matches the errors that a new cluster without MPI always logs.

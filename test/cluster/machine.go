@@ -40,9 +40,9 @@ type Machine struct {
 	// Dir is the host directory that is mounted at /mnt. Its etc is mounted at /etc/slurm.
 	Dir string
 
-	t       testing.TB
-	pid     int
-	daemons []*daemon
+	t                  testing.TB
+	pid                int
+	controller, slurmd *daemon
 }
 
 // Boot makes a machine that lasts until the end of the test.

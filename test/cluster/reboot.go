@@ -25,7 +25,8 @@ func (m *Machine) Reboot(node *sim.Node) {
 	m.t.Helper()
 	root := filepath.Join(m.Dir, "node")
 	// These directories are mounted into the machine, so they must stay.
-	for _, dir := range []string{"proc/driver", "sys/devices/system/cpu", "sys/devices/system/node", "sys/bus/pci", "dev", "lib"} {
+	kept := []string{"proc/driver", "sys/devices/system/cpu", "sys/devices/system/node", "sys/bus/pci", "dev", "lib"}
+	for _, dir := range kept {
 		entries, err := os.ReadDir(filepath.Join(root, dir))
 		must(m.t, err)
 		for _, entry := range entries {
