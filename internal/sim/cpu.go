@@ -120,3 +120,15 @@ func (c CPU) formatMask(cpus []int) string {
 	}
 	return strings.Join(out, ",")
 }
+
+// Groups returns the CPU lists of the packages, NUMA nodes, L3 groups and cores.
+func (c CPU) Groups() (packages, numaNodes, l3Groups, cores []string) {
+	ofSize := func(size int) (lists []string) {
+		for core := 0; core < c.cores(); core += size {
+			lists = append(lists, formatList(c.group(core, size)))
+		}
+		return lists
+	}
+	perSocket := c.CoresPerSocket
+	return ofSize(perSocket), ofSize(perSocket / c.numaPerSocket()), ofSize(perSocket / c.l3PerSocket()), ofSize(1)
+}

@@ -191,6 +191,9 @@ func (g *GPU) File() string { return "/dev/nvidia" + strconv.Itoa(g.Minor) }
 
 func (g *GPU) boundToDriver() bool { return g.State != Unbound && g.State != VFIO }
 
+// UUID returns the UUID of a whole GPU.
+func (n *Node) UUID(gpu *GPU) string { return n.uuid(gpu, nil) }
+
 func (n *Node) uuid(gpu *GPU, s *Slice) string {
 	kind := "GPU"
 	seed := n.Host + gpu.PCI
