@@ -134,10 +134,8 @@ func (e *evidence) canBeTrue(typ string, d inventory.Device, known *names) bool 
 		// AutoDetect gives a whole GPU's name to its new slices, which nobody chose.
 		return d.Slice == nil || spelled != "" || !e.node.Detects()
 	}
-	namesNeighbor := slices.ContainsFunc(e.node.Inv.GPUs, func(other inventory.GPU) bool {
-		return known.fits(typ, other.Model)
-	})
-	return !namesNeighbor && !gpuname.Contradicts(typ, d.GPU.Model)
+	namesOtherModel := slices.ContainsFunc(known.models, func(model string) bool { return known.fits(typ, model) })
+	return !namesOtherModel && !gpuname.Contradicts(typ, d.GPU.Model)
 }
 
 // dropMisleadingTypes forgets each type that now covers different kinds of device.
@@ -154,8 +152,10 @@ func (e *evidence) dropMisleadingTypes() {
 		}
 	}
 	for d, typ := range e.types {
-		// Once slices have moved, a file no longer shows which of them a name of the site's own meant.
-		isLooseSliceName := !e.intact && d.Slice != nil && !gpuname.HasProfile(typ)
+		// Once slices have moved, a file no longer shows which of them a less exact name meant.
+		claimed, _ := gpuname.FindProfile(typ)
+		actual, _ := gpuname.FindProfile(d.Profile())
+		isLooseSliceName := !e.intact && d.Slice != nil && !claimed.Same(actual)
 		if misleading[typ] || isLooseSliceName {
 			delete(e.types, d)
 		}

@@ -28,6 +28,8 @@ func (k kind) defaultType() string {
 type names struct {
 	// types are those in slurm.conf, the most used first.
 	types []string
+	// models are those in the nodes whose hardware is known.
+	models []string
 	// votes counts the devices of each kind that have each type.
 	votes map[kind]map[string]int
 	// These remember answers, since a fleet asks the same few questions many times.
@@ -58,6 +60,14 @@ func mostUsedFirst(counts map[string]int) []string {
 	return slices.SortedFunc(maps.Keys(counts), func(a, b string) int {
 		return cmp.Or(counts[b]-counts[a], strings.Compare(a, b))
 	})
+}
+
+func (n *names) addModels(inv *inventory.Inventory) {
+	for _, gpu := range inv.GPUs {
+		if !slices.Contains(n.models, gpu.Model) {
+			n.models = append(n.models, gpu.Model)
+		}
+	}
 }
 
 func (n *names) learn(e *evidence) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"gresgen/generator"
 	"gresgen/generator/inventory"
 	"gresgen/internal/gpuname"
 	"gresgen/internal/slurm"
@@ -41,7 +42,19 @@ const (
 )
 
 // For returns the choices for one of the nodes that Read was given.
-func (s *Site) For(model *slurm.Node) *Node {
+func (s *Site) For(model *slurm.Node) *Node { return s.ForAsked(model, Asked{}) }
+
+// Asked is what an admin wants for a node in place of the site's choices.
+type Asked struct {
+	// These select devices as the options of the same names do. They have no effect under AutoDetect.
+	Include, Exclude, Omit []generator.Selector
+	// ExplicitLines takes the node off AutoDetect.
+	ExplicitLines bool
+}
+
+// ForAsked is For with some choices made by the admin. A device that is brought
+// back gets the type, the place in Gres= and the shares that the site would give it.
+func (s *Site) ForAsked(model *slurm.Node, asked Asked) *Node {
 	n := &Node{evidence: s.evidence[model], site: s}
 	for _, d := range model.Inv.Devices() {
 		n.devices = append(n.devices, deviceChoice{Device: d, use: n.useOf(d)})
@@ -52,11 +65,14 @@ func (s *Site) For(model *slurm.Node) *Node {
 	}
 	if n.isTyped {
 		n.chooseTypes()
-		n.keepFenceCount()
+		n.keepDisplayFenced()
 	}
 	n.chooseHabits()
+	n.habits.detects = n.habits.detects && !asked.ExplicitLines
 	if n.Detects() {
 		n.fitAutoDetect()
+	} else {
+		n.selectDevices(asked)
 	}
 	n.chooseTypeOrder()
 	n.chooseShares()
@@ -81,6 +97,24 @@ func (n *Node) useOf(d inventory.Device) use {
 		return fence
 	}
 	return offer
+}
+
+func (n *Node) selectDevices(asked Asked) {
+	for i := range n.devices {
+		d := &n.devices[i]
+		picks := func(selector generator.Selector) bool { return selector.Matches(d.Device) }
+		switch {
+		case slices.ContainsFunc(asked.Include, picks):
+			d.use = offer
+		case slices.ContainsFunc(asked.Exclude, picks):
+			d.use = fence
+		case slices.ContainsFunc(asked.Omit, picks):
+			d.use = omit
+		}
+	}
+	if n.isTyped && slices.ContainsFunc(n.offeredDevices(), func(d *deviceChoice) bool { return d.typ == "" }) {
+		n.chooseTypes()
+	}
 }
 
 func (n *Node) offeredDevices() (devices []*deviceChoice) {
@@ -155,9 +189,10 @@ func (n *Node) typeWithCount(k kind, count uint64) (found string) {
 	return found
 }
 
-// keepFenceCount finds the fenced devices again after their files have moved. A
-// fence's line has no type, but the devices that Gres= has no room for must be those.
-func (n *Node) keepFenceCount() {
+// keepDisplayFenced finds a fenced display card again after its file has moved. A
+// fence's line has no type, but the card is the device that Gres= has no room for.
+// Any other GPU could as well be a replacement, so there the fence stays on its file.
+func (n *Node) keepDisplayFenced() {
 	if n.intact || n.fenceRecords == 0 {
 		return
 	}
@@ -181,7 +216,8 @@ func (n *Node) keepFenceCount() {
 			return
 		}
 	}
-	if len(surplus) != n.fenceRecords {
+	computes := func(d *deviceChoice) bool { return !gpuname.IsForDisplay(d.GPU) }
+	if len(surplus) != n.fenceRecords || slices.ContainsFunc(surplus, computes) {
 		return
 	}
 	for i := range n.devices {
@@ -197,6 +233,7 @@ func (n *Node) keepFenceCount() {
 func (n *Node) chooseHabits() {
 	n.habits = readHabits(n.node)
 	if n.isConfigured {
+		n.takeBackMPS()
 		return
 	}
 	for _, d := range n.offeredDevices() {
@@ -217,6 +254,24 @@ func (n *Node) chooseHabits() {
 		n.habits.shares = shareHabits{}
 	}
 	n.habits.attrs = slices.DeleteFunc(slices.Clone(n.habits.attrs), func(a attr) bool { return !n.site.allOffer(a.name) })
+}
+
+// takeBackMPS gives a node that had only slices, which cannot have MPS, the shares
+// of the nodes with the same GPUs once it has whole ones.
+func (n *Node) takeBackMPS() {
+	hadOnlySlices := !slices.ContainsFunc(gpuTypes(n.node.Def.Offers), func(typ string) bool {
+		return !n.sliceTypes[typ] && !gpuname.HasProfile(typ)
+	})
+	if !hadOnlySlices || n.habits.shares.name != "" || n.reading == AsIs {
+		return
+	}
+	for _, d := range n.offeredDevices() {
+		peers := n.site.byType[d.typ]
+		if d.Slice == nil && peers != nil && peers.Offers.Of(slurm.MPS).Total() > 0 {
+			n.habits.shares = n.site.habitsOf(peers).shares
+			return
+		}
+	}
 }
 
 // fitAutoDetect keeps to the devices that AutoDetect finds, and to types that are a part of its names.

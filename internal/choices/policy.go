@@ -126,41 +126,13 @@ func (n *Node) typeRulesByDevice(devices []*deviceChoice) (rules []string) {
 	if !n.isTyped || len(devices) == 0 {
 		return nil
 	}
-	allSame := !slices.ContainsFunc(devices, func(d *deviceChoice) bool { return d.typ != devices[0].typ })
-	// A rule for all would also name a device that a flag brings back.
-	if allSame && len(devices) == len(n.devices) {
+	if !slices.ContainsFunc(devices, func(d *deviceChoice) bool { return d.typ != devices[0].typ }) {
 		return []string{"all=" + devices[0].typ}
 	}
 	for _, d := range devices {
 		rules = append(rules, d.ID()+"="+d.typ)
 	}
 	return rules
-}
-
-// SpareTypeRules name the devices that the site does not offer, in case a flag brings them back.
-func (n *Node) SpareTypeRules() ([]generator.TypeRule, error) {
-	if !n.isTyped {
-		return nil, nil
-	}
-	var spare Options
-	for _, d := range n.devices {
-		if d.use != offer {
-			spare.Type = append(spare.Type, d.ID()+"="+n.typeIfOffered(d))
-		}
-	}
-	policy, err := spare.Policy()
-	return policy.Types, err
-}
-
-func (n *Node) typeIfOffered(d deviceChoice) string {
-	if d.typ != "" {
-		return d.typ
-	}
-	named := map[kind]string{}
-	for _, other := range n.offeredDevices() {
-		named[kindOf(other.Device)] = other.typ
-	}
-	return n.nameKind(kindOf(d.Device), 0, named)
 }
 
 func (n *Node) addShareRules(o *Options) {

@@ -52,6 +52,9 @@ func Read(site *slurm.Site, nodes []*slurm.Node, reading Reading) *Site {
 	}
 	s.names = newNames(s.gpuDefs)
 	for _, node := range nodes {
+		s.names.addModels(node.Inv)
+	}
+	for _, node := range nodes {
 		found := gather(node, reading, s.names)
 		s.evidence[node] = found
 		if found.isConfigured && found.intact {

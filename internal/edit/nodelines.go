@@ -144,6 +144,8 @@ func (p *piece) absorb(next *piece) bool {
 		p.text = next.text
 		p.changed = false
 	}
+	// The piece takes the later line's place, and so its line end, which the last line of a file may lack.
+	p.def = next.def
 	p.endChanged = next.endChanged
 	for key := range p.lists {
 		p.lists[key] = append(p.lists[key], next.lists[key]...)

@@ -69,7 +69,8 @@ func IsFull(typ string) bool {
 
 // dataCenterModels are the names that no site would use for anything but a GPU model.
 var dataCenterModels = strings.Fields(`k20 k40 k80 m40 m60 p40 p100 v100 t4 a10 a16 a30 a40 a100 a800
-	l4 l20 l40 h20 h100 h200 h800 gh200 b100 b200 b300 gb10 gb200 gb300`)
+	l4 l20 l40 h20 h100 h200 h800 gh200 b100 b200 b300 gb10 gb200 gb300
+	k10 t400 t600 t1000 p400 p600 p620 p1000 p2000 p4000 p5000 p6000`)
 
 // designations returns the model numbers in a name: a100 in nvidia_a100-pcie,
 // 2080 in rtx2080ti, a6000 in "RTX A6000". A letter after the number is dropped,

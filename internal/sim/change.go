@@ -59,12 +59,12 @@ func (g *Group) RandomChange(r *rand.Rand, host string) Change {
 	gpu := &offered[position]
 	change := Change{After: node}
 	switch kind := r.IntN(8); {
-	case kind == 0 && len(offered) > 1 && !g.Detects:
+	case kind == 0 && len(offered) > 1:
 		change.Name = "a GPU is lost and fenced"
 		gpu.State = Lost
 		change.Flags = []string{"--exclude", gpu.PCI}
 		change.UndoFlags = []string{"--include", gpu.PCI}
-	case kind == 1 && len(offered) > 1 && !g.Detects:
+	case kind == 1 && len(offered) > 1:
 		change.Name = "a GPU is lost and left out"
 		gpu.State = Lost
 		change.Flags = []string{"--skip-unavailable"}

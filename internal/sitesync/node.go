@@ -46,7 +46,7 @@ func (n *node) keepsOwnLinks() bool {
 }
 
 func (s *syncer) planNode(model *slurm.Node) (*node, error) {
-	n := &node{model: model, chosen: s.chosen.For(model), isNew: s.Site.Conf.Def(model.Name) == nil}
+	n := &node{model: model, isNew: s.Site.Conf.Def(model.Name) == nil}
 	asked, err := s.Asked(model.Target)
 	if err != nil {
 		return nil, err
@@ -87,20 +87,20 @@ var optionsForLines = []string{
 
 // settle puts what was asked for on top of the site's choices.
 func (s *syncer) settle(n *node, asked []config.Change) error {
+	alone := config.Apply(generator.Policy{}, asked)
+	n.chosen = s.chosen.ForAsked(n.model, choices.Asked{
+		Include:       alone.Include,
+		Exclude:       alone.Exclude,
+		Omit:          alone.Omit,
+		ExplicitLines: s.needsExplicitLines(n, &alone),
+	})
 	policy, err := n.chosen.Policy()
 	if err != nil {
 		return err
 	}
-	spare, err := n.chosen.SpareTypeRules()
-	if err != nil {
-		return err
-	}
-	policy.Types = append(spare, policy.Types...)
-	policy.SkipUnavailable = policy.SkipUnavailable || n.offersNoFaultyGPU()
+	policy.SkipUnavailable = n.offersNoFaultyGPU()
 
-	alone := config.Apply(generator.Policy{}, asked)
-	wantsExplicitLines := alone.KeepNVML || alone.DeviceNames == generator.NamesStable
-	n.detects = n.chosen.Detects() && (!n.isNew || !wantsExplicitLines && n.autoDetectWorks())
+	n.detects = n.chosen.Detects()
 	if n.detects {
 		n.settings = keepLinesOf(policy, config.Apply(makeWayFor(policy, &alone), asked))
 		if alone.Gives(optionsForLines...) {
@@ -121,9 +121,6 @@ func makeWayFor(site generator.Policy, asked *config.Settings) generator.Policy 
 	}
 	if asked.Gives("type-style", "type", "type-order") {
 		site.TypeOrder = nil
-	}
-	if asked.Gives("exclude", "omit") {
-		site.Include = nil
 	}
 	if asked.Gives("gpu-flags") {
 		site.GPUFlags = nil
@@ -150,6 +147,30 @@ func keepLinesOf(site generator.Policy, settings config.Settings) config.Setting
 	site.FeaturePrefix = settings.FeaturePrefix
 	settings.Policy = site
 	return settings
+}
+
+// needsExplicitLines reports whether a node that AutoDetect would apply to has to do without it.
+func (s *syncer) needsExplicitLines(n *node, asked *config.Settings) bool {
+	if !n.model.Detects() {
+		return false
+	}
+	if n.isNew && (asked.KeepNVML || asked.DeviceNames == generator.NamesStable || !n.autoDetectWorks()) {
+		return true
+	}
+	// AutoDetect cannot fence a lost GPU. NVML's detector also gives it a column in
+	// Links=, for which the controller refuses a node that offers one GPU less.
+	isTakenOut := func(fault inventory.Fault) bool {
+		picks := func(selector generator.Selector) bool {
+			return selector.Matches(inventory.Device{GPU: devfile.GPUOf(fault)})
+		}
+		isSkipped := asked.SkipUnavailable && n.model.Detector != slurm.DetectNVIDIA
+		return fault.Kind == inventory.FaultLost && (isSkipped || slices.ContainsFunc(asked.Exclude, picks))
+	}
+	if !slices.ContainsFunc(n.model.Inv.Faults, isTakenOut) {
+		return false
+	}
+	s.notices.Warn(n.model.Name, "AutoDetect cannot take a lost GPU out of service, so the node gets explicit lines")
+	return true
 }
 
 // autoDetectWorks reports whether Slurm would accept what AutoDetect finds on a new node.
