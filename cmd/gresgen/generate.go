@@ -29,8 +29,8 @@ type generateCommand struct {
 	destination      destination
 	format, template string
 
-	// probed keeps the inventories for the guard, and askedVersion is the policy's Slurm.
-	probed       []slurm.Target
+	// machines keeps the inventories for the guard, and askedVersion is the policy's Slurm.
+	machines     []guard.Machine
 	askedVersion slurm.Version
 }
 
@@ -124,7 +124,7 @@ func (c *generateCommand) plan(cmd *cobra.Command) (*generator.Plan, error) {
 		lastInventory = inv
 		c.askedVersion = slurm.Version(policy.SlurmVersion)
 		if c.destination.isFile() {
-			c.probed = append(c.probed, slurm.Target{Name: inv.Host, Inv: inv})
+			c.machines = append(c.machines, guard.Machine{Inv: inv, NodeName: policy.NodeName})
 		}
 		return plans.Add(source, inv, policy)
 	})
@@ -148,8 +148,12 @@ func (c *generateCommand) replacement(
 		New:            string(result),
 		OldIsGenerated: file.Generated(),
 		Plan:           plan,
-		Probed:         c.probed,
+		Machines:       c.machines,
 		SlurmConf:      host.SlurmConfIn(filepath.Dir(file.Path), filepath.Dir(file.Target)),
+	}
+	if replacement.SlurmConf == "" {
+		// The file may be included from there, as on a configless node.
+		replacement.SlurmConf, _ = host.FindSlurmConf()
 	}
 	if replacement.SlurmConf != "" {
 		replacement.Version, _ = chooseVersion(cmd, c.askedVersion)

@@ -42,7 +42,8 @@ func flagList() (flags []string) {
 		flags = append(flags, cmd.CommandPath())
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 			takesValue := flag.NoOptDefVal == ""
-			flags = append(flags, fmt.Sprintf("%s --%s value=%t default=%q", cmd.CommandPath(), flag.Name, takesValue, flag.DefValue))
+			line := fmt.Sprintf("%s --%s value=%t default=%q", cmd.CommandPath(), flag.Name, takesValue, flag.DefValue)
+			flags = append(flags, line)
 		})
 	}
 	return flags
@@ -161,6 +162,8 @@ func runInRelease(t *testing.T, commandLine string, more ...string) result {
 // The wording of comments is not promised, except for the PCI address at the end of a line.
 var freeComment = regexp.MustCompile(`(?m)^#.*\n| # [A-Za-z].*`)
 
+func withoutFreeComments(result string) string { return freeComment.ReplaceAllString(result, "") }
+
 func TestReleasedInputsGiveTheReleasedResults(t *testing.T) {
 	archive, err := txtar.ParseFile(filepath.Join(releaseDir, "outputs.txtar"))
 	must(t, err)
@@ -171,7 +174,7 @@ func TestReleasedInputsGiveTheReleasedResults(t *testing.T) {
 			if json.Valid(released.Data) {
 				holdsJSON(t, "", released.Data, []byte(today))
 			} else {
-				equal(t, freeComment.ReplaceAllString(today, ""), freeComment.ReplaceAllString(string(released.Data), ""))
+				equal(t, withoutFreeComments(today), withoutFreeComments(string(released.Data)))
 			}
 			if strings.HasPrefix(released.Name, "--") {
 				refreshesReleasedFile(t, released, today)
@@ -188,9 +191,7 @@ func refreshesReleasedFile(t *testing.T, released txtar.File, today string) {
 	path := write(t, filepath.Join(dir, "generated"), string(released.Data)+"\n")
 	equal(t, runInRelease(t, released.Name, "--output", path).ok(t), "changed "+path+"\n")
 	equal(t, read(t, path), today)
-	if !strings.HasSuffix(released.Name, "--format gres") {
-		equal(t, names(t, dir), []string{"generated"})
-	}
+	equal(t, names(t, dir), []string{"generated"})
 }
 
 // holdsJSON checks that today's JSON has every released value. It may have more fields.
