@@ -276,6 +276,10 @@ func (n *Node) takeBackMPS() {
 
 // fitAutoDetect keeps to the devices that AutoDetect finds, and to types that are a part of its names.
 func (n *Node) fitAutoDetect() {
+	// What Slurm holds today may include lines that match no detected GPU, and are used as they are written.
+	if n.reading == AsIs {
+		return
+	}
 	detected := map[inventory.Device]string{}
 	for _, held := range n.node.Identify(n.node.Detected()) {
 		detected[held.Device] = held.Type
