@@ -78,7 +78,7 @@ func (m *Machine) launch(name string, args ...string) *daemon {
 	log, err := os.Create(filepath.Join(m.Dir, name+".log"))
 	must(m.t, err)
 	defer log.Close()
-	const savePIDAndRun = `echo $$ >/run/test-$0.pid; exec "$@"`
+	const savePIDAndRun = `mkdir -p /run/test; echo $$ >/run/test/$0.pid; exec "$@"`
 	cmd := m.command(context.Background(), append([]string{"sh", "-c", savePIDAndRun, name}, args...)...)
 	cmd.Stdout = log
 	cmd.Stderr = log
@@ -180,7 +180,7 @@ func (m *Machine) StopSlurmd() { m.kill(m.slurmd) }
 
 func (m *Machine) kill(d *daemon) {
 	for d.running() {
-		m.Try("sh", "-c", "kill -9 $(cat /run/test-$0.pid) && rm /run/test-$0.pid", d.name)
+		m.Try("sh", "-c", "kill -9 $(cat /run/test/$0.pid) && rm /run/test/$0.pid", d.name)
 	}
 }
 
