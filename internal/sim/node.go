@@ -34,6 +34,8 @@ type Node struct {
 
 	Host     string    `json:"-"`
 	Failures []Failure `json:"-"`
+	// Serial changes every UUID, and nothing else.
+	Serial string `json:"-"`
 	// Lacks lists symbols that the library does not export.
 	Lacks []string `json:"-"`
 	// NamelessSlices gives each slice the name of its parent, as old drivers do.
@@ -196,7 +198,7 @@ func (n *Node) UUID(gpu *GPU) string { return n.uuid(gpu, nil) }
 
 func (n *Node) uuid(gpu *GPU, s *Slice) string {
 	kind := "GPU"
-	seed := n.Host + gpu.PCI
+	seed := n.Host + n.Serial + gpu.PCI
 	if s != nil {
 		kind = "MIG"
 		seed = fmt.Sprint(seed, s.GI, s.CI)
