@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"gresgen/internal/devfile"
 	"gresgen/internal/slurm"
 )
 
@@ -214,7 +215,9 @@ func (j *judge) compareCount(name string) {
 	problem := fmt.Sprintf("Gres= has %s, but gres.conf gives %s", j.Wanted.Of(name), given)
 	fix := "list the missing devices, or write " + given.String() + " in Gres="
 	if refused {
-		problem += fmt.Sprintf(", of which %d will count", slurm.Total(j.Reported[name]))
+		if counted := slurm.Total(j.Reported[name]); counted != given.Total() {
+			problem += fmt.Sprintf(", of which %d will count", counted)
+		}
 		j.refuse(j.Def.Gres.Pos, problem, nodeInvalid, fix).under(name)
 	} else if len(given) > 0 {
 		j.report(j.Def.Gres.Pos, problem+"; Slurm will make up the rest, with nothing behind it", fix).under(name)
@@ -232,7 +235,9 @@ func countHigh(j *judge) {
 		name := strings.ToLower(r.Line.Name)
 		wanted := j.Wanted.Of(r.Line.Name)
 		isDetected := name == slurm.GPU && r.Type == "" && wanted.Typed() && j.Detects()
-		if r.Count == 0 || isDetected || j.mayNotRead(r.Line) {
+		// On a node without GPUs, the harm is that the file is missing.
+		isMissing := j.hasNoGPUs() && slices.ContainsFunc(r.Files, devfile.IsNVIDIA)
+		if r.Count == 0 || isDetected || isMissing || j.mayNotRead(r.Line) {
 			continue
 		}
 		given := slurm.Implied(j.LinesOf(name))
@@ -246,11 +251,7 @@ func countHigh(j *judge) {
 		if r.Files != nil && !slurm.IsShare(name) {
 			problem += " and leaves those files open to every job"
 		}
-		fix := "write " + given.String() + " in Gres=, or remove what is too much"
-		if j.hasNoGPUs() {
-			fix = narrowNodeName
-		}
-		j.report(r.Line.Pos, problem, fix).under(name)
+		j.report(r.Line.Pos, problem, "write "+given.String()+" in Gres=, or remove what is too much").under(name)
 	}
 }
 

@@ -5,7 +5,6 @@ package check
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -36,13 +35,22 @@ func lostGPU(j *judge) {
 		if !offered && !tooFew {
 			continue
 		}
-		flags := "--skip-unavailable"
-		if fault.PCI != "" && !j.Detects() {
-			flags = "--exclude " + string(fault.PCI)
-		}
 		j.report(j.at(record), fault.Cause()+"; it is still offered, and jobs that get it will fail",
-			fault.Remedy()+"; or take it out of service with `gresgen sync "+flags+"`")
+			fault.Remedy()+"; or "+j.howToRunWithout(fault))
 	}
+}
+
+func (j *judge) howToRunWithout(fault inventory.Fault) string {
+	flags := "--skip-unavailable"
+	if fault.PCI != "" {
+		flags = "--exclude " + string(fault.PCI)
+	}
+	// AutoDetect keeps a lost GPU's column in Links=, so a smaller Gres= makes the node invalid.
+	if j.Detects() {
+		return "stop using AutoDetect on the node, since it cannot leave a GPU out: " +
+			"give the node the lines and the Gres= from `gresgen --node-name " + j.Name + " " + flags + "`"
+	}
+	return "take it out of service with `gresgen sync " + flags + "`"
 }
 
 func (j *judge) hasLineWithoutDevice() bool {
@@ -69,28 +77,45 @@ func (j *judge) gpuAt(pci inventory.PCIAddress) *inventory.GPU {
 	return &j.Inv.GPUs[i]
 }
 
-// gpuGone goes by the addresses in the lines' comments. A virtual machine can get
-// other addresses at each boot, so it speaks only if a GPU really is missing.
+// gpuGone speaks only if a GPU really is missing, since a virtual machine can get
+// other addresses at each boot. The lines' comments tell which one it is.
 func gpuGone(j *judge) {
-	written := map[inventory.PCIAddress]slurm.Pos{}
-	for _, held := range slices.Concat(j.gpus, j.fences) {
-		if pci := held.Line.CommentedPCI(); pci != "" {
-			written[pci] = cmp.Or(written[pci], held.Line.Pos)
-		}
-	}
-	isFaulty := func(pci inventory.PCIAddress) bool {
-		return slices.ContainsFunc(j.Inv.Faults, func(f inventory.Fault) bool { return f.PCI == pci })
-	}
-	gone := slices.DeleteFunc(slices.Sorted(maps.Keys(written)), func(pci inventory.PCIAddress) bool {
-		return j.gpuAt(pci) != nil || isFaulty(pci)
-	})
-	if len(gone) == 0 || len(devfile.ListedGPUs(j.Inv)) >= len(written) {
+	present := devfile.ListedGPUs(j.Inv)
+	named := j.gpuFilesInLines()
+	hasUnbound := slices.ContainsFunc(j.Inv.Faults, func(f inventory.Fault) bool { return f.Kind == inventory.FaultUnbound })
+	if len(named) <= len(present) || len(present) == 0 || hasUnbound {
 		return
 	}
-	for _, pci := range gone {
-		j.report(written[pci], "GPU "+theSubject+" is no longer on the PCI bus, so the node has fewer GPUs than its lines",
-			"read dmesg and repair the node; to run without the GPU, "+runSync).on(string(pci))
+	const fix = "read dmesg and repair the node; to run with the GPUs that it has, " + runSync
+	var addresses []string
+	for _, gpu := range present {
+		addresses = append(addresses, string(gpu.PCI))
 	}
+	isNamed := false
+	for _, held := range slices.Concat(j.gpus, j.fences) {
+		if pci := string(held.Line.CommentedPCI()); pci != "" && !slices.Contains(addresses, pci) {
+			isNamed = true
+			j.report(held.Line.Pos,
+				"GPU "+theSubject+" is no longer on the PCI bus, so the node has fewer GPUs than its lines", fix).on(pci)
+		}
+	}
+	if !isNamed {
+		j.report(j.atGPULines(), fmt.Sprintf("the lines name %d GPUs, but the PCI bus has only %d: %s",
+			len(named), len(present), strings.Join(addresses, ", ")), fix)
+	}
+}
+
+// gpuFilesInLines returns the files of whole or parent GPUs that the node's lines name.
+func (j *judge) gpuFilesInLines() map[string]bool {
+	files := map[string]bool{}
+	for _, held := range slices.Concat(j.gpus, j.fences) {
+		for _, file := range held.Real {
+			if devfile.IsNVIDIA(file) && !devfile.IsSlicePart(file) {
+				files[file] = true
+			}
+		}
+	}
+	return files
 }
 
 // migChanged finds lines that lead to no slice while slices have no line. One

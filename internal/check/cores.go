@@ -70,7 +70,7 @@ func (j *judge) coresFor(sockets []int) string {
 // coresFix gives the right value for a record, as far as it is known.
 func (j *judge) coresFix(r slurm.Record) string {
 	switch {
-	case j.Inv != nil && j.totalCores() != j.Layout.Cores():
+	case j.Inv != nil && (j.totalCores() != j.Layout.Cores() || j.Sockets != j.Layout.Sockets):
 		return "write " + j.trueCounts() + " on the node line"
 	case j.Inv == nil && j.CoresPerSocket == 1:
 		return "give the node line its Sockets=, CoresPerSocket= and ThreadsPerCore=, as `slurmd -C` prints them"
@@ -142,10 +142,13 @@ func coresNotASocket(j *judge) {
 		cores, _ := slurm.ParseCores(r.Cores, j.totalCores())
 		sockets := j.socketsOf(cores)
 		var problem string
+		value := coresAsWritten(r)
 		switch {
 		case len(cores) != len(sockets)*j.CoresPerSocket:
 			problem = fmt.Sprintf("covers only a part of a socket of %d cores", j.CoresPerSocket)
 		case j.Version.Has(slurm.NeedsOneSocket) && len(sockets) > 1 && len(sockets) < j.Sockets:
+			// The cause is mostly the node line, so all lines should make one finding.
+			value = "Cores="
 			problem = fmt.Sprintf("spans %d of the node line's %d sockets, not one or all", len(sockets), j.Sockets)
 		default:
 			continue
@@ -154,7 +157,7 @@ func coresNotASocket(j *judge) {
 			j.refuse(j.at(r), "what AutoDetect finds ("+theSubject+") "+problem, nodeInvalid, j.coresFix(r)).
 				on(coresAsWritten(r))
 		} else {
-			j.refuse(j.at(r), coresAsWritten(r)+" "+problem, nodeInvalid, j.coresFix(r))
+			j.refuse(j.at(r), value+" "+problem, nodeInvalid, j.coresFix(r))
 		}
 	}
 }
@@ -217,8 +220,8 @@ func nodeLineTopology(j *judge) {
 	usesCores := slices.ContainsFunc(j.gpus, func(held slurm.Held) bool { return held.Cores != "" })
 	if usesCores && !j.NodeLineHasRealSockets() {
 		j.report(j.Def.Pos, fmt.Sprintf(
-			"the node line makes %d sockets of %d cores, but the hardware has %d of %d, "+
-				"so Cores= may name other cores than meant",
+			"the node line means Sockets=%d CoresPerSocket=%d, but the hardware has %d and %d, "+
+				"so Cores= may name the wrong cores",
 			j.Def.Sockets, j.Def.CoresPerSocket, j.Layout.Sockets, j.Layout.CoresPerSocket),
 			"write "+j.trueCounts()+" on the node line")
 	}
@@ -231,7 +234,7 @@ func noCores(j *judge) {
 		}
 		if home := j.homeSockets(held.Device); len(home) == 1 {
 			j.report(j.at(held.Record), "without Cores=, jobs may run far from their GPU",
-				"add it: "+syncWith("--no-cores=false"))
+				syncWith("--no-cores=false"))
 		}
 	}
 }

@@ -129,9 +129,9 @@ func nameOf(held slurm.Held) string { return held.Files[len(held.Files)-1] }
 func kindOf(d inventory.Device) string { return strings.TrimSpace(d.GPU.Model + " " + d.Profile()) }
 
 // runSync is the fix where the files no longer describe the hardware.
-const runSync = "run `gresgen sync` to see the change that makes the files true, and add --write to make it"
+const runSync = "run `gresgen sync` to see the change, and add --write to make it"
 
 // syncWith is the fix where sync needs a flag.
 func syncWith(flags string) string {
-	return "run `gresgen sync " + flags + "`, and add --write to make its change"
+	return "run `gresgen sync " + flags + "` to see the change, and add --write to make it"
 }

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	"gresgen/internal/devfile"
 	"gresgen/internal/slurm"
+	"gresgen/internal/text"
 )
 
 func linksTooWide(j *judge) {
@@ -18,11 +20,15 @@ func linksTooWide(j *judge) {
 		if uint64(len(held.Links)) <= max(uint64(len(j.gpus)), wanted) {
 			continue
 		}
-		problem := fmt.Sprintf("Links= has %d columns, but Gres= has only %d GPUs", len(held.Links), wanted)
+		problem := fmt.Sprintf("Links= has %d columns, but Gres= has only %s",
+			len(held.Links), text.Count(int(wanted), "GPU"))
 		fix := "keep one column for each GPU in Gres="
 		if held.Detected {
 			problem = "AutoDetect's " + problem
 			fix = "switch to explicit lines with `gresgen migrate`, or offer every GPU in Gres="
+			if lost := slices.IndexFunc(j.Inv.Faults, devfile.DoesNotAnswer); lost >= 0 {
+				fix = j.howToRunWithout(j.Inv.Faults[lost])
+			}
 		} else if held.Device.GPU != nil {
 			fix = "write Links=" + slurm.FormatLinks(slurm.LinksRow(slurm.DevicesOf(j.gpus), i))
 		}
@@ -86,7 +92,7 @@ func noLinks(j *judge) {
 	if slices.ContainsFunc(j.gpus, func(held slurm.Held) bool { return held.Links != nil }) || !j.hasDirectLinks() {
 		return
 	}
-	fix := "add it: " + syncWith("--no-links=false")
+	fix := syncWith("--no-links=false")
 	if j.Detects() {
 		fix = "switch to explicit lines with `gresgen migrate`"
 	}

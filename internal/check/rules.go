@@ -117,7 +117,8 @@ var refusalRules = []Rule{{
 	Explains: []string{"count-low", "gpu-left-open", "gpu-in-no-gres"},
 }, {
 	Name: "bad-count", Severity: Error, run: badCount, blamesLine: true,
-	Summary: "`Count=` is not a number, or disagrees with `File=`.",
+	Summary:  "`Count=` is not a number, or disagrees with `File=`.",
+	Explains: []string{"count-low", "count-high", "gpu-left-open", "gpu-in-no-gres"},
 }, {
 	Name: "bad-uuid", Severity: Error, run: badUUID, blamesLine: true,
 	Summary: "`UUID=` is empty, repeated, a list, or on a line with several GPUs.",
@@ -127,7 +128,7 @@ var refusalRules = []Rule{{
 }, {
 	Name: "mixed-lines", Severity: Error, run: mixedLines, blamesLine: true,
 	Summary:  "Only some lines or `Gres=` entries of one name have a type or a file, or a plain count is given twice.",
-	Explains: []string{"type-mismatch"},
+	Explains: []string{"type-mismatch", "types-dropped"},
 }, {
 	Name: "duplicate-file", Severity: Error, run: duplicateFile, blamesLine: true,
 	Summary:  "One device is listed twice, or under two names.",
@@ -148,7 +149,7 @@ var refusalRules = []Rule{{
 }, {
 	Name: "bad-gres", Severity: Error, run: badGres,
 	Summary:  "Slurm reads an entry of `Gres=` differently from how it looks.",
-	Explains: []string{"count-low", "count-high", "type-mismatch", "gpu-left-open", "gpu-in-no-gres"},
+	Explains: []string{"count-low", "count-high", "type-mismatch", "links-too-wide", "gpu-left-open", "gpu-in-no-gres"},
 }, {
 	Name: "not-in-grestypes", Severity: Error, run: notInGrestypes,
 	Summary:  "A name in `Gres=` or gres.conf is not in `GresTypes=`, letter for letter.",
@@ -182,7 +183,7 @@ var refusalRules = []Rule{{
 }, {
 	Name: "cores-not-a-socket", Severity: Error, run: coresNotASocket, blamesLine: true,
 	Summary:  "`Cores=` is not whole sockets (from 24.11), or not one socket or all (from 25.11).",
-	Explains: []string{"node-line-topology"},
+	Explains: []string{"node-line-topology", "wrong-socket"},
 }, {
 	Name: "restricted-cores", Severity: Error, run: restrictedCores,
 	Summary: "`RestrictedCoresPerGPU=` has no GPU, no `Cores=`, or too few cores to work with.",
@@ -261,7 +262,7 @@ var hardwareRules = []Rule{{
 	Explains: append([]string{"gpu-unavailable", "count-low", "share-mismatch", "minor-moved"}, staleLineRules...),
 }, {
 	Name: "gpu-gone", Severity: Error, run: gpuGone, blamesLine: true, hardwareChanged: true,
-	Summary:  "A line was written for a GPU that is no longer on the bus.",
+	Summary:  "The lines were written for more GPUs than are on the PCI bus now.",
 	Explains: append([]string{"minor-moved", "mig-changed", "stale-link"}, staleLineRules...),
 }, {
 	Name: "mig-changed", Severity: Error, run: migChanged, hardwareChanged: true,

@@ -36,7 +36,13 @@ func (j *judge) brokenShare() string {
 }
 
 func bothSharesNamed(j *judge) {
-	if name := j.brokenShare(); name != "" {
+	name := j.brokenShare()
+	// For a node that offers the share, mps-and-shards gives an error with the same cause.
+	offersIt := func(target slurm.Target) bool {
+		def := j.Site.Conf.Def(target.Name)
+		return def != nil && def.Offers.Of(name).Total() > 0
+	}
+	if name != "" && !slices.ContainsFunc(j.targets, offersIt) {
 		j.report(j.Site.Conf.Get("GresTypes").Pos,
 			"GresTypes= names both mps and shard, so "+name+" can work on no node", "name only one of them")
 	}

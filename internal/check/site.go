@@ -55,7 +55,8 @@ func unknownNodes(j *judge) {
 		return
 	}
 	for _, line := range j.Site.Gres.Lines {
-		if len(line.Nodes) > 0 && !slices.ContainsFunc(line.Nodes, isDefined) {
+		isDefault := strings.EqualFold(line.Pairs[0].Value, "DEFAULT")
+		if len(line.Nodes) > 0 && !isDefault && !slices.ContainsFunc(line.Nodes, isDefined) {
 			j.report(line.Pos, "the line is only for nodes that slurm.conf does not define, so Slurm skips it",
 				"remove it, or use the names of slurm.conf's NodeName=")
 		}

@@ -16,7 +16,7 @@ import (
 	"strings"
 )
 
-//go:embed nodes/*.json cases.json c/nvml.c
+//go:embed nodes/*.json cases/*.json c/nvml.c
 var files embed.FS
 
 // Node describes a machine, and what is wrong with it.
@@ -127,10 +127,18 @@ func Names() []string {
 	return names
 }
 
-// Load returns a fresh copy of a described node, as the host node1.
+// Load returns a fresh copy of a described node, as the host node1. Besides those
+// in Names, there are the small made-up nodes in cases/nodes.json, such as "quad".
 func Load(name string) *Node {
-	node := &Node{Host: "node1"}
-	decode("nodes/"+name+".json", node)
+	node := &Node{}
+	if slices.Contains(Names(), name) {
+		decode("nodes/"+name+".json", node)
+	} else {
+		var plain []*Node
+		decode("cases/nodes.json", &plain)
+		node = plain[slices.IndexFunc(plain, func(n *Node) bool { return n.Name == name })]
+	}
+	node.Host = "node1"
 	return node
 }
 

@@ -4,6 +4,9 @@ package system_test
 
 import (
 	"encoding/json"
+	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"gresgen/internal/check"
@@ -42,26 +45,48 @@ func checkOn(t *testing.T, m *cluster.Machine) opinion {
 	return said
 }
 
+// bootCase makes a machine with a case's hardware and files.
+func bootCase(t *testing.T, slurm cluster.Slurm, c sim.Case) *cluster.Machine {
+	t.Helper()
+	m := cluster.Boot(t, slurm, c.Hardware())
+	for link, target := range c.Symlinks {
+		m.Run("sh", "-c", `mkdir -p "${2%/*}" && ln -s "$1" "$2"`, "sh", target, link)
+	}
+	m.Configure(c.SlurmConf(), "")
+	m.Run("rm", "/etc/slurm/gres.conf")
+	cgroupHost := strings.TrimPrefix(m.Read("etc/cgroup.conf"), "ConstrainDevices=yes\n")
+	if err := c.WriteFiles(filepath.Join(m.Dir, "etc"), m.Read("etc/slurm.conf"), cgroupHost); err != nil {
+		t.Fatal(err)
+	}
+	return m
+}
+
 func TestCheckForetellsWhatSlurmDoesWithEachCase(t *testing.T) {
 	for _, c := range sim.Cases() {
-		t.Run(c.Name, func(t *testing.T) {
-			t.Parallel()
-			onEachSlurm(t, c.Node, func(t *testing.T, m *cluster.Machine) {
-				m.Configure(c.SlurmConf(), c.GresConf)
-				for name, content := range c.Files {
-					m.Write(name, content)
-				}
-				state := m.Start()
+		slurmd := []string{"slurmd", "-D"}
+		if slices.Contains(c.Findings, "dynamic-node") {
+			slurmd = append(slurmd, "-Z", "--conf", "Gres="+c.Gres)
+		}
+		for _, slurm := range slurms {
+			t.Run(c.Name+"/"+slurm.Version, func(t *testing.T) {
+				t.Parallel()
+				m := bootCase(t, slurm, c)
+				state := m.Start(slurmd...)
+				t.Logf("the node's state is %s", state)
 				if recorded, ok := c.Slurm[m.Version]; ok {
 					equal(t, "the node's state", state, cluster.State(recorded))
 				}
 				said := checkOn(t, m)
 				refused := state != cluster.Idle
 				refusalIsNotAnError := said.willRefuse && !said.hasError
+				// What Slurm does with all lines joined into one depends on the first of them.
+				if slices.Contains(c.Findings, "line-ends") {
+					said.willRefuse = said.hasError
+				}
 				if said.willRefuse != refused || refusalIsNotAnError {
-					t.Errorf("the state is %q, but check says %s", state, said.report)
+					t.Errorf("the state is %q, but check says %s\n%s", state, said.report, m.Logs())
 				}
 			})
-		})
+		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"flag"
 	"math/rand/v2"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -87,57 +86,75 @@ func mistyped(r *rand.Rand, unit string) string {
 	return strings.ToUpper(unit)
 }
 
-var comments = regexp.MustCompile(`(?m)^#.*\n| #.*`)
+// outcomes counts how check's verdicts compare with what Slurm did.
+type outcomes struct {
+	Refused, Missed, AcceptedWithError, AcceptedClean, FalseAlarms int
+}
+
+// add returns whether check was right.
+func (o *outcomes) add(state cluster.State, said opinion) bool {
+	refused := state != cluster.Idle
+	switch {
+	case refused && !said.hasError:
+		o.Missed++
+		return false
+	case refused:
+		o.Refused++
+	case said.willRefuse:
+		o.FalseAlarms++
+		return false
+	case said.hasError:
+		o.AcceptedWithError++
+	default:
+		o.AcceptedClean++
+	}
+	return true
+}
+
+// withOneMistake damages gres.conf most often, since it has the most to get wrong.
+func (f siteFiles) withOneMistake(r *rand.Rand) siteFiles {
+	switch r.IntN(8) {
+	case 0:
+		f.Cgroup = damage(r, f.Cgroup)
+	case 1:
+		f.Settings = damage(r, f.Settings)
+	case 2, 3:
+		f.NodeLines = damage(r, f.NodeLines)
+	default:
+		f.GresConf = damage(r, f.GresConf)
+	}
+	return f
+}
 
 func TestCheckAgreesWithSlurmOnDamagedFiles(t *testing.T) {
-	const perNode = 5
-	type tally struct{ Refused, Missed, TakenWithError, TakenClean, FalseAlarms int }
 	var lock sync.Mutex
-	tallies := map[string]tally{}
+	byVersion := map[string]*outcomes{}
+	for _, slurm := range slurms {
+		byVersion[slurm.Version] = &outcomes{}
+	}
 	t.Cleanup(func() {
 		for _, slurm := range slurms {
-			t.Logf("Slurm %s: %+v", slurm.Version, tallies[slurm.Version])
+			t.Logf("Slurm %s: %+v", slurm.Version, *byVersion[slurm.Version])
 		}
 	})
 
-	nodes := (*damagedFiles + perNode - 1) / perNode // rounded up
+	nodes := (*damagedFiles + len(styles) - 1) / len(styles) // rounded up
 	onRandomNodes(t, nodes, func(t *testing.T, m *cluster.Machine, policy sim.Policy, r *rand.Rand) {
-		lines, gresConf := generate(m, policy.Flags...)
-		for range perNode {
-			files := []string{comments.ReplaceAllString(lines, ""), comments.ReplaceAllString(gresConf, "")}
-			whole := slices.Clone(files)
-			// One mistake in three is in slurm.conf, and the others are in gres.conf.
-			if r.IntN(3) == 0 {
-				files[0] = damage(r, files[0])
-			} else {
-				files[1] = damage(r, files[1])
-			}
-			m.Configure(files[0], files[1])
+		m.Run("gresgen", "link")
+		generated := generatedFiles(m, policy)
+		for _, style := range styles {
+			whole := style(r, m, generated)
+			damaged := whole.withOneMistake(r)
+			damaged.deploy(m)
 			state := m.Start()
 			said := checkOn(t, m)
-			refused := state != cluster.Idle
-			missed := refused && !said.hasError
-			falseAlarm := !refused && said.willRefuse
 
 			lock.Lock()
-			count := tallies[m.Version]
-			switch {
-			case missed:
-				count.Missed++
-			case refused:
-				count.Refused++
-			case falseAlarm:
-				count.FalseAlarms++
-			case said.hasError:
-				count.TakenWithError++
-			default:
-				count.TakenClean++
-			}
-			tallies[m.Version] = count
+			isRight := byVersion[m.Version].add(state, said)
 			lock.Unlock()
-			if missed || falseAlarm {
-				equal(t, "the damage", files, whole)
-				t.Errorf("the state is %q, but check says %s\n%s", state, said.report, m.Logs())
+			if !isRight {
+				equal(t, "the damage", damaged, whole)
+				t.Errorf("the state is %q, but check says %s\n%s\n%+v", state, said.report, m.Logs(), damaged)
 			}
 		}
 	})

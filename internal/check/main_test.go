@@ -1,0 +1,105 @@
+package check_test
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"gresgen/generator/inventory"
+	"gresgen/generator/probe"
+	"gresgen/internal/check"
+	"gresgen/internal/host"
+	"gresgen/internal/sim"
+	"gresgen/internal/slurm"
+)
+
+// rootToProbe makes the test binary print an inventory. A process can load only one NVML.
+const rootToProbe = "GRESGEN_TEST_PROBE"
+
+var library string
+
+func TestMain(m *testing.M) {
+	if root := os.Getenv(rootToProbe); root != "" {
+		options := probe.Options{Root: root, Library: filepath.Join(root, "lib", sim.LibraryName)}
+		data, err := probe.Run(context.Background(), options).JSON()
+		if err != nil {
+			panic(err)
+		}
+		fmt.Print(string(data))
+		return
+	}
+	dir, err := os.MkdirTemp("", "gresgen-check-")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	library = filepath.Join(dir, sim.LibraryName)
+	if err := sim.BuildLibrary("gcc", library, nil); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
+
+func siteOf(t *testing.T, c sim.Case) *slurm.Site {
+	t.Helper()
+	path, err := c.WriteSite(t.TempDir())
+	must(t, err)
+	version, err := slurm.ParseVersion(c.SlurmVersion())
+	must(t, err)
+	site, err := slurm.Load(slurm.Files{}, path, "", version)
+	must(t, err)
+	return site
+}
+
+// liveTarget returns the case's node as check sees it when it runs there.
+func liveTarget(t *testing.T, c sim.Case) slurm.Target {
+	t.Helper()
+	root := t.TempDir()
+	must(t, c.Install(root, library))
+	cmd := exec.Command(os.Args[0])
+	cmd.Env = append(os.Environ(), rootToProbe+"="+root)
+	data, err := cmd.Output()
+	must(t, err)
+	inv, err := inventory.Read(bytes.NewReader(data))
+	must(t, err)
+	return slurm.Target{Name: inv.Host, Inv: inv, Lookup: host.Lookup(root, inv)}
+}
+
+func caseNamed(t *testing.T, name string) sim.Case {
+	t.Helper()
+	for _, c := range sim.Cases() {
+		if c.Name == name {
+			return c
+		}
+	}
+	t.Fatalf("there is no case %s", name)
+	return sim.Case{}
+}
+
+func rulesOf(findings []check.Finding) (rules []string) {
+	for _, f := range findings {
+		rules = append(rules, f.Rule)
+	}
+	return rules
+}
+
+func equal[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
