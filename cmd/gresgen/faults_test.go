@@ -278,3 +278,21 @@ func TestTheKernelsNewerTopologyNamesWillDo(t *testing.T) {
 	}
 	equal(t, m.run(t, "probe").ok(t), want)
 }
+
+func TestOnlyTheHostsMemoryCountsAsRealMemory(t *testing.T) {
+	// 97% of 480 GiB, rounded down to whole GiB.
+	const want = " RealMemory=476160 "
+	grace := sim.Load("gh200-quad")
+	grace.MemoryMiB = 480 * 1024
+	for _, onlineMiB := range []int{380 * 1024, 0} {
+		grace.NUMAGPUMemoryMiB = onlineMiB
+		grace.CPU.CPULessNUMANodes = min(onlineMiB, 32)
+		contains(t, install(t, grace).run(t, "--format", "slurm.conf").ok(t), want)
+	}
+
+	// Beside other GPUs, a NUMA node without CPUs is CXL memory, which jobs can use.
+	withCXL := sim.Load("cloud-t4")
+	withCXL.MemoryMiB = 480 * 1024
+	withCXL.CPU.CPULessNUMANodes = 2
+	contains(t, install(t, withCXL).run(t, "--format", "slurm.conf").ok(t), want)
+}

@@ -57,11 +57,17 @@ func (m *Machine) Refuses(options ...string) bool {
 	return result.Status != 0 && (unavailable || invalid)
 }
 
+// HoldScript is the end of a batch script that prints a Sight and keeps its devices.
+const HoldScript = lookScript + "exec sleep 600\n"
+
+// SightsOf returns what a batch job with --output=/mnt/job-%j has printed so far.
+func (m *Machine) SightsOf(id string) []Sight { return parseSights(m.Read("job-" + id)) }
+
 // Hold submits batch jobs that keep their devices, waits until running of them
 // have started, and returns what those saw. It then ends them all.
 func (m *Machine) Hold(running int, jobs ...[]string) (sights []Sight) {
 	m.t.Helper()
-	m.Write("hold", "#!/bin/bash\n"+lookScript+"exec sleep 600\n")
+	m.Write("hold", "#!/bin/bash\n"+HoldScript)
 	var ids []string
 	for _, options := range jobs {
 		sbatch := []string{"sbatch", "--parsable", "--output=/mnt/job-%j"}
@@ -71,7 +77,7 @@ func (m *Machine) Hold(running int, jobs ...[]string) (sights []Sight) {
 	m.Eventually(fmt.Sprint(running, " jobs to run, and the scheduler to consider the others"), func() bool {
 		sights = nil
 		for _, id := range ids {
-			sights = append(sights, parseSights(m.Read("job-"+id))...)
+			sights = append(sights, m.SightsOf(id)...)
 		}
 		if len(sights) < running {
 			return false

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"gresgen/internal/check"
@@ -54,8 +53,7 @@ func bootCase(t *testing.T, slurm cluster.Slurm, c sim.Case) *cluster.Machine {
 	}
 	m.Configure(c.SlurmConf(), "")
 	m.Run("rm", "/etc/slurm/gres.conf")
-	cgroupHost := strings.TrimPrefix(m.Read("etc/cgroup.conf"), "ConstrainDevices=yes\n")
-	if err := c.WriteFiles(filepath.Join(m.Dir, "etc"), m.Read("etc/slurm.conf"), cgroupHost); err != nil {
+	if err := c.WriteFiles(filepath.Join(m.Dir, "etc"), m.Read("etc/slurm.conf"), cgroupOfHost(m)); err != nil {
 		t.Fatal(err)
 	}
 	return m

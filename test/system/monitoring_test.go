@@ -101,3 +101,21 @@ func TestTheWayOutOfAutoDetectWithALostGPUWorks(t *testing.T) {
 		equal(t, "the GPUs in service", len(records(m)), 3)
 	})
 }
+
+func TestPromtoolAcceptsTheMetrics(t *testing.T) {
+	t.Parallel()
+	s := newGPUSandbox(t)
+	s.run("gresgen", "--output", sandboxGresConf)
+	validate := func(flags string, texts ...string) {
+		t.Helper()
+		script := "gresgen check --prometheus " + flags + " >/tmp/m.prom; promtool check metrics </tmp/m.prom && cat /tmp/m.prom"
+		s.expect([]string{"sh", "-c", script}, 0, texts...)
+	}
+	validate("", `gresgen_check_node_errors{node="node1"} 0`)
+	s.plug(withSwappedMinors())
+	validate("", `gresgen_check_node_errors{node="node1"} 1`, `rule="minor-moved"`)
+	s.plug(withBrokenDriver(sim.Load("v100-and-rtx")))
+	validate("", `rule="hardware-unknown"`)
+	s.writeSlurmConf(`NodeName=a"b\\c`)
+	validate("--offline", "gresgen_check_info")
+}
