@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -21,7 +22,7 @@ func (m *migration) compare(migrated *slurm.Site) error {
 	}
 	var targets []slurm.Target
 	for _, n := range m.nodes {
-		// The links of stable names are created later, as one of the steps.
+		// The target has no Lookup, since the links of stable names are created later, as one of the steps.
 		target := slurm.Target{Name: n.before.Name, Inv: n.before.Inv}
 		if err := m.compareNode(n, migrated.Resolve(target)); err != nil {
 			return err
@@ -36,8 +37,10 @@ func (m *migration) compare(migrated *slurm.Site) error {
 	}
 	var refusals []error
 	for _, f := range check.Run(migrated, targets, check.Options{}) {
+		// AutoDetect on a cloud node is an old error, but one that a migration should end.
+		keepsCloudError := f.Rule == "cloud-lines" && m.KeepNVML
 		switch {
-		case f.Refused && (isNew[f.Rule] || f.Rule == "cloud-lines" && m.KeepNVML):
+		case f.Refused && (isNew[f.Rule] || keepsCloudError):
 			refusals = append(refusals, fmt.Errorf("%s: %s; %s", f.Pos, f.Message, f.Fix))
 		case f.Severity != check.Note:
 			m.notices.Warn(f.Nodes, f.Message+"; "+f.Fix)
@@ -54,6 +57,7 @@ func (m *migration) compareNode(n *node, after *slurm.Node) error {
 	oldGPUs := n.before.Held(slurm.GPU)
 	newGPUs := after.Held(slurm.GPU)
 	oldOrder := slurm.DevicesOf(oldGPUs)
+	newOrder := slurm.DevicesOf(newGPUs)
 	var moves []string
 	for index, fresh := range newGPUs {
 		oldIndex := slices.Index(oldOrder, fresh.Device)
@@ -64,8 +68,10 @@ func (m *migration) compareNode(n *node, after *slurm.Node) error {
 		if oldIndex != index {
 			moves = append(moves, fmt.Sprintf("%d becomes %d", oldIndex, index))
 		}
-		m.compareCores(n, oldGPUs[oldIndex], fresh)
-		m.compareLinks(n, oldGPUs[oldIndex], fresh)
+		old := oldGPUs[oldIndex]
+		m.compareCores(n, old, fresh)
+		m.compareFlags(name, old, fresh)
+		m.compareLinks(name, old, oldOrder, linkedPeers(fresh.Links, newOrder))
 		if gpu := fresh.Device.GPU; gpuname.HasActiveDisplay(gpu) {
 			m.notices.Hint(name, inventory.Device{GPU: gpu}.String()+" drives a display and is still offered; "+
 				"afterwards, `gresgen sync --exclude "+string(gpu.PCI)+"` hides it")
@@ -81,44 +87,88 @@ func (m *migration) compareNode(n *node, after *slurm.Node) error {
 			"to avoid that, make it a multiple of the number of devices")
 	}
 	if !after.NodeLineHasRealSockets() {
-		m.notices.Warn(name, fmt.Sprintf("Cores= is left out, since the node line does not have the hardware's sockets; "+
-			"to keep jobs near their GPUs, write Sockets=%d CoresPerSocket=%d ThreadsPerCore=%d at %s and migrate again",
+		m.notices.Warn(name, fmt.Sprintf(
+			"Cores= is left out, since the node line does not have the hardware's sockets; to keep jobs near "+
+				"their GPUs, first write Sockets=%d CoresPerSocket=%d ThreadsPerCore=%d at %s",
 			after.Layout.Sockets, after.Layout.CoresPerSocket, after.Layout.ThreadsPerCore, after.Def.Pos))
 	}
 	return nil
 }
 
-func (m *migration) compareCores(n *node, old, fresh slurm.Held) {
-	total := n.before.Layout.Cores()
-	oldCores, _ := slurm.ParseCores(old.Cores, total)
-	newCores, _ := slurm.ParseCores(fresh.Cores, total)
-	if n.policy.NoCores || old.Cores == "" || len(oldCores) == total || slices.Equal(oldCores, newCores) && fresh.Cores != "" {
-		return
-	}
-	widened := "Cores=" + fresh.Cores
-	if fresh.Cores == "" {
-		widened = "all cores"
-	}
-	m.notices.Warn(n.before.Name, fmt.Sprintf(
-		"Cores=%s is widened to %s, since Slurm accepts only whole sockets from %s, and only one or all from %s",
-		old.Cores, widened, slurm.FirstWith(slurm.NeedsWholeSockets), slurm.FirstWith(slurm.NeedsOneSocket)))
-	m.notices.Hint(n.before.Name, "to keep the narrower locality, see `gresgen --socket-model numa --format slurm.conf`; "+
-		"that needs a change in slurm.conf")
+// coresOf returns the cores near a device. A line without Cores= means all of them.
+func coresOf(held slurm.Held, total int) []inventory.Core {
+	cores, _ := slurm.ParseCores(cmp.Or(held.Cores, fmt.Sprint("0-", total-1)), total)
+	return cores
 }
 
-func (m *migration) compareLinks(n *node, old, fresh slurm.Held) {
-	linkCounts := func(row []int) []int {
-		return slices.Sorted(slices.Values(slices.DeleteFunc(slices.Clone(row), func(links int) bool { return links <= 0 })))
+func (m *migration) compareCores(n *node, old, fresh slurm.Held) {
+	name := n.before.Name
+	total := n.before.Layout.Cores()
+	oldCores := coresOf(old, total)
+	newCores := coresOf(fresh, total)
+	// compareNode says why a whole node gets no Cores=.
+	if n.policy.NoCores || slices.Equal(oldCores, newCores) {
+		return
 	}
-	if old.Line != nil && old.Line.Links != "" {
-		written := slurm.ParseLinks(old.Line.Links)
-		if !slices.Equal(linkCounts(written), linkCounts(fresh.Links)) {
-			m.notices.Warn(n.before.Name, old.Line.Pos.String()+": Links="+old.Line.Links+
-				" is dropped, since the hardware reports other direct links; put it back by hand if you meant it")
+	newValue := "Cores=" + fresh.Cores
+	if fresh.Cores == "" {
+		newValue = "all cores"
+	}
+	losesCores := slices.ContainsFunc(oldCores, func(core inventory.Core) bool {
+		return !slices.Contains(newCores, core)
+	})
+	switch {
+	case old.Cores == "":
+		m.notices.Hint(name, "Cores= is added, so that jobs run near their GPUs")
+	case losesCores || len(oldCores) == 0:
+		m.notices.Warn(name, "Cores="+old.Cores+" becomes "+newValue+", which is where the GPU is")
+	default:
+		m.notices.Warn(name, fmt.Sprintf(
+			"Cores=%s is widened to %s, since Slurm accepts only whole sockets from %s, and only one or all from %s",
+			old.Cores, newValue, slurm.FirstWith(slurm.NeedsWholeSockets), slurm.FirstWith(slurm.NeedsOneSocket)))
+		if n.before.Counting.Model != inventory.SocketNUMA {
+			m.notices.Hint(name, "to keep the narrower locality, see "+
+				"`gresgen --socket-model numa --format slurm.conf`; that needs a change in slurm.conf")
 		}
 	}
-	if n.before.Detector == slurm.DetectNVIDIA && old.Links == nil && fresh.Links != nil {
-		m.notices.Hint(n.before.Name, "Links= is added, which AutoDetect=nvidia does not find")
+}
+
+func (m *migration) compareFlags(name string, old, fresh slurm.Held) {
+	const compared = slurm.AnyEnv | slurm.Explicit
+	spell := func(flags slurm.Flags) string {
+		return "Flags=" + cmp.Or(strings.Join((flags&compared).Names(), ","), "no_gpu_env")
+	}
+	if old.Flags&compared != fresh.Flags&compared {
+		m.notices.Warn(name, spell(old.Flags)+" becomes "+spell(fresh.Flags)+
+			", since all of a node's gpu lines must have the same flags")
+	}
+}
+
+// linkedPeers reads a row of Links=, whose columns are the devices in Slurm's order.
+func linkedPeers(row []int, order []inventory.Device) map[inventory.Device]int {
+	peers := map[inventory.Device]int{}
+	for column, links := range row {
+		if links > 0 && column < len(order) {
+			peers[order[column]] = links
+		}
+	}
+	return peers
+}
+
+func (m *migration) compareLinks(
+	name string, old slurm.Held, oldOrder []inventory.Device, newPeers map[inventory.Device]int,
+) {
+	oldPeers := linkedPeers(old.Links, oldOrder)
+	isWritten := old.Line != nil && old.Line.Links != ""
+	switch {
+	case isWritten && !maps.Equal(linkedPeers(slurm.ParseLinks(old.Line.Links), oldOrder), newPeers):
+		m.notices.Warn(name, old.Line.Pos.String()+": Links="+old.Line.Links+
+			" is dropped, since the hardware reports other direct links; put it back by hand if you meant it")
+	case maps.Equal(oldPeers, newPeers):
+	case old.Links == nil:
+		m.notices.Hint(name, "Links= is added, so that jobs can get linked GPUs")
+	default:
+		m.notices.Hint(name, "Links= changes, since AutoDetect's columns point to other devices than the linked ones")
 	}
 }
 

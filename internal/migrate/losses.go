@@ -32,11 +32,12 @@ func (m *migration) warnOfLosses(n *node) {
 
 	gpus := n.before.Held(slurm.GPU)
 	if i := slices.IndexFunc(gpus, func(held slurm.Held) bool { return held.Flags.Has(slurm.EnvUUID) }); i >= 0 {
-		m.notices.Warn(n.before.Name, gpus[i].Line.Pos.String()+": Flags=env_uuid needs AutoDetect's UUIDs, and will be lost")
+		m.notices.Warn(n.before.Name,
+			gpus[i].Line.Pos.String()+": Flags=env_uuid needs AutoDetect's UUIDs, and will be lost")
 	}
 	if n.losesMIGUUIDs() {
-		m.notices.Warn(n.before.Name, "MIG UUIDs in CUDA_VISIBLE_DEVICES will be lost, which breaks jobs with several slices; "+
-			"`gresgen task-prolog` gives them back")
+		m.notices.Warn(n.before.Name, "MIG UUIDs in CUDA_VISIBLE_DEVICES will be lost, "+
+			"which breaks jobs with several slices; `gresgen task-prolog` gives them back")
 	}
 }
 

@@ -159,8 +159,8 @@ func (m *migration) hasNVIDIAGPUs(n *slurm.Node) bool {
 	case n.Wanted.Of(slurm.GPU).Total() > 0:
 		return true
 	case len(n.Inv.GPUs) > 0:
-		m.notices.Warn(n.Name, "slurm.conf gives the node no gpu GRES, so its GPUs are in no GRES and nothing is migrated; "+
-			"`gresgen sync` adds them")
+		m.notices.Warn(n.Name, "slurm.conf gives the node no gpu GRES, so there is nothing to migrate; "+
+			"`gresgen sync` adds its GPUs")
 	}
 	return false
 }
@@ -193,7 +193,8 @@ func (m *migration) plan(n *node, chosen *choices.Node, plans *planner.Planner) 
 // matchesHardware refuses a node whose GPUs Slurm does not have today as slurm.conf says.
 func matchesHardware(n *slurm.Node) error {
 	if _, misread := slurm.ParseGres(n.Def.Gres.Value); len(misread) > 0 {
-		return fmt.Errorf("%s: Slurm misreads %s in Gres=; fix it first, as `gresgen check` says", n.Def.Gres.Pos, misread[0])
+		return fmt.Errorf("%s: Slurm misreads %s in Gres=; fix it first, as `gresgen check` says",
+			n.Def.Gres.Pos, misread[0])
 	}
 	why := mismatch(n)
 	if why == "" {

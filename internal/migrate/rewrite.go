@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"gresgen/generator"
+	"gresgen/generator/inventory"
 	"gresgen/internal/devfile"
 	"gresgen/internal/edit"
 	"gresgen/internal/slurm"
@@ -65,8 +66,9 @@ func (m *migration) edit() (slurm.Files, error) {
 // globalIsUnused reports whether no node will rely on the global AutoDetect= any more.
 func (m *migration) globalIsUnused() bool {
 	main := m.site.Gres.Path
+	isIncludedGlobal := func(line *slurm.GresLine) bool { return line.Global() && line.File != main }
 	inIncludedFile := slices.ContainsFunc(m.nodes, func(n *node) bool { return n.file() != main }) ||
-		slices.ContainsFunc(m.site.Gres.Unscoped(), func(l *slurm.GresLine) bool { return l.Global() && l.File != main })
+		slices.ContainsFunc(m.site.Gres.Unscoped(), isIncludedGlobal)
 	reliesOnGlobal := func(name string) bool {
 		_, from := slurm.DetectorOf(m.site.Gres.For(name), m.site.Version)
 		return from != nil && from.Global()
@@ -157,17 +159,17 @@ func (n *node) respelled(line *slurm.GresLine) string {
 
 // gpuLines returns the planned lines, with any Cores= that gresgen would not write but this Slurm accepts today.
 func (n *node) gpuLines() (lines []generator.Line) {
-	coresOf := map[string]string{}
+	keptCores := map[inventory.PCIAddress]string{}
 	for _, held := range n.before.Held(slurm.GPU) {
 		if n.spansWholeSockets(held.Cores) {
-			coresOf[string(held.Device.GPU.PCI)] = held.Cores
+			keptCores[held.Device.GPU.PCI] = held.Cores
 		}
 	}
 	for _, line := range n.plan.Groups[0].Lines {
 		if line.Name != slurm.GPU {
 			continue
 		}
-		if cores := coresOf[string(line.PCI)]; cores != "" {
+		if cores := keptCores[line.PCI]; cores != "" {
 			line.Cores = cores
 		}
 		lines = append(lines, line)
