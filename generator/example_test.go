@@ -18,7 +18,8 @@ func ExampleGenerate() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	plan, err := generator.Generate(inv, generator.Policy{TypeStyle: generator.TypeShort, Exclude: []generator.Selector{display}})
+	policy := generator.Policy{TypeStyle: generator.TypeShort, Exclude: []generator.Selector{display}}
+	plan, err := generator.Generate(inv, policy)
 	if err != nil {
 		log.Fatal(err)
 	}

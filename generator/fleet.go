@@ -62,9 +62,9 @@ type nodeKey struct {
 }
 
 // Add plans one more node, whose inventory must be valid. Source names it if
-// another claims the same name. Add reports whether the node's lines are
-// unlike any before.
-func (f *Fleet) Add(source string, inv *inventory.Inventory, policy Policy) (unlike bool, err error) {
+// another claims the same name. Add reports whether the node's lines
+// differ from those of all earlier nodes.
+func (f *Fleet) Add(source string, inv *inventory.Inventory, policy Policy) (isNew bool, err error) {
 	if err := policy.Validate(); err != nil {
 		return false, err
 	}
@@ -103,8 +103,8 @@ func (n *nodePlan) checkFitsOtherNodes() error {
 	switch {
 	case !n.schedulesSlices() || n.policy.DeviceNames == NamesStable:
 	case n.lines[0].UUID != "":
-		return fmt.Errorf("--node-name %s: lines with UUID= fit only one node; probe each, and merge them with --inventory",
-			n.policy.NodeName)
+		return fmt.Errorf("--node-name %s: lines with UUID= fit only one node; "+
+			"probe each, and merge them with --inventory", n.policy.NodeName)
 	default:
 		n.warn("MIG instance ids differ between identical nodes, so these lines may not fit all of %s; "+
 			"use --device-names stable, or probe each and merge them with --inventory", n.policy.NodeName)
@@ -127,8 +127,8 @@ func (f *Fleet) claimNames(source string, inv *inventory.Inventory, policy Polic
 	for _, host := range hosts {
 		other, taken := f.sources[host]
 		if taken && policy.NodeName != "" {
-			return nil, fmt.Errorf("node-name names this node %s, and %s too; in a fleet, set it only in an override for one host",
-				host, other)
+			return nil, fmt.Errorf("node-name names this node %s, and %s too; "+
+				"in a fleet, set it only in an override for one host", host, other)
 		}
 		if taken {
 			return nil, fmt.Errorf("the host %s is also in %s; keep one inventory for each host", host, other)
@@ -236,7 +236,8 @@ func (f *Fleet) mergeNotices(plan *Plan) []Notice {
 		}
 		notices = append(notices, notice)
 	}
-	if slices.ContainsFunc(plan.Nodes, func(n Node) bool { return n.SlurmdParameters != plan.Nodes[0].SlurmdParameters }) {
+	countsOtherwise := func(n Node) bool { return n.SlurmdParameters != plan.Nodes[0].SlurmdParameters }
+	if slices.ContainsFunc(plan.Nodes, countsOtherwise) {
 		notices = append(notices, Notice{
 			Level: Warning,
 			Text: "the nodes differ in socket model, but SlurmdParameters= applies to all; " +

@@ -3,6 +3,7 @@ package generator_test
 import (
 	"bytes"
 	"os"
+	"slices"
 	"testing"
 
 	"gresgen/examples"
@@ -34,7 +35,10 @@ func staysText(t *testing.T, inv *inventory.Inventory, policy generator.Policy) 
 		t.Fatalf("%v in:\n%s", conf.Errors, content)
 	}
 	for i, want := range group.Lines {
-		if got := conf.Lines[i+1]; got.Name != want.Name || got.Type != want.Type || got.FileList != want.File+want.MultipleFiles || got.Count != want.Count || got.Flags != want.Flags {
+		got := conf.Lines[i+1]
+		gotValues := []string{got.Name, got.Type, got.FileList, got.Count, got.Flags}
+		wantValues := []string{want.Name, want.Type, want.File + want.MultipleFiles, want.Count, want.Flags}
+		if !slices.Equal(gotValues, wantValues) {
 			t.Fatalf("line %d is read as %+v in:\n%s", i, got, content)
 		}
 	}
@@ -52,7 +56,10 @@ func example(f *testing.F) *inventory.Inventory {
 }
 
 func FuzzSelectorsAndRules(f *testing.F) {
-	for _, seed := range []string{"name:A100", "17:00.0=4G", "profile:1g.5gb=s{{.Minor}}", "/dev/nvidia2", "vram=memory", "GPU-00000000-0000-0000-0000-000000000000", "n[1-2]"} {
+	for _, seed := range []string{
+		"name:A100", "17:00.0=4G", "profile:1g.5gb=s{{.Minor}}", "/dev/nvidia2", "vram=memory",
+		"GPU-00000000-0000-0000-0000-000000000000", "n[1-2]",
+	} {
 		f.Add(seed)
 	}
 	inv := example(f)
@@ -68,7 +75,8 @@ func FuzzSelectorsAndRules(f *testing.F) {
 }
 
 func FuzzConfig(f *testing.F) {
-	f.Add([]byte("type-style: short\nattr: {vram: memory}\nexclude: &a\n  - name: T4\n  - ca:00.0\noverrides:\n  - nodes: a100-mig-and-whole,n[1-2]\n    shards: [2]\n    include: *a\n"))
+	f.Add([]byte("type-style: short\nattr: {vram: memory}\nexclude: &a\n  - name: T4\n  - ca:00.0\n" +
+		"overrides:\n  - nodes: a100-mig-and-whole,n[1-2]\n    shards: [2]\n    include: *a\n"))
 	inv := example(f)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if file, err := config.Parse("f", data); err == nil {
@@ -88,7 +96,9 @@ func FuzzInventory(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if inv, err := inventory.Read(bytes.NewReader(data)); err == nil {
 			for _, model := range []inventory.SocketModel{inventory.SocketPackage, inventory.SocketL3} {
-				staysText(t, inv, generator.Policy{SkipUnavailable: true, AllowEmpty: true, SocketModel: model, SlurmVersion: 2611})
+				staysText(t, inv, generator.Policy{
+					SkipUnavailable: true, AllowEmpty: true, SocketModel: model, SlurmVersion: 2611,
+				})
 			}
 		}
 	})

@@ -35,8 +35,8 @@ func (n *nodePlan) place() error {
 		}
 		return nil
 	}
-	anyIsLocal := slices.ContainsFunc(n.scheduled, func(d *device) bool { return coresNamed(n.layout, d) < n.layout.Cores() })
-	if anyIsLocal || linksNeedCores || n.policy.AllCores {
+	isLocalToOneSocket := func(d *device) bool { return coresNamed(n.layout, d) < n.layout.Cores() }
+	if slices.ContainsFunc(n.scheduled, isLocalToOneSocket) || linksNeedCores || n.policy.AllCores {
 		n.addCores()
 	}
 	n.hintAtSocketModel()

@@ -54,8 +54,8 @@ func ParseShareRule(s string) (ShareRule, error) {
 	if bytes := parseSize(amount); bytes > 0 {
 		return ShareRule{Selector: selector, bytes: bytes}, nil
 	}
-	return ShareRule{}, fmt.Errorf("the amount %s must be a count from 1 to %d, or a whole memory size such as 4G or 512M",
-		text.Quote(amount), maxShares)
+	return ShareRule{}, fmt.Errorf("the amount %s must be a count from 1 to %d, "+
+		"or a whole memory size such as 4G or 512M", text.Quote(amount), maxShares)
 }
 
 func (r ShareRule) amount(d *device) (int, error) {
@@ -192,8 +192,9 @@ func (n *nodePlan) addShardTotal(origin string) error {
 	first := n.scheduled[0]
 	for _, d := range n.scheduled {
 		if d.Shares != first.Shares {
-			return fmt.Errorf("%s: Slurm can shard MIG slices only by giving every device of the node the same number, "+
-				"but %s would get %d and %s %d; give one count for all, or select only whole GPUs",
+			return fmt.Errorf("%s: Slurm can shard MIG slices only by giving every device "+
+				"of the node the same number, but %s would get %d and %s %d; "+
+				"give one count for all, or select only whole GPUs",
 				origin, first.source, first.Shares, d.source, d.Shares)
 		}
 	}

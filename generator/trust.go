@@ -37,7 +37,8 @@ func (n *nodePlan) reasonsToDistrust() error {
 	for _, warning := range n.inv.Warnings {
 		n.warn("%s; %s", warning.Cause(), warning.Remedy())
 	}
-	if want := n.policy.Expect; want != 0 && want != len(n.inv.GPUs) && driverAnswered {
+	want := n.policy.Expect
+	if driverAnswered && want != 0 && want != len(n.inv.GPUs) {
 		reasons = append(reasons, &HardwareError{
 			Cause:  fmt.Sprintf("%s answered, but --expect is %d", text.Count(len(n.inv.GPUs), "GPU"), want),
 			Remedy: "see `gresgen list` and dmesg, or correct the number",
@@ -60,7 +61,9 @@ func (n *nodePlan) stateOfFaulty(fault inventory.Fault) State {
 		return Unavailable
 	}
 	gpu := devfile.GPUOf(fault)
-	if state, _ := n.stateByPolicy(inventory.Device{GPU: gpu}); state == Fenced && gpu.File != "" && !fault.FileMissing {
+	state, _ := n.stateByPolicy(inventory.Device{GPU: gpu})
+	hasFile := gpu.File != "" && !fault.FileMissing
+	if state == Fenced && hasFile {
 		return Fenced
 	}
 	return Unavailable

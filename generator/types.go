@@ -66,10 +66,11 @@ func (n *nodePlan) nameTypes() error {
 	type kind struct{ model, profile string }
 	styledTypes := map[kind]string{}
 	for _, d := range n.scheduled {
-		styled, known := styledTypes[kind{d.Model, d.Profile}]
+		key := kind{model: d.Model, profile: d.Profile}
+		styled, known := styledTypes[key]
 		if !known {
 			styled = n.styledType(d.source)
-			styledTypes[kind{d.Model, d.Profile}] = styled
+			styledTypes[key] = styled
 		}
 		if err := n.nameType(d, styled); err != nil {
 			return err
@@ -139,7 +140,8 @@ func (n *nodePlan) checkTypes() error {
 		}
 		firstOfEachType = append(firstOfEachType, d)
 		if slurm.StartsWithDigit(d.Type) {
-			n.warn("the type %s starts with a digit, so jobs must always give a count, as in --gres=gpu:%[1]s:1", d.Type)
+			n.warn("the type %s starts with a digit, so jobs must always give a count, "+
+				"as in --gres=gpu:%[1]s:1", d.Type)
 		}
 	}
 	return nil

@@ -71,7 +71,8 @@ func (p *Policy) validateAttrs() error {
 			return slurm.ID(strings.ToLower(other)) == slurm.ID(strings.ToLower(attr.name))
 		})
 		// An attribute may be given again, to replace its value.
-		replacesItself := clash > 0 && taken[clash] == attr.name
+		const fence = 0
+		replacesItself := clash > fence && taken[clash] == attr.name
 		if clash >= 0 && !replacesItself {
 			return fmt.Errorf("%s: Slurm cannot tell %s from the GRES %s; choose another name",
 				attr.Origin, attr.name, taken[clash])

@@ -10,10 +10,11 @@ import (
 
 func TestInputPastALimitIsRefusedUnderACap(t *testing.T) {
 	const node = "GresTypes=gpu\nNodeName=n Gres=gpu:1\n"
-	chain, diamond := map[string]string{}, map[string]string{"30": ""}
+	chain := map[string]string{}
 	for i := range 30 {
 		chain[fmt.Sprint(i)] = fmt.Sprintf("Include %d\n", i+1)
 	}
+	diamond := map[string]string{"30": ""}
 	for i := 15; i < 30; i++ {
 		diamond[fmt.Sprint(i)] = strings.Repeat(fmt.Sprintf("Include %d\n", i+1), 9)
 	}
@@ -24,25 +25,94 @@ func TestInputPastALimitIsRefusedUnderACap(t *testing.T) {
 		files map[string]string
 		words string
 	}{
-		"an endless inventory":  {args: []string{"--inventory", "/dev/zero"}, words: "limit of 1 MiB"},
-		"an endless config":     {args: []string{"--config", "/dev/zero"}, words: "limit of 4 MiB"},
-		"an endless template":   {args: []string{"--template", "/dev/zero"}, words: "limit of 1 MiB"},
-		"an endless slurm.conf": {args: []string{"check", "--slurm-conf", "/dev/zero"}, words: "limit of 64 MiB"},
-		"a deep inventory":      {args: []string{"--inventory", "in"}, input: `{"a":` + strings.Repeat("[", 500000), words: "max depth"},
-		"a deep config":         {args: []string{"--config", "in"}, input: "exclude: " + strings.Repeat("[", 500000), words: "max depth"},
-		"a deep template":       {args: []string{"--example", "h200", "--template", "in"}, input: `{{define "a"}}{{template "a"}}{{end}}{{template "a"}}`, words: "depth"},
-		"aliases": {args: []string{"--config", "in"}, words: "limit of 100000 values",
-			input: "type-order: &a [" + strings.Repeat("t,", 2000) + "t]\noverrides:\n" + strings.Repeat("- {nodes: n, type-order: *a}\n", 2000)},
-		"many CPUs":          {args: []string{"--inventory", "in"}, input: `{"version":1,"cpu":{"packages":["0-999999999"]}}`, words: "below 16384"},
-		"a long hostlist":    {args: []string{"--node-name", "n[1-9999999999]"}, words: "limit of 262144 names"},
-		"a hostlist product": {args: []string{"--config", "in"}, input: "overrides: [{nodes: 'a[1-999]b[1-999]c[1-999]'}]", words: "limit of 262144 names"},
-		"a range of nodes":   {args: offline, input: "NodeName=n[0-99999999999999999999] Name=gpu\n", words: "in:1: list"},
-		"a range of files":   {args: offline, input: "Name=gpu File=/dev/nvidia[0-99999]\n", words: "limit of 4096 files"},
-		"many lists":         {args: offline, input: strings.Repeat("NodeName=n[1-60000] Name=gpu\n", 4000), words: "limit of 2097152 names"},
-		"many lines":         {args: offline, input: strings.Repeat("Name=gpu\n", 100000), words: "limit of 4096 lines"},
-		"deep includes":      {args: offline, input: "Include 0\n", files: chain, words: "limit of 16 levels"},
-		"wide includes":      {args: offline, input: "Include 15\n", files: diamond, words: "20000 files"},
-		"endless output":     {args: []string{"--example", "h200", "--template", "in"}, input: `{{range 1000000000000}}{{repeat 9999 "x"}}{{end}}`, words: "output exceeds the limit"},
+		"an endless inventory": {
+			args:  []string{"--inventory", "/dev/zero"},
+			words: "limit of 1 MiB",
+		},
+		"an endless config": {
+			args:  []string{"--config", "/dev/zero"},
+			words: "limit of 4 MiB",
+		},
+		"an endless template": {
+			args:  []string{"--template", "/dev/zero"},
+			words: "limit of 1 MiB",
+		},
+		"an endless slurm.conf": {
+			args:  []string{"check", "--slurm-conf", "/dev/zero"},
+			words: "limit of 64 MiB",
+		},
+		"a deep inventory": {
+			args:  []string{"--inventory", "in"},
+			input: `{"a":` + strings.Repeat("[", 500000),
+			words: "max depth",
+		},
+		"a deep config": {
+			args:  []string{"--config", "in"},
+			input: "exclude: " + strings.Repeat("[", 500000),
+			words: "max depth",
+		},
+		"a deep template": {
+			args:  []string{"--example", "h200", "--template", "in"},
+			input: `{{define "a"}}{{template "a"}}{{end}}{{template "a"}}`,
+			words: "depth",
+		},
+		"aliases": {
+			args:  []string{"--config", "in"},
+			words: "limit of 100000 values",
+			input: "type-order: &a [" + strings.Repeat("t,", 2000) + "t]\noverrides:\n" +
+				strings.Repeat("- {nodes: n, type-order: *a}\n", 2000),
+		},
+		"many CPUs": {
+			args:  []string{"--inventory", "in"},
+			input: `{"version":1,"cpu":{"packages":["0-999999999"]}}`,
+			words: "below 16384",
+		},
+		"a long hostlist": {
+			args:  []string{"--node-name", "n[1-9999999999]"},
+			words: "limit of 262144 names",
+		},
+		"a hostlist product": {
+			args:  []string{"--config", "in"},
+			input: "overrides: [{nodes: 'a[1-999]b[1-999]c[1-999]'}]",
+			words: "limit of 262144 names",
+		},
+		"a range of nodes": {
+			args:  offline,
+			input: "NodeName=n[0-99999999999999999999] Name=gpu\n",
+			words: "in:1: list",
+		},
+		"a range of files": {
+			args:  offline,
+			input: "Name=gpu File=/dev/nvidia[0-99999]\n",
+			words: "limit of 4096 files",
+		},
+		"many lists": {
+			args:  offline,
+			input: strings.Repeat("NodeName=n[1-60000] Name=gpu\n", 4000),
+			words: "limit of 2097152 names",
+		},
+		"many lines": {
+			args:  offline,
+			input: strings.Repeat("Name=gpu\n", 100000),
+			words: "limit of 4096 lines",
+		},
+		"deep includes": {
+			args:  offline,
+			input: "Include 0\n",
+			files: chain,
+			words: "limit of 16 levels",
+		},
+		"wide includes": {
+			args:  offline,
+			input: "Include 15\n",
+			files: diamond,
+			words: "20000 files",
+		},
+		"endless output": {
+			args:  []string{"--example", "h200", "--template", "in"},
+			input: `{{range 1000000000000}}{{repeat 9999 "x"}}{{end}}`,
+			words: "output exceeds the limit",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -77,7 +147,13 @@ func TestFilesAsUsersSaveThemReadLikeCleanOnes(t *testing.T) {
 		for _, unit := range utf16.Encode([]rune(content)) {
 			wide = append(wide, byte(unit), byte(unit>>8))
 		}
-		saved := []string{"\ufeff" + content, strings.ReplaceAll(content, "\n", "\r\n"), strings.TrimSuffix(content, "\n"), string(wide), strings.ReplaceAll(content, "é", "\xe9")}
+		saved := []string{
+			"\ufeff" + content,
+			strings.ReplaceAll(content, "\n", "\r\n"),
+			strings.TrimSuffix(content, "\n"),
+			string(wide),
+			strings.ReplaceAll(content, "é", "\xe9"),
+		}
 		if flag != "--template" {
 			saved = append(saved, "\n\n"+strings.ReplaceAll(strings.ReplaceAll(content, "\n", "  \n\n"), ": ", ":    "))
 		}

@@ -39,7 +39,8 @@ func shell(t *testing.T, line string, args ...string) result {
 
 func TestOutputKeepsModeOwnerAndLinks(t *testing.T) {
 	dir := t.TempDir()
-	link, target := filepath.Join(dir, "link"), filepath.Join(dir, "real.conf")
+	link := filepath.Join(dir, "link")
+	target := filepath.Join(dir, "real.conf")
 	must(t, os.Symlink("real.conf", link))
 	equal(t, shell(t, `umask 077; "$@"`, "--example", "dgx-1", "--output", link).ok(t), "changed "+link+"\n")
 	equal(t, stat(t, target).Mode&0o777, 0o644)
@@ -81,11 +82,13 @@ func TestAKillLeavesOneWholeFileOrTheOther(t *testing.T) {
 	write(t, path, whole[0])
 	for range 20 {
 		other := variants[1-slices.Index(whole, read(t, path))]
-		files, was := len(names(t, filepath.Dir(path))), read(t, path)
+		filesBefore := len(names(t, filepath.Dir(path)))
+		contentBefore := read(t, path)
 		cmd := exec.Command("gresgen", append(other, "--output", path)...)
 		must(t, cmd.Start())
 		// The kill comes as soon as a temporary file or other content shows.
-		for deadline := time.Now().Add(time.Minute); len(names(t, filepath.Dir(path))) == files && read(t, path) == was; {
+		deadline := time.Now().Add(time.Minute)
+		for len(names(t, filepath.Dir(path))) == filesBefore && read(t, path) == contentBefore {
 			if time.Now().After(deadline) {
 				t.Fatal("gresgen wrote nothing")
 			}
@@ -108,12 +111,22 @@ func TestRunsOnOneOutputTakeTurns(t *testing.T) {
 	}
 	runs.Wait()
 	slices.Sort(said)
-	equal(t, said, append([]string{"changed " + path + "\n"}, slices.Repeat([]string{"unchanged " + path + "\n"}, 5)...))
+	equal(t, said[0], "changed "+path+"\n")
+	equal(t, said[1:], slices.Repeat([]string{"unchanged " + path + "\n"}, len(said)-1))
 	equal(t, names(t, dir), []string{"gres.conf", "gres.conf.bak"})
 	equal(t, read(t, path+".bak"), "# by hand\n")
 }
 
-func TestAStdoutThatTakesNothingIsAnError(t *testing.T) {
+func TestOutputToAnOpenLogNeverReplacesIt(t *testing.T) {
+	log := write(t, filepath.Join(t.TempDir(), "log"), "earlier\n")
+	want := "earlier\n" + run(t, "--example", "cloud-t4").ok(t)
+	shell(t, `"$@" >>`+log, "--example", "cloud-t4", "--output", "/dev/stdout").ok(t)
+	equal(t, read(t, log), want)
+	shell(t, `"$@" 3>>`+log, "--example", "cloud-t4", "--output", "/dev/fd/3").refused(t, 2, "open file descriptor")
+	equal(t, read(t, log), want)
+}
+
+func TestAStdoutThatAcceptsNothingIsAnError(t *testing.T) {
 	shell(t, `"$@" >/dev/full`, "--example", "dgx-1").refused(t, 2, "stdout", "no space")
 
 	reader, writer, err := os.Pipe()
@@ -129,7 +142,10 @@ func TestAUserWhoIsNotRootCanProbeButNotReplaceOthersFiles(t *testing.T) {
 	// t.TempDir's parent is closed to other users, and so is the test binary's.
 	dir, err := os.MkdirTemp("", "gresgen-user-")
 	must(t, err)
-	t.Cleanup(func() { _ = os.Chmod(filepath.Join(dir, "etc"), 0o755); _ = os.RemoveAll(dir) })
+	t.Cleanup(func() {
+		_ = os.Chmod(filepath.Join(dir, "etc"), 0o755)
+		_ = os.RemoveAll(dir)
+	})
 	must(t, os.Chmod(dir, 0o755))
 	must(t, installAt(dir, sim.Load("a100-mig")))
 	m := machine(dir)
@@ -138,7 +154,8 @@ func TestAUserWhoIsNotRootCanProbeButNotReplaceOthersFiles(t *testing.T) {
 	must(t, os.Chmod(write(t, m.path("gresgen"), read(t, self)), 0o755))
 	asUser := func(args ...string) result {
 		cmd := m.command(t.Context(), args...)
-		if cmd.Path = m.path("gresgen"); os.Geteuid() == 0 {
+		cmd.Path = m.path("gresgen")
+		if os.Geteuid() == 0 {
 			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
 		}
 		return capture(t, cmd)
@@ -156,11 +173,24 @@ func TestRebootsPassTheGuardOnlyIfSlurmConfStillHolds(t *testing.T) {
 		change func(*sim.Node)
 		kept   string
 	}{
-		"minors move":      {func(n *sim.Node) { n.GPUs[0].Minor, n.GPUs[3].Minor = n.GPUs[3].Minor, n.GPUs[0].Minor }, ""},
-		"instance ids":     {func(n *sim.Node) { n.GPUs[0].MIG[0].GI = 1 }, ""},
-		"a GPU is gone":    {func(n *sim.Node) { n.GPUs = n.GPUs[1:] }, "new: Gres=gpu:nvidia_a100_3g.20gb:3,gpu:nvidia_a100_2g.10gb:6"},
-		"a new MIG layout": {func(n *sim.Node) { n.GPUs[3].MIG[2].Profile = "1g.5gb" }, "gpu:nvidia_a100_1g.5gb:1"},
-		"the type order":   {func(n *sim.Node) { slices.Reverse(n.GPUs[0].MIG) }, "new: Gres=gpu:nvidia_a100_2g.10gb:8,gpu:nvidia_a100_3g.20gb:4"},
+		"minors move": {
+			change: func(n *sim.Node) { n.GPUs[0].Minor, n.GPUs[3].Minor = n.GPUs[3].Minor, n.GPUs[0].Minor },
+		},
+		"instance ids": {
+			change: func(n *sim.Node) { n.GPUs[0].MIG[0].GI = 1 },
+		},
+		"a GPU is gone": {
+			change: func(n *sim.Node) { n.GPUs = n.GPUs[1:] },
+			kept:   "new: Gres=gpu:nvidia_a100_3g.20gb:3,gpu:nvidia_a100_2g.10gb:6",
+		},
+		"a new MIG layout": {
+			change: func(n *sim.Node) { n.GPUs[3].MIG[2].Profile = "1g.5gb" },
+			kept:   "gpu:nvidia_a100_1g.5gb:1",
+		},
+		"the type order": {
+			change: func(n *sim.Node) { slices.Reverse(n.GPUs[0].MIG) },
+			kept:   "new: Gres=gpu:nvidia_a100_2g.10gb:8,gpu:nvidia_a100_3g.20gb:4",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -172,7 +202,8 @@ func TestRebootsPassTheGuardOnlyIfSlurmConfStillHolds(t *testing.T) {
 			m := install(t, node)
 			flags := []string{"--output", path}
 			if c.kept != "" {
-				m.run(t, flags...).refused(t, 4, "old: Gres=gpu:nvidia_a100_3g.20gb:4,gpu:nvidia_a100_2g.10gb:8", c.kept, "drain", "--force")
+				const oldGres = "old: Gres=gpu:nvidia_a100_3g.20gb:4,gpu:nvidia_a100_2g.10gb:8"
+				m.run(t, flags...).refused(t, 4, oldGres, c.kept, "drain", "--force")
 				equal(t, read(t, path), old)
 				flags = append(flags, "--force")
 			}

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,7 +41,8 @@ func TestRandomNodesGetTrueFiles(t *testing.T) {
 			m := install(t, node)
 			probed := m.run(t, "probe").ok(t)
 			flags := slices.Concat(policy.Flags, []string{"--inventory", write(t, m.path("node.json"), probed)})
-			gresConf, slurmConf := run(t, flags...).ok(t), run(t, append(flags, "--format", "slurm.conf")...).ok(t)
+			gresConf := run(t, flags...).ok(t)
+			slurmConf := run(t, append(flags, "--format", "slurm.conf")...).ok(t)
 
 			checkEachDeviceOnce(t, node, policy, gresConf)
 			checkGresAgrees(t, gresConf, slurmConf)
@@ -50,8 +50,10 @@ func TestRandomNodesGetTrueFiles(t *testing.T) {
 			checkParsesBack(t, gresConf, run(t, append(flags, "--format", "json")...).ok(t))
 
 			write(t, m.path("etc/gres.conf"), gresConf)
-			write(t, m.path("etc/slurm.conf"), regexp.MustCompile(`# These sockets need `).ReplaceAllString(slurmConf, "")+"SelectType=select/cons_tres\n")
-			m.run(t, "check", "--slurm-conf", m.path("etc/slurm.conf"), "--slurm-version", []string{"22.05", "24.11", "26.05"}[seed%3]).ok(t)
+			withParameters := strings.ReplaceAll(slurmConf, "# These sockets need ", "")
+			path := write(t, m.path("etc/slurm.conf"), withParameters+"SelectType=select/cons_tres\n")
+			version := []string{"22.05", "24.11", "26.05"}[seed%3]
+			m.run(t, "check", "--slurm-conf", path, "--slurm-version", version).ok(t)
 
 			write(t, m.path("node.json"), shuffled(t, r, probed))
 			equal(t, run(t, flags...).ok(t), gresConf)
@@ -60,14 +62,16 @@ func TestRandomNodesGetTrueFiles(t *testing.T) {
 }
 
 func checkEachDeviceOnce(t *testing.T, node *sim.Node, policy sim.Policy, gresConf string) {
-	want, got := map[string][]string{}, map[string][]string{}
+	want := map[string][]string{}
 	for _, d := range node.Devices() {
-		if files := strings.Join(d.Files, ","); !slices.Contains(policy.Excluded, d.UUID) {
+		files := strings.Join(d.Files, ",")
+		if !slices.Contains(policy.Excluded, d.UUID) {
 			want[files] = []string{"gpu"}
 		} else if policy.Fence != "off" {
 			want[files] = []string{policy.Fence}
 		}
 	}
+	got := map[string][]string{}
 	for _, line := range slices.Concat(keysOf(gresConf, "gpu"), keysOf(gresConf, policy.Fence)) {
 		files := line["File"] + line["MultipleFiles"]
 		got[files] = append(got[files], line["Name"])
@@ -79,9 +83,10 @@ func checkGresAgrees(t *testing.T, gresConf, slurmConf string) {
 	var order []string
 	counts := map[string]int{}
 	for _, line := range keysOf(gresConf, "") {
-		kind, count := strings.TrimSuffix(line["Name"]+":"+line["Type"], ":"), 1
+		kind := strings.TrimSuffix(line["Name"]+":"+line["Type"], ":")
+		count := 1
 		if line["Flags"] == "CountOnly" {
-			kind, count = kind+":no_consume:"+line["Count"], 0
+			kind += ":no_consume:" + line["Count"]
 		} else if line["Count"] != "" {
 			count, _ = strconv.Atoi(line["Count"])
 		}
@@ -105,8 +110,10 @@ func checkLinksAndCores(t *testing.T, node *sim.Node, policy sim.Policy, gresCon
 	var gpus []*sim.GPU
 	for _, line := range lines {
 		first, _, _ := strings.Cut(line["File"]+line["MultipleFiles"], ",")
-		gpus = append(gpus, &node.GPUs[slices.IndexFunc(node.GPUs, func(g sim.GPU) bool { return g.File() == first })])
+		position := slices.IndexFunc(node.GPUs, func(g sim.GPU) bool { return g.File() == first })
+		gpus = append(gpus, &node.GPUs[position])
 	}
+	namesPackages := slices.Contains(policy.Flags, "package") && !slices.Contains(policy.Flags, "--no-cores")
 	for i, line := range lines {
 		row := strings.Split(line["Links"], ",")
 		for k, peer := range gpus {
@@ -121,7 +128,8 @@ func checkLinksAndCores(t *testing.T, node *sim.Node, policy sim.Policy, gresCon
 			}
 		}
 		cpu := node.CPU
-		if socket := cpu.SocketOf(gpus[i].CPUs); socket >= 0 && cpu.Sockets > 1 && slices.Contains(policy.Flags, "package") && !slices.Contains(policy.Flags, "--no-cores") {
+		socket := cpu.SocketOf(gpus[i].CPUs)
+		if namesPackages && socket >= 0 && cpu.Sockets > 1 {
 			equal(t, line["Cores"], fmt.Sprintf("%d-%d", socket*cpu.CoresPerSocket, (socket+1)*cpu.CoresPerSocket-1))
 		}
 	}
@@ -135,12 +143,17 @@ func checkParsesBack(t *testing.T, gresConf, planJSON string) {
 	equal(t, len(conf.Errors), 0)
 	var back []generator.Line
 	for _, l := range conf.For("node1")[1:] {
-		line := generator.Line{Name: l.Name, Type: l.Type, File: l.FileList, Count: l.Count, Cores: l.Cores, Links: l.Links, Flags: l.Flags, PCI: l.CommentedPCI()}
+		line := generator.Line{
+			Name: l.Name, Type: l.Type, Count: l.Count, Cores: l.Cores, Links: l.Links, Flags: l.Flags,
+			PCI: l.CommentedPCI(),
+		}
 		if line.PCI == "" {
 			line.Comment = strings.TrimPrefix(l.Comment, "# ")
 		}
 		if l.Multiple {
-			line.File, line.MultipleFiles = "", l.FileList
+			line.MultipleFiles = l.FileList
+		} else {
+			line.File = l.FileList
 		}
 		back = append(back, line)
 	}

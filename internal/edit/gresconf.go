@@ -117,8 +117,9 @@ func (g *GresLines) changeNodes(line *slurm.GresLine) {
 // scope gives a line without NodeName= the names of the nodes that go on using it.
 func (g *GresLines) scope(line *slurm.GresLine) error {
 	if g.site.Dynamic() {
-		return fmt.Errorf("%s: this line has no NodeName=, so dynamic nodes may rely on it, and it cannot be changed "+
-			"for only some nodes; start it with a NodeName= that also lists the dynamic nodes, and run this again", line.Pos)
+		return fmt.Errorf("%s: this line has no NodeName=, so dynamic nodes may rely on it, "+
+			"and it cannot be changed for only some nodes; "+
+			"start it with a NodeName= that also lists the dynamic nodes, and run this again", line.Pos)
 	}
 	var users []string
 	for _, def := range g.site.Conf.Defs {
@@ -163,8 +164,11 @@ func (g *GresLines) addLines() {
 	hasHeading := map[string]bool{}
 	for _, b := range blocks {
 		lines := slices.Clone(b.lines)
-		for i := 0; i < len(lines) && !g.ForAllNodes; i++ {
-			lines[i] = lines[i].ForNodes(hostlist.Compress(b.nodes))
+		if !g.ForAllNodes {
+			nodes := hostlist.Compress(b.nodes)
+			for i := range lines {
+				lines[i] = lines[i].ForNodes(nodes)
+			}
 		}
 		switch place := b.place; {
 		case place.Line != nil && place.Before:

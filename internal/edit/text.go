@@ -51,7 +51,8 @@ func (t Text) Without(key string) Text {
 		if !hasKey(span, key) {
 			continue
 		}
-		start, end := span.Start, span.End
+		start := span.Start
+		end := span.End
 		// The space on one side goes too, unless it holds a line break or a comment.
 		if i > 0 && isBlank(t[spans[i-1].End:start]) {
 			start = spans[i-1].End

@@ -28,11 +28,16 @@ func FuzzSite(f *testing.F) {
 			t.Fatal(err)
 		}
 		// An Include would read this machine's files.
-		if strings.Contains(strings.ToLower(strings.NewReplacer(`\`, "", "\n", "", "\r", "").Replace(slurmConf+gresConf)), "include") {
+		joined := strings.NewReplacer(`\`, "", "\n", "", "\r", "").Replace(slurmConf + gresConf)
+		if strings.Contains(strings.ToLower(joined), "include") {
 			return
 		}
 		load := func(gresConf string) (*slurm.Site, []slurm.Target, error) {
-			files := slurm.Files{"slurm.conf": "SelectType=select/cons_tres\n" + slurmConf, "gres.conf": gresConf, "cgroup.conf": ""}
+			files := slurm.Files{
+				"slurm.conf":  "SelectType=select/cons_tres\n" + slurmConf,
+				"gres.conf":   gresConf,
+				"cgroup.conf": "",
+			}
 			site, err := slurm.Load(files, "slurm.conf", "", []slurm.Version{2205, 2411, 2605}[release%3])
 			if err != nil {
 				return nil, nil, err

@@ -35,7 +35,7 @@ func fleet() (nodes []*sim.Node) {
 	return nodes
 }
 
-func TestEachKindOfNodeTakesTheMergedFile(t *testing.T) {
+func TestEachKindOfNodeAcceptsTheMergedFile(t *testing.T) {
 	dir := t.TempDir()
 	for _, node := range fleet() {
 		root := t.TempDir()

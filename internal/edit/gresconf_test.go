@@ -1,0 +1,66 @@
+package edit_test
+
+import (
+	"strings"
+	"testing"
+
+	"gresgen/internal/edit"
+	"gresgen/internal/slurm"
+)
+
+func editGresConf(t *testing.T, settings, gresConf string) (*edit.Editor, *edit.GresLines, []*slurm.GresLine) {
+	t.Helper()
+	files := slurm.Files{
+		"slurm.conf":  settings + "GresTypes=gpu\nNodeName=n[1-3] Gres=gpu:1\nNodeName=cpu1\n",
+		"gres.conf":   gresConf,
+		"cgroup.conf": "",
+	}
+	site, err := slurm.Load(files, "slurm.conf", "", slurm.Newest)
+	if err != nil {
+		t.Fatal(err)
+	}
+	editor := edit.New(files)
+	return editor, editor.GresLines(site), site.Gres.Lines
+}
+
+func expectGresConf(t *testing.T, editor *edit.Editor, change *edit.GresLines, want string) {
+	t.Helper()
+	if err := change.Apply(); err != nil {
+		t.Fatal(err)
+	}
+	expectContent(t, editor, "gres.conf", want)
+}
+
+func TestALineThatOneNodeLeavesStaysForTheOthers(t *testing.T) {
+	for _, old := range []string{"NodeName=n[1-3] ", ""} {
+		editor, change, lines := editGresConf(t, "", old+"Name=gpu  File=/dev/nvidia0 # ours\n")
+		change.Remove("n2", lines[0])
+		expectGresConf(t, editor, change, "NodeName=n[1,3] Name=gpu  File=/dev/nvidia0 # ours\n")
+	}
+}
+
+func TestALineThatEveryNodeLeavesKeepsOnlyAnAdminsComment(t *testing.T) {
+	editor, change, lines := editGresConf(t, "",
+		"NodeName=n1 Name=gpu File=/dev/nvidia0 # ours\nNodeName=n1 Name=gpu File=/dev/nvidia1 # 0000:3b:00.0\n")
+	change.Remove("n1", lines[0])
+	change.Remove("n1", lines[1])
+	expectGresConf(t, editor, change, "# ours\n")
+}
+
+func TestNodesThatGetTheSameLinesShareThem(t *testing.T) {
+	editor, change, _ := editGresConf(t, "", "")
+	end := edit.Place{File: "gres.conf"}
+	change.Add("n1", end, "Name=gpu File=/dev/nvidia0")
+	change.Add("n2", end, "Name=gpu File=/dev/nvidia1")
+	change.Add("n3", end, "Name=gpu File=/dev/nvidia0")
+	expectGresConf(t, editor, change,
+		"NodeName=n[1,3] Name=gpu File=/dev/nvidia0\nNodeName=n2 Name=gpu File=/dev/nvidia1\n")
+}
+
+func TestALineThatDynamicNodesMayUseIsNotNarrowed(t *testing.T) {
+	_, change, lines := editGresConf(t, "MaxNodeCount=9\n", "Name=gpu File=/dev/nvidia0\n")
+	change.Remove("n1", lines[0])
+	if err := change.Apply(); err == nil || !strings.Contains(err.Error(), "gres.conf:1: this line has no NodeName=") {
+		t.Errorf("got %v", err)
+	}
+}
