@@ -152,7 +152,9 @@ func (c *syncCommand) deliver(cmd *cobra.Command, site *slurm.Site, result *site
 	var changes []output.Change
 	for _, path := range slices.Sorted(maps.Keys(result.Files)) {
 		old, existed := site.Files[path]
-		changes = append(changes, output.Change{Path: path, Creates: !existed, Old: []byte(old), New: []byte(result.Files[path])})
+		changes = append(changes, output.Change{
+			Path: path, Creates: !existed, Old: []byte(old), New: []byte(result.Files[path]),
+		})
 	}
 	if len(changes) == 0 {
 		return nil
@@ -163,11 +165,14 @@ func (c *syncCommand) deliver(cmd *cobra.Command, site *slurm.Site, result *site
 			"and run this again with --force"}
 	}
 	dir := filepath.Dir(site.Conf.Path)
-	steps := "synced " + c.site.forVersion(site) + "; to roll it out:" + result.Steps
+	steps := "the change is " + c.site.forVersion(site) + "; to roll it out:" + result.Steps
 	if !c.write {
 		apply := "--write"
 		if result.GresChanges != "" {
 			apply += " --force, since Gres= changes"
+		}
+		for _, path := range output.Outside(dir, changes) {
+			say(cmd, generator.Warning, path+" is not below slurm.conf's directory, so only --write can change it")
 		}
 		say(cmd, generator.Hint, "nothing is written; to apply this patch, add "+apply)
 		say(cmd, generator.Hint, steps)

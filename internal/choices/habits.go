@@ -99,6 +99,10 @@ func readShareHabits(n *slurm.Node) shareHabits {
 	}
 	var counts []uint64
 	for _, record := range n.Reported[h.name] {
+		// A slice cannot have MPS, so it says nothing about what is usual.
+		if record.Multiple && record.Count == 0 {
+			continue
+		}
 		h.byType[record.Type] = cmp.Or(h.byType[record.Type], record.Count)
 		counts = append(counts, record.Count)
 	}

@@ -266,8 +266,12 @@ func (n *Node) takeBackMPS() {
 		return
 	}
 	for _, d := range n.offeredDevices() {
-		peers := n.site.byType[d.typ]
-		if d.Slice == nil && peers != nil && peers.Offers.Of(slurm.MPS).Total() > 0 {
+		if d.Slice != nil {
+			continue
+		}
+		lacksType := func(def *slurm.NodeDef) bool { return !slices.Contains(gpuTypes(def.Offers), d.typ) }
+		peers := nearest(slices.DeleteFunc(slices.Clone(n.site.gpuDefs), lacksType), n.node.Def)
+		if peers != nil && peers.Offers.Of(slurm.MPS).Total() > 0 {
 			n.habits.shares = n.site.habitsOf(peers).shares
 			return
 		}

@@ -106,16 +106,22 @@ func (s *Site) allOffer(name string) bool {
 
 // orderOf returns the order in which the nearest line with the same types lists them, or nil.
 func (s *Site) orderOf(types []string, near *slurm.NodeDef) []string {
-	distance := func(def *slurm.NodeDef) int {
-		if def.File != near.File {
-			return slurm.MaxFileSize
-		}
-		return max(def.Line-near.Line, near.Line-def.Line)
+	if def := nearest(s.byTypeSet[setOf(types)], near); def != nil {
+		return gpuTypes(def.Offers)
 	}
-	defs := s.byTypeSet[setOf(types)]
+	return nil
+}
+
+// nearest returns the line that is closest to another in the files, or nil if there is none.
+func nearest(defs []*slurm.NodeDef, to *slurm.NodeDef) *slurm.NodeDef {
 	if len(defs) == 0 {
 		return nil
 	}
-	nearest := slices.MinFunc(defs, func(a, b *slurm.NodeDef) int { return distance(a) - distance(b) })
-	return gpuTypes(nearest.Offers)
+	distance := func(def *slurm.NodeDef) int {
+		if def.File != to.File {
+			return slurm.MaxFileSize
+		}
+		return max(def.Start-to.End, to.Start-def.End)
+	}
+	return slices.MinFunc(defs, func(a, b *slurm.NodeDef) int { return distance(a) - distance(b) })
 }

@@ -39,6 +39,16 @@ func Patch(dir string, changes []Change) string {
 	return patch.String()
 }
 
+// Outside returns the changed files that patch and git refuse to reach from dir.
+func Outside(dir string, changes []Change) (paths []string) {
+	for _, change := range changes {
+		if !filepath.IsLocal(relativeTo(dir, change.Path)) {
+			paths = append(paths, change.Path)
+		}
+	}
+	return paths
+}
+
 func relativeTo(dir, path string) string {
 	absoluteDir, _ := filepath.Abs(dir)
 	absolutePath, _ := filepath.Abs(path)

@@ -182,7 +182,8 @@ func (s *syncer) addNodeLines(editor *edit.Editor, changed []*node) {
 			order = append(order, line)
 		}
 		names[line] = append(names[line], n.model.Name)
-		s.notices.Hint(n.model.Name, "the node is new in slurm.conf; add it to a partition, unless one has Nodes=ALL")
+		s.notices.Hint(n.model.Name, "new in slurm.conf, so add it to a partition, unless one has Nodes=ALL"+
+			keysToCopy(n.chosen.Similar))
 		if s.Site.Dynamic() {
 			s.notices.Warn(n.model.Name, "if this is a dynamic node, leave its inventory out: a node line makes it static")
 		}
@@ -195,6 +196,25 @@ func (s *syncer) addNodeLines(editor *edit.Editor, changed []*node) {
 			editor.InsertAfter(line.after.Statement, text)
 		}
 	}
+}
+
+// keysToCopy names what similar nodes have that the hardware does not tell, as the end of a hint.
+func keysToCopy(similar *slurm.NodeDef) string {
+	if similar == nil {
+		return ""
+	}
+	var keys []string
+	for _, pair := range similar.Pairs {
+		isHardware := pair.Is("NodeName", "CPUs", "Procs", "Boards", "SocketsPerBoard", "Sockets",
+			"CoresPerSocket", "ThreadsPerCore", "RealMemory", "Gres")
+		if !isHardware {
+			keys = append(keys, pair.Key+"=")
+		}
+	}
+	if len(keys) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("; the line at %s also has %s, which it may need too", similar.Pos, strings.Join(keys, ", "))
 }
 
 // lastDefLike returns the last line with the same Gres= as similar, or else the last line of all.

@@ -27,13 +27,20 @@ func (s *syncer) followNeighbors(changed []*node) {
 			}
 		}
 	}
+	for _, n := range changed {
+		if similar := n.chosen.Similar; n.isNew && similar != nil {
+			if neighbor := similar.Names[len(similar.Names)-1]; byName[neighbor] == nil {
+				n.follow(neighbor)
+			}
+		}
+	}
 }
 
 // follow reports whether the neighbor has the GRES that the node is to have.
 func (n *node) follow(neighbor string) bool {
 	def := n.model.Site.Conf.Def(neighbor)
 	featuresChange := n.features != n.model.Def.Text("Features")
-	if featuresChange && sameSet(splitList(n.features), splitList(def.Text("Features"))) {
+	if featuresChange && !n.isNew && sameSet(splitList(n.features), splitList(def.Text("Features"))) {
 		n.features = def.Text("Features")
 	}
 	gres, _ := slurm.ParseGres(n.gres)
@@ -43,7 +50,8 @@ func (n *node) follow(neighbor string) bool {
 	if n.gres != n.model.Def.Gres.Value {
 		n.gres = def.Gres.Value
 	}
-	if len(n.lines.drop)+len(n.lines.add) > 0 && def.Counts() == n.model.Def.Counts() {
+	sameCores := def.Sockets == n.model.Def.Sockets && def.CoresPerSocket == n.model.Def.CoresPerSocket
+	if len(n.lines.drop)+len(n.lines.add) > 0 && sameCores {
 		return n.shareLinesOf(neighbor)
 	}
 	return true

@@ -19,6 +19,8 @@ type node struct {
 	model    *slurm.Node
 	chosen   *choices.Node
 	settings config.Settings
+	// excluded are the selectors that were asked for, without the site's own.
+	excluded []generator.Selector
 	plan     *generator.Plan
 	// isNew says that slurm.conf lacks the node.
 	isNew bool
@@ -88,6 +90,7 @@ var optionsForLines = []string{
 // settle puts what was asked for on top of the site's choices.
 func (s *syncer) settle(n *node, asked []config.Change) error {
 	alone := config.Apply(generator.Policy{}, asked)
+	n.excluded = alone.Exclude
 	n.chosen = s.chosen.ForAsked(n.model, choices.Asked{
 		Include:       alone.Include,
 		Exclude:       alone.Exclude,
@@ -160,9 +163,7 @@ func (s *syncer) needsExplicitLines(n *node, asked *config.Settings) bool {
 	// AutoDetect cannot fence a lost GPU. NVML's detector also gives it a column in
 	// Links=, for which the controller refuses a node that offers one GPU less.
 	isTakenOut := func(fault inventory.Fault) bool {
-		picks := func(selector generator.Selector) bool {
-			return selector.Matches(inventory.Device{GPU: devfile.GPUOf(fault)})
-		}
+		picks := func(selector generator.Selector) bool { return picksFaulty(selector, fault) }
 		isSkipped := asked.SkipUnavailable && n.model.Detector != slurm.DetectNVIDIA
 		return fault.Kind == inventory.FaultLost && (isSkipped || slices.ContainsFunc(asked.Exclude, picks))
 	}
@@ -171,6 +172,25 @@ func (s *syncer) needsExplicitLines(n *node, asked *config.Settings) bool {
 	}
 	s.notices.Warn(n.model.Name, "AutoDetect cannot take a lost GPU out of service, so the node gets explicit lines")
 	return true
+}
+
+func picksFaulty(selector generator.Selector, fault inventory.Fault) bool {
+	return fault.Unavailable() && selector.Matches(inventory.Device{GPU: devfile.GPUOf(fault)})
+}
+
+// selectorsOfLostGPUs returns the asked exclusions that take an unavailable GPU out of service.
+func (n *node) selectorsOfLostGPUs() []generator.Selector {
+	return slices.DeleteFunc(slices.Clone(n.excluded), func(selector generator.Selector) bool {
+		picks := func(fault inventory.Fault) bool { return picksFaulty(selector, fault) }
+		return !slices.ContainsFunc(n.model.Inv.Faults, picks)
+	})
+}
+
+// fencesWorkingGPU reports whether a selector takes a device from the node that it offers now.
+func (n *node) fencesWorkingGPU(selector generator.Selector) bool {
+	isSame := func(own generator.Selector) bool { return own.Origin == selector.Origin }
+	isPicked := func(held slurm.Held) bool { return held.Device.GPU != nil && selector.Matches(held.Device) }
+	return slices.ContainsFunc(n.excluded, isSame) && slices.ContainsFunc(n.model.Held(slurm.GPU), isPicked)
 }
 
 // autoDetectWorks reports whether Slurm would accept what AutoDetect finds on a new node.

@@ -43,7 +43,6 @@ func TestRandomChangesAreSyncedAndUndone(t *testing.T) {
 			s.isTrue("", append(others, change.After)...)
 			s.offersExactly(change.After, group.Fenced)
 			equal(t, "the other nodes", s.knownOfOthers(host), known)
-			t.Log(s)
 
 			if change.UndoFlags != nil {
 				others = nil

@@ -105,7 +105,29 @@ func (s *syncer) planNodes() (changed []*node, err error) {
 			changed = append(changed, n)
 		}
 	}
+	problems = append(problems, s.refuseSpreadingFence(changed))
 	return changed, errors.Join(problems...)
+}
+
+// refuseSpreadingFence stops an --exclude that is meant for one node's lost GPU from
+// also fencing the working GPUs that other nodes have at the same address.
+func (s *syncer) refuseSpreadingFence(changed []*node) error {
+	for _, broken := range changed {
+		for _, selector := range broken.selectorsOfLostGPUs() {
+			var healthy []string
+			for _, n := range changed {
+				if n != broken && n.fencesWorkingGPU(selector) {
+					healthy = append(healthy, n.model.Name)
+				}
+			}
+			if len(healthy) > 0 {
+				return fmt.Errorf("%s picks a lost GPU of %s, but also working GPUs of %s; "+
+					"run sync with it for the inventory of %[2]s alone",
+					selector.Origin, broken.model.Name, hostlist.Compress(healthy))
+			}
+		}
+	}
+	return nil
 }
 
 func (s *syncer) canSync(n *slurm.Node) bool {
