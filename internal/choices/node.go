@@ -55,7 +55,7 @@ type Asked struct {
 // ForAsked is For with some choices made by the admin. A device that is brought
 // back gets the type, the place in Gres= and the shares that the site would give it.
 func (s *Site) ForAsked(model *slurm.Node, asked Asked) *Node {
-	n := &Node{evidence: s.evidence[model], site: s}
+	n := &Node{evidence: gather(model, s.reading, s.names), site: s}
 	for _, d := range model.Inv.Devices() {
 		n.devices = append(n.devices, deviceChoice{Device: d, use: n.useOf(d)})
 	}

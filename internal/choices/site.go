@@ -9,9 +9,9 @@ import (
 
 // Site is what a site has chosen, as far as its files and the given hardware show.
 type Site struct {
-	site     *slurm.Site
-	names    *names
-	evidence map[*slurm.Node]*evidence
+	site    *slurm.Site
+	names   *names
+	reading Reading
 	// gpuDefs are the node lines with NVIDIA's GPUs, in the file's order.
 	gpuDefs []*slurm.NodeDef
 	// byTypeSet and byType index them by their gpu types.
@@ -34,7 +34,7 @@ const (
 func Read(site *slurm.Site, nodes []*slurm.Node, reading Reading) *Site {
 	s := &Site{
 		site:      site,
-		evidence:  make(map[*slurm.Node]*evidence, len(nodes)),
+		reading:   reading,
 		byTypeSet: map[string][]*slurm.NodeDef{},
 		byType:    map[string]*slurm.NodeDef{},
 		habits:    map[*slurm.NodeDef]*habits{},
@@ -55,9 +55,7 @@ func Read(site *slurm.Site, nodes []*slurm.Node, reading Reading) *Site {
 		s.names.addModels(node.Inv)
 	}
 	for _, node := range nodes {
-		found := gather(node, reading, s.names)
-		s.evidence[node] = found
-		if found.isConfigured && found.intact {
+		if found := gather(node, reading, s.names); found.isConfigured && found.intact {
 			s.names.learn(found)
 		}
 	}

@@ -1,40 +1,38 @@
 package sitesync
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	"gresgen/internal/edit"
-	"gresgen/internal/hostlist"
 	"gresgen/internal/slurm"
 )
 
 // edit returns the new text of each file that changes.
-func (s *syncer) edit(changed []*node) (slurm.Files, error) {
+func (s *syncer) edit(changes []*change) (slurm.Files, error) {
 	editor := edit.New(s.Site.Files)
 	gresLines := editor.GresLines(s.Site)
 	gresLines.Heading = []edit.Text{""}
-	gresLines.ForAllNodes = s.isSameForAllNodes(changed)
+	gresLines.ForAllNodes = s.isSameForAllNodes(changes)
 	nodeLines := editor.NodeLines(s.Site.Conf)
-	for _, n := range changed {
-		n.editGresLines(editor, gresLines)
-		if n.isNew {
+	for _, c := range changes {
+		c.editGresLines(editor, gresLines, s.Site.Gres.Path)
+		if c.isNew {
 			continue
 		}
-		if n.gres != n.model.Def.Gres.Value {
-			nodeLines.Set(n.model.Name, "Gres", n.gres)
+		if c.changesGres() {
+			nodeLines.Set(c.Name, "Gres", c.gres)
 		}
-		if n.features != n.model.Def.Text("Features") {
-			nodeLines.Set(n.model.Name, "Features", n.features)
+		if c.changesFeatures() {
+			nodeLines.Set(c.Name, "Features", c.features)
 		}
 	}
 	if err := gresLines.Apply(); err != nil {
 		return nil, err
 	}
 	nodeLines.Apply()
-	s.addGresTypes(editor, s.missingGresTypes(changed))
-	s.addNodeLines(editor, changed)
+	s.addGresTypes(editor, s.missingGresTypes(changes))
+	s.addNodeLines(editor, changes)
 
 	files := editor.Changed()
 	for path := range files {
@@ -47,17 +45,17 @@ func (s *syncer) edit(changed []*node) (slurm.Files, error) {
 
 // isSameForAllNodes reports whether gres.conf can stay without NodeName=: it has
 // none now, and every GPU node gets the same change.
-func (s *syncer) isSameForAllNodes(changed []*node) bool {
-	hasUnscopedGPUs := slices.ContainsFunc(s.Site.Gres.Unscoped(), func(l *slurm.GresLine) bool { return l.Is(slurm.GPU) })
+func (s *syncer) isSameForAllNodes(changes []*change) bool {
+	hasUnscopedGPUs := len(slurm.LinesOf(s.Site.Gres.Unscoped(), slurm.GPU)) > 0
 	if !hasUnscopedGPUs || len(s.Site.Gres.Nodes()) > 0 || s.Site.Dynamic() {
 		return false
 	}
-	first := changed[0]
+	first := changes[0]
 	isChanged := map[string]bool{}
-	for _, n := range changed {
-		isChanged[n.model.Name] = true
-		sameLines := slices.Equal(n.lines.drop, first.lines.drop) && slices.Equal(n.lines.add, first.lines.add)
-		if !sameLines || n.lines.setsDetector != first.lines.setsDetector {
+	for _, c := range changes {
+		isChanged[c.Name] = true
+		sameLines := slices.Equal(c.lines.drop, first.lines.drop) && slices.Equal(c.lines.add, first.lines.add)
+		if !sameLines || c.lines.setsDetector != first.lines.setsDetector {
 			return false
 		}
 	}
@@ -66,19 +64,19 @@ func (s *syncer) isSameForAllNodes(changed []*node) bool {
 	})
 }
 
-func (n *node) editGresLines(editor *edit.Editor, lines *edit.GresLines) {
-	name := n.model.Name
-	for _, line := range n.lines.drop {
+func (c *change) editGresLines(editor *edit.Editor, lines *edit.GresLines, gresConf string) {
+	name := c.Name
+	for _, line := range c.lines.drop {
 		lines.Remove(name, line)
 	}
-	for _, line := range n.lines.join {
+	for _, line := range c.lines.join {
 		lines.Join(name, line)
 	}
-	end := edit.Place{File: n.model.Site.Gres.Path}
-	for _, line := range n.linesAfter(lineChanges{}) {
+	end := edit.Place{File: gresConf}
+	for _, line := range c.linesAfter(lineChanges{}) {
 		if line.Scoped {
 			end = edit.Place{Line: line}
-		} else if line.Name != "" && !slices.Contains(n.lines.drop, line) {
+		} else if line.Name != "" && !slices.Contains(c.lines.drop, line) {
 			// Should the line get a NodeName=, that must have this node, whatever its Gres= was.
 			lines.Join(name, line)
 		}
@@ -92,24 +90,24 @@ func (n *node) editGresLines(editor *edit.Editor, lines *edit.GresLines) {
 		}
 		return end
 	}
-	if n.lines.setsDetector {
+	if c.lines.setsDetector {
 		place := end
-		if len(n.lines.add) > 0 {
-			place = placeOf(n.lines.add[0])
+		if len(c.lines.add) > 0 {
+			place = placeOf(c.lines.add[0])
 		}
-		n.setDetector(editor, lines, place)
+		c.setDetector(editor, lines, place)
 	}
-	for _, line := range n.lines.add {
+	for _, line := range c.lines.add {
 		lines.Add(name, placeOf(line), edit.Text(line.String()))
 	}
 }
 
 // setDetector replaces the node's own AutoDetect=, or the global one if the change is for all nodes.
-func (n *node) setDetector(editor *edit.Editor, lines *edit.GresLines, place edit.Place) {
-	name := n.model.Name
-	value := n.plan.Groups[0].AutoDetect
+func (c *change) setDetector(editor *edit.Editor, lines *edit.GresLines, place edit.Place) {
+	name := c.Name
+	value := c.autoDetect
 	isSet := false
-	for _, line := range n.linesAfter(n.lines) {
+	for _, line := range c.linesAfter(c.lines) {
 		text := editor.Text(line.Statement)
 		switch {
 		case line.Global() && lines.ForAllNodes:
@@ -126,10 +124,10 @@ func (n *node) setDetector(editor *edit.Editor, lines *edit.GresLines, place edi
 	}
 }
 
-func (s *syncer) missingGresTypes(changed []*node) (missing []string) {
-	for _, n := range changed {
-		gres, _ := slurm.ParseGres(n.gres)
-		planned, _ := slurm.ParseGres(n.plan.Nodes[0].Gres)
+func (s *syncer) missingGresTypes(changes []*change) (missing []string) {
+	for _, c := range changes {
+		gres, _ := slurm.ParseGres(c.gres)
+		planned, _ := slurm.ParseGres(c.planned.Gres)
 		for _, name := range planned.Names() {
 			isKnown := slices.Contains(s.Site.GresTypes, name) || slices.Contains(missing, name)
 			if !isKnown && len(gres.Of(name)) > 0 {
@@ -160,93 +158,4 @@ func (s *syncer) addGresTypes(editor *edit.Editor, missing []string) {
 		}
 	}
 	editor.Append(conf.Path, line)
-}
-
-// newNodeLine is the line for some new nodes, and the line that it follows. That is nil in a site without nodes.
-type newNodeLine struct {
-	after *slurm.NodeDef
-	keys  string
-}
-
-// addNodeLines puts each new node after the last line of its kind, so that it gets the same NodeName=DEFAULT.
-func (s *syncer) addNodeLines(editor *edit.Editor, changed []*node) {
-	var order []newNodeLine
-	names := map[newNodeLine][]string{}
-	for _, n := range changed {
-		if !n.isNew {
-			continue
-		}
-		line := newNodeLine{after: s.lastDefLike(n.chosen.Similar)}
-		line.keys = n.nodeKeys(line.after)
-		if names[line] == nil {
-			order = append(order, line)
-		}
-		names[line] = append(names[line], n.model.Name)
-		s.notices.Hint(n.model.Name, "new in slurm.conf, so add it to a partition, unless one has Nodes=ALL"+
-			keysToCopy(n.chosen.Similar))
-		if s.Site.Dynamic() {
-			s.notices.Warn(n.model.Name, "if this is a dynamic node, leave its inventory out: a node line makes it static")
-		}
-	}
-	for _, line := range order {
-		text := edit.Text("NodeName=" + hostlist.Compress(names[line]) + " " + line.keys)
-		if line.after == nil {
-			editor.Append(s.Site.Conf.Path, text)
-		} else {
-			editor.InsertAfter(line.after.Statement, text)
-		}
-	}
-}
-
-// keysToCopy names what similar nodes have that the hardware does not tell, as the end of a hint.
-func keysToCopy(similar *slurm.NodeDef) string {
-	if similar == nil {
-		return ""
-	}
-	var keys []string
-	for _, pair := range similar.Pairs {
-		isHardware := pair.Is("NodeName", "CPUs", "Procs", "Boards", "SocketsPerBoard", "Sockets",
-			"CoresPerSocket", "ThreadsPerCore", "RealMemory", "Gres")
-		if !isHardware {
-			keys = append(keys, pair.Key+"=")
-		}
-	}
-	if len(keys) == 0 {
-		return ""
-	}
-	return fmt.Sprintf("; the line at %s also has %s, which it may need too", similar.Pos, strings.Join(keys, ", "))
-}
-
-// lastDefLike returns the last line with the same Gres= as similar, or else the last line of all.
-func (s *syncer) lastDefLike(similar *slurm.NodeDef) *slurm.NodeDef {
-	for _, def := range slices.Backward(s.Site.Conf.Defs) {
-		if similar == nil || def.Gres.Value == similar.Gres.Value {
-			return def
-		}
-	}
-	return nil
-}
-
-// nodeKeys returns a new node's line without its name. It overrides whatever the defaults say about hardware.
-func (n *node) nodeKeys(after *slurm.NodeDef) string {
-	var defaults slurm.Defaults
-	if after != nil {
-		defaults = after.Defaults
-	}
-	planned := n.plan.Nodes[0]
-	sockets := fmt.Sprintf("Sockets=%d", planned.Sockets)
-	if defaults["socketsperboard"].Value != "" || defaults["boards"].Value != "" {
-		sockets = fmt.Sprintf("Boards=1 SocketsPerBoard=%d", planned.Sockets)
-	}
-	keys := fmt.Sprintf("CPUs=%d %s CoresPerSocket=%d ThreadsPerCore=%d RealMemory=%d Gres=%s",
-		planned.CPUs, sockets, planned.CoresPerSocket, planned.ThreadsPerCore, planned.RealMemory, slurm.QuoteValue(n.gres))
-	if len(n.settings.Features) == 0 {
-		return keys
-	}
-	inherited := splitList(defaults["features"].Value)
-	isOurs := func(feature string) bool { return strings.HasPrefix(feature, n.featurePrefix()) }
-	if features := replaceItems(inherited, isOurs, planned.Features); !slices.Equal(features, inherited) {
-		keys += " Features=" + slurm.QuoteValue(strings.Join(features, ","))
-	}
-	return keys
 }

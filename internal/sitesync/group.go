@@ -100,7 +100,8 @@ func (g group) canMix(coveredBy []*slurm.GresLine) bool {
 		if line == nil {
 			// One line for the devices on both sides leaves no place for this one.
 			before, after := coveredBy[:i], coveredBy[i+1:]
-			if slices.ContainsFunc(before, func(l *slurm.GresLine) bool { return l != nil && slices.Contains(after, l) }) {
+			continuesAfter := func(l *slurm.GresLine) bool { return l != nil && slices.Contains(after, l) }
+			if slices.ContainsFunc(before, continuesAfter) {
 				return false
 			}
 			continue
@@ -126,7 +127,7 @@ func (g group) rewriteAll() lineChanges {
 	if slices.EqualFunc(g.existing, g.wanted, isSame) {
 		return lineChanges{}
 	}
-	changes := lineChanges{drop: g.existing}
+	changes := lineChanges{drop: g.existing, add: make([]newLine, 0, len(g.wanted))}
 	var last *slurm.GresLine
 	if len(g.existing) > 0 {
 		last = slices.MaxFunc(g.existing, func(a, b *slurm.GresLine) int { return a.Order - b.Order })

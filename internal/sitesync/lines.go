@@ -2,7 +2,6 @@ package sitesync
 
 import (
 	"slices"
-	"strings"
 
 	"gresgen/generator"
 	"gresgen/internal/check"
@@ -43,7 +42,8 @@ func (c *lineChanges) include(more lineChanges) {
 }
 
 func hasOwnSpelling(line *slurm.GresLine) bool {
-	return slices.ContainsFunc(line.Files, func(file string) bool { return devfile.SpellingOf(file) == devfile.Other })
+	isOwn := func(file string) bool { return devfile.SpellingOf(file) == devfile.Other }
+	return slices.ContainsFunc(line.Files, isOwn)
 }
 
 // reconcile returns what has to change in a model's lines for them to say what the
@@ -56,16 +56,15 @@ func (n *node) reconcile(model *slurm.Node) lineChanges {
 		r.respells = true
 		changes = r.all()
 	}
-	changes.setsDetector = !n.hasDetector(slices.DeleteFunc(slices.Clone(model.Lines), func(line *slurm.GresLine) bool {
-		return slices.Contains(changes.drop, line)
-	}))
+	isDropped := func(line *slurm.GresLine) bool { return slices.Contains(changes.drop, line) }
+	changes.setsDetector = !n.hasDetector(slices.DeleteFunc(slices.Clone(model.Lines), isDropped))
 	return changes
 }
 
 // hasDetector reports whether some lines give the node the AutoDetect= that its plan has.
 func (n *node) hasDetector(lines []*slurm.GresLine) bool {
 	detector, _ := slurm.DetectorOf(lines, n.model.Version)
-	if n.plan.Groups[0].AutoDetect == string(slurm.DetectOff) {
+	if n.autoDetect == string(slurm.DetectOff) {
 		return !detector.On()
 	}
 	return detector == slurm.DetectNVML
@@ -94,14 +93,20 @@ func (r *reconciler) shareLines() []*slurm.GresLine {
 // managedLines returns the lines that are about the node's GPUs.
 func (r *reconciler) managedLines() []*slurm.GresLine {
 	lines := slices.Concat(r.model.LinesOf(slurm.GPU), r.shareLines(), r.model.FenceLines())
-	for _, attr := range r.planned(isAttr) {
+	for _, attr := range r.plannedLines(isAttr) {
 		lines = append(lines, r.model.LinesOf(attr.Name)...)
 	}
 	return lines
 }
 
-func (r *reconciler) planned(isWanted func(generator.Line) bool) []generator.Line {
-	return slices.DeleteFunc(slices.Clone(r.plan.Groups[0].Lines), func(line generator.Line) bool { return !isWanted(line) })
+func (r *reconciler) plannedLines(isWanted func(generator.Line) bool) []generator.Line {
+	var lines []generator.Line
+	for _, line := range r.plan.Groups[0].Lines {
+		if isWanted(line) {
+			lines = append(lines, line)
+		}
+	}
+	return lines
 }
 
 func isGPU(line generator.Line) bool   { return line.Name == slurm.GPU }
@@ -128,7 +133,7 @@ func (r *reconciler) newGroup(existing []*slurm.GresLine, wanted []generator.Lin
 }
 
 func (r *reconciler) gpus() lineChanges {
-	wanted := r.planned(isGPU)
+	wanted := r.plannedLines(isGPU)
 	for i := range wanted {
 		keepsFlags := !r.settings.Gives("gpu-flags") && wanted[i].UUID == "" && !r.model.Detects()
 		if keepsFlags {
@@ -140,7 +145,7 @@ func (r *reconciler) gpus() lineChanges {
 	changes := g.reconcile()
 
 	// The columns of Links= follow the order of Gres=, so they go stale with it.
-	planned, _ := slurm.ParseGres(r.plan.Nodes[0].Gres)
+	planned, _ := slurm.ParseGres(r.planned.Gres)
 	renumbers := !slices.Equal(planned.Of(slurm.GPU), r.model.Def.Offers.Of(slurm.GPU)) ||
 		r.model.KeepsNVML() != r.settings.KeepNVML
 	hasLinks := slices.ContainsFunc(g.existing, func(line *slurm.GresLine) bool { return line.Links != "" })
@@ -158,7 +163,8 @@ func (r *reconciler) gpuAgrees(held slurm.Held, wanted generator.Line) bool {
 	asks := r.settings.Gives
 	// Slurm drops the lines' types under an untyped Gres=, so then they do no harm.
 	sameType := line.Type == wanted.Type || wanted.Type == "" && !asks("type-style")
-	sameCores := sameNumbers(line.Cores, wanted.Cores) || !asks("no-cores", "all-cores", "socket-model", "allow-ecores")
+	asksAboutCores := asks("no-cores", "all-cores", "socket-model", "allow-ecores")
+	sameCores := !asksAboutCores || sameNumbers(line.Cores, wanted.Cores, r.model.Layout.Cores())
 	sameLinks := line.Links == wanted.Links || !asks("no-links")
 	sameFlags := !asks("gpu-flags") || r.flagsInForce(line) == slurm.ParseFlags(wanted.Flags)
 	sameUUID := line.UUID == wanted.UUID || wanted.UUID == ""
@@ -174,97 +180,17 @@ func (r *reconciler) flagsInForce(line *slurm.GresLine) slurm.Flags {
 	return slurm.ParseFlags(line.Flags)
 }
 
-func sameNumbers(a, b string) bool {
+func sameNumbers(a, b string, cores int) bool {
 	if a == b || a == "" || b == "" {
 		return a == b
 	}
-	const mostCores = 1 << 14
-	first, _ := slurm.ParseCores(a, mostCores)
-	second, _ := slurm.ParseCores(b, mostCores)
+	first, _ := slurm.ParseCores(a, cores)
+	second, _ := slurm.ParseCores(b, cores)
 	return slices.Equal(first, second)
 }
 
-func (r *reconciler) asksAboutShares() bool {
-	return r.settings.Gives("mps", "shards", "mps-sharing", "untyped-shares")
-}
-
-func (r *reconciler) shares(gpusChange bool) lineChanges {
-	existing := r.shareLines()
-	wanted := r.planned(isShare)
-	g := r.newGroup(existing, wanted)
-	// Slurm accepts forms that gresgen would not write, such as a total that does not divide evenly.
-	if !gpusChange && !r.asksAboutShares() && r.sharesAddUp() && !slices.ContainsFunc(existing, g.isUnsound) {
-		return lineChanges{}
-	}
-	if len(wanted) > 0 && !r.asksAboutShares() && len(existing) > 0 {
-		for i := range wanted {
-			wanted[i].Flags = existing[0].Flags
-		}
-	}
-	if total, isTotal := r.asOneTotal(existing, wanted); isTotal {
-		return r.reconcileTotal(existing, total)
-	}
-	g.agrees = func(held slurm.Held, want generator.Line) bool {
-		count, _ := slurm.ParseCount(want.Count)
-		sameType := held.Line.Type == want.Type || want.Type == ""
-		sameSharing := slurm.ParseFlags(held.Line.Flags).Has(slurm.AllSharing) == strings.Contains(want.Flags, "all_sharing")
-		return held.Line.Name == want.Name && held.Count == count && sameType && sameSharing
-	}
-	return g.reconcile()
-}
-
-// sharesAddUp reports whether Slurm has all the shares that Gres= and the lines give.
-func (r *reconciler) sharesAddUp() bool {
-	for _, name := range []string{slurm.MPS, slurm.Shard} {
-		offered := r.model.Def.Offers.Of(name).Total()
-		lines := r.model.LinesOf(name)
-		if slurm.Total(r.model.Reported[name]) != offered || len(lines) > 0 && slurm.Implied(lines).Total() != offered {
-			return false
-		}
-	}
-	return !r.isNew
-}
-
-// asOneTotal returns the shares as one line without files, if the plan or the site writes them that way.
-func (r *reconciler) asOneTotal(existing []*slurm.GresLine, wanted []generator.Line) (generator.Line, bool) {
-	if len(wanted) == 0 {
-		return generator.Line{}, false
-	}
-	first := wanted[0]
-	if first.File == "" {
-		return first, true
-	}
-	siteUsesTotal := len(existing) == 1 && existing[0].Files == nil ||
-		len(existing) == 0 && !r.isNew && r.model.Def.Offers.Of(first.Name).Total() > 0
-	isEven := len(wanted) == len(r.planned(isGPU)) &&
-		!slices.ContainsFunc(wanted, func(line generator.Line) bool { return line.Count != first.Count })
-	if !siteUsesTotal || !isEven || first.Type != "" {
-		return generator.Line{}, false
-	}
-	each, _ := slurm.ParseCount(first.Count)
-	return generator.Line{Name: first.Name, Count: slurm.FormatCount(each * uint64(len(wanted))), Flags: first.Flags}, true
-}
-
-func (r *reconciler) reconcileTotal(existing []*slurm.GresLine, total generator.Line) lineChanges {
-	allSharing := slurm.ParseFlags(total.Flags).Has(slurm.AllSharing)
-	// Gres= alone gives a total, unless there is a flag to set.
-	if len(existing) == 0 && !allSharing && !r.isNew && r.model.Def.Offers.Of(total.Name).Total() > 0 {
-		return lineChanges{}
-	}
-	if len(existing) == 1 && saysTotal(existing[0], total) &&
-		slurm.ParseFlags(existing[0].Flags).Has(slurm.AllSharing) == allSharing {
-		return lineChanges{}
-	}
-	return group{existing: existing, wanted: []generator.Line{total}}.rewriteAll()
-}
-
-func saysTotal(line *slurm.GresLine, total generator.Line) bool {
-	count, _ := slurm.ParseCount(total.Count)
-	return line.Name == total.Name && line.Files == nil && line.Type == "" && line.Amount() == count
-}
-
 func (r *reconciler) fences() lineChanges {
-	g := r.newGroup(r.model.FenceLines(), r.planned(isFence))
+	g := r.newGroup(r.model.FenceLines(), r.plannedLines(isFence))
 	g.agrees = func(held slurm.Held, wanted generator.Line) bool {
 		return held.Line.Name == wanted.Name || !r.settings.Gives("fence")
 	}
@@ -272,7 +198,7 @@ func (r *reconciler) fences() lineChanges {
 }
 
 func (r *reconciler) attrs() (changes lineChanges) {
-	for _, wanted := range r.planned(isAttr) {
+	for _, wanted := range r.plannedLines(isAttr) {
 		existing := r.model.LinesOf(wanted.Name)
 		count, _ := slurm.ParseCount(wanted.Count)
 		onlyInGres := len(existing) == 0 && r.model.Def.Offers.Of(wanted.Name).Total() == count

@@ -8,58 +8,81 @@ import (
 
 // followNeighbors lets a node that has become the same as a neighbor in slurm.conf
 // share that one's text. So undoing a hardware change gives back the original files.
-func (s *syncer) followNeighbors(changed []*node) {
-	byName := make(map[string]*node, len(changed))
-	for _, n := range changed {
-		byName[n.model.Name] = n
+func (s *syncer) followNeighbors(changes []*change) error {
+	byName := make(map[string]*change, len(changes))
+	for _, c := range changes {
+		byName[c.Name] = c
 	}
-	followed := map[*node]bool{}
+	// Each node's neighbors are the nearest ones before and after it that do not change.
+	neighbors := map[*change][]string{}
 	backward := slices.Clone(s.Site.Conf.Nodes)
 	slices.Reverse(backward)
 	for _, names := range [][]string{s.Site.Conf.Nodes, backward} {
 		lastUnchanged := ""
 		for _, name := range names {
-			switch n := byName[name]; {
-			case n == nil:
+			if c := byName[name]; c == nil {
 				lastUnchanged = name
-			case lastUnchanged != "" && !followed[n]:
-				followed[n] = n.follow(lastUnchanged)
+			} else if lastUnchanged != "" {
+				neighbors[c] = append(neighbors[c], lastUnchanged)
 			}
 		}
 	}
-	for _, n := range changed {
-		if similar := n.chosen.Similar; n.isNew && similar != nil {
-			if neighbor := similar.Names[len(similar.Names)-1]; byName[neighbor] == nil {
-				n.follow(neighbor)
+	for _, c := range changes {
+		if c.isNew && c.similar != nil {
+			if last := c.similar.Names[len(c.similar.Names)-1]; byName[last] == nil {
+				neighbors[c] = []string{last}
 			}
 		}
+		if err := s.follow(c, neighbors[c]); err != nil {
+			return err
+		}
 	}
+	return nil
 }
 
-// follow reports whether the neighbor has the GRES that the node is to have.
-func (n *node) follow(neighbor string) bool {
-	def := n.model.Site.Conf.Def(neighbor)
-	featuresChange := n.features != n.model.Def.Text("Features")
-	if featuresChange && !n.isNew && sameSet(splitList(n.features), splitList(def.Text("Features"))) {
-		n.features = def.Text("Features")
+// follow takes the text of the first neighbor that has the GRES which the node is to have.
+func (s *syncer) follow(c *change, neighbors []string) error {
+	for _, neighbor := range neighbors {
+		def := s.Site.Conf.Def(neighbor)
+		if !c.takeSpellingOf(def) {
+			continue
+		}
+		sameCores := def.Sockets == c.def.Sockets && def.CoresPerSocket == c.def.CoresPerSocket
+		hasOtherLines := !slices.Equal(s.Site.Gres.For(neighbor), c.oldLines)
+		if len(c.lines.drop)+len(c.lines.add) == 0 || !sameCores || !hasOtherLines {
+			continue
+		}
+		n, err := s.planNode(s.Site.Resolve(c.Target))
+		if err != nil {
+			return err
+		}
+		if shared, areTrue := n.linesOf(neighbor); areTrue {
+			c.lines = shared
+			return nil
+		}
 	}
-	gres, _ := slurm.ParseGres(n.gres)
-	if !slices.Equal(gres.Sorted(), def.Offers.Sorted()) || !slices.Equal(gres.Of(slurm.GPU), def.Offers.Of(slurm.GPU)) {
+	return nil
+}
+
+// takeSpellingOf writes new values as another line has the same ones. It reports whether Gres= is the same.
+func (c *change) takeSpellingOf(def *slurm.NodeDef) bool {
+	if c.changesFeatures() && sameSet(splitList(c.features), splitList(def.Text("Features"))) {
+		c.features = def.Text("Features")
+	}
+	gres, _ := slurm.ParseGres(c.gres)
+	sameOrder := slices.Equal(gres.Of(slurm.GPU), def.Offers.Of(slurm.GPU))
+	if !sameOrder || !slices.Equal(gres.Sorted(), def.Offers.Sorted()) {
 		return false
 	}
-	if n.gres != n.model.Def.Gres.Value {
-		n.gres = def.Gres.Value
-	}
-	sameCores := def.Sockets == n.model.Def.Sockets && def.CoresPerSocket == n.model.Def.CoresPerSocket
-	if len(n.lines.drop)+len(n.lines.add) > 0 && sameCores {
-		return n.shareLinesOf(neighbor)
+	if c.changesGres() {
+		c.gres = def.Gres.Value
 	}
 	return true
 }
 
-// shareLinesOf gives the node a neighbor's lines in place of its own, if they are true of it.
-func (n *node) shareLinesOf(neighbor string) bool {
-	target := n.model.Target
+// linesOf returns the change that gives the node a neighbor's lines in place of its own, if they are true of it.
+func (n *node) linesOf(neighbor string) (shared lineChanges, areTrue bool) {
+	target := n.Target
 	target.Name = neighbor
 	borrowed := n.model.Site.Resolve(target)
 	theirs := reconciler{node: n, model: borrowed}
@@ -71,10 +94,9 @@ func (n *node) shareLinesOf(neighbor string) bool {
 		return theirs.isSpelledDifferently(line) || hasOtherAddress || hasOtherFlags
 	}
 	if borrowed.Detects() || slices.ContainsFunc(lines, isUnfit) || n.reconcile(borrowed).any() {
-		return false
+		return lineChanges{}, false
 	}
 
-	var shared lineChanges
 	for _, line := range ours.managedLines() {
 		if !slices.Contains(lines, line) {
 			shared.drop = append(shared.drop, line)
@@ -86,8 +108,7 @@ func (n *node) shareLinesOf(neighbor string) bool {
 		}
 	}
 	shared.setsDetector = !n.hasDetector(n.linesAfter(shared))
-	n.lines = shared
-	return true
+	return shared, true
 }
 
 // hasLineFor reports whether the plan has a line with the same file and PCI address.
@@ -98,13 +119,4 @@ func (n *node) hasLineFor(line *slurm.GresLine) bool {
 		}
 	}
 	return false
-}
-
-// linesAfter returns the existing lines that apply to the node after a change, in the file's order.
-func (n *node) linesAfter(changes lineChanges) []*slurm.GresLine {
-	lines := slices.DeleteFunc(slices.Concat(n.model.Lines, changes.join), func(line *slurm.GresLine) bool {
-		return slices.Contains(changes.drop, line)
-	})
-	slices.SortFunc(lines, func(a, b *slurm.GresLine) int { return a.Order - b.Order })
-	return lines
 }

@@ -16,7 +16,6 @@ import (
 	"gresgen/internal/config"
 	"gresgen/internal/errlist"
 	"gresgen/internal/hostlist"
-	"gresgen/internal/planner"
 	"gresgen/internal/report"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
@@ -46,7 +45,6 @@ type Result struct {
 type syncer struct {
 	Request
 	chosen  *choices.Site
-	plans   planner.Planner
 	notices report.Notices
 }
 
@@ -56,22 +54,24 @@ func Run(request Request) (*Result, error) {
 		return nil, err
 	}
 	s := &syncer{Request: request}
-	changed, err := s.planNodes()
+	changes, err := s.planNodes()
 	if err != nil {
 		return nil, err
 	}
 	result := &Result{Files: slurm.Files{}}
-	if len(changed) > 0 {
-		s.followNeighbors(changed)
-		result.Files, err = s.edit(changed)
+	if len(changes) > 0 {
+		if err := s.followNeighbors(changes); err != nil {
+			return nil, err
+		}
+		result.Files, err = s.edit(changes)
 		if err != nil {
 			return nil, err
 		}
-		if err := s.verify(changed, result.Files); err != nil {
+		if err := s.verify(changes, result.Files); err != nil {
 			return nil, err
 		}
-		result.GresChanges = describeGresChanges(changed)
-		result.Steps = s.rollout(changed, result.Files).Steps()
+		result.GresChanges = describeGresChanges(changes)
+		result.Steps = s.rollout(changes, result.Files).Steps()
 	}
 	if s.WholeFleet {
 		s.notices.WarnOfMissingInventories(s.Site.GPUNodesBesides(s.Targets))
@@ -80,8 +80,8 @@ func Run(request Request) (*Result, error) {
 	return result, nil
 }
 
-// planNodes returns the nodes for which something has to change.
-func (s *syncer) planNodes() (changed []*node, err error) {
+// planNodes returns a change for each node that needs one.
+func (s *syncer) planNodes() (changes []*change, err error) {
 	var models []*slurm.Node
 	for _, target := range s.Targets {
 		if model := s.Site.Resolve(target); s.canSync(model) {
@@ -90,44 +90,18 @@ func (s *syncer) planNodes() (changed []*node, err error) {
 	}
 	s.chosen = choices.Read(s.Site, models, choices.Updated)
 	var problems []error
-	for _, model := range models {
+	for i, model := range models {
+		// A fleet's models are large, and each is needed only once more.
+		models[i] = nil
 		n, err := s.planNode(model)
 		if err != nil {
 			problems = append(problems, errlist.Prefix(model.Name, err))
-			continue
-		}
-		for _, notice := range n.plan.Notices {
-			if notice.Level == generator.Warning {
-				s.notices.Add(model.Name, notice)
-			}
-		}
-		if n.changes() {
-			changed = append(changed, n)
+		} else if !n.isEmpty() {
+			changes = append(changes, n.change)
 		}
 	}
-	problems = append(problems, s.refuseSpreadingFence(changed))
-	return changed, errors.Join(problems...)
-}
-
-// refuseSpreadingFence stops an --exclude that is meant for one node's lost GPU from
-// also fencing the working GPUs that other nodes have at the same address.
-func (s *syncer) refuseSpreadingFence(changed []*node) error {
-	for _, broken := range changed {
-		for _, selector := range broken.selectorsOfLostGPUs() {
-			var healthy []string
-			for _, n := range changed {
-				if n != broken && n.fencesWorkingGPU(selector) {
-					healthy = append(healthy, n.model.Name)
-				}
-			}
-			if len(healthy) > 0 {
-				return fmt.Errorf("%s picks a lost GPU of %s, but also working GPUs of %s; "+
-					"run sync with it for the inventory of %[2]s alone",
-					selector.Origin, broken.model.Name, hostlist.Compress(healthy))
-			}
-		}
-	}
-	return nil
+	problems = append(problems, refuseSpreadingFence(changes))
+	return changes, errors.Join(problems...)
 }
 
 func (s *syncer) canSync(n *slurm.Node) bool {
@@ -145,110 +119,17 @@ func (s *syncer) canSync(n *slurm.Node) bool {
 	return false
 }
 
-// verify refuses a result that has a new error, or that changes any other node.
-func (s *syncer) verify(changed []*node, files slurm.Files) error {
-	after, err := s.Site.With(files)
-	if err != nil {
-		return err
-	}
-	targets := make([]slurm.Target, len(changed))
-	for i, n := range changed {
-		// The links of stable names are created later, as one of the steps.
-		targets[i] = slurm.Target{Name: n.model.Name, Inv: n.model.Inv}
-		if n.keepsOwnLinks() {
-			targets[i].Lookup = n.model.Lookup
-		}
-	}
-	var problems []error
-	for _, f := range check.NewErrors(s.Site, after, targets) {
-		problems = append(problems, errlist.Prefix(f.Nodes, fmt.Errorf(
-			"nothing is changed, since the result would have a new error: %s [%s]; %s", f.Message, f.Rule, f.Fix)))
-	}
-	if len(problems) > 0 {
-		return errors.Join(problems...)
-	}
-	if others := othersAffected(s.Site, after, targets); len(others) > 0 {
-		return fmt.Errorf("nothing is changed, since the change would also affect %s; "+
-			"give those nodes lines of their own, with NodeName= and their own lists", hostlist.Compress(others))
-	}
-	s.warnOfWeaknesses(after, changed)
-	return nil
-}
-
-// othersAffected returns the nodes besides the targets of which Slurm would know something else.
-func othersAffected(before, after *slurm.Site, targets []slurm.Target) (affected []string) {
-	isTarget := make(map[string]bool, len(targets))
-	for _, target := range targets {
-		isTarget[target.Name] = true
-	}
-	keysAfter := map[*slurm.NodeDef][]map[string]string{}
-	for _, def := range before.Conf.Defs {
-		if !slices.ContainsFunc(def.Names, func(name string) bool { return !isTarget[name] }) {
-			continue
-		}
-		for i, keys := range def.KeysByNode() {
-			name := def.Names[i]
-			if isTarget[name] {
-				continue
-			}
-			fresh := after.Conf.Def(name)
-			if keysAfter[fresh] == nil {
-				keysAfter[fresh] = fresh.KeysByNode()
-			}
-			sameKeys := maps.Equal(keys, keysAfter[fresh][slices.Index(fresh.Names, name)])
-			if !sameKeys || !slices.Equal(offeredLines(before, name), offeredLines(after, name)) {
-				affected = append(affected, name)
-			}
-		}
-	}
-	return affected
-}
-
-// offeredLines returns what the lines behind a node's Gres= say, in the order in which Slurm reads them.
-func offeredLines(site *slurm.Site, name string) (lines []string) {
-	all := site.Gres.For(name)
-	for _, gres := range site.Conf.Def(name).Offers.Names() {
-		for _, line := range slurm.LinesOf(all, gres) {
-			values := []string{line.Name, line.Type, line.FileList, line.Count, line.Cores, line.Links, line.Flags}
-			lines = append(lines, strings.Join(values, " "))
-		}
-	}
-	if len(lines) > 0 || site.Conf.Def(name).Offers.Of(slurm.GPU).Total() > 0 {
-		lines = append(lines, string(site.DetectorOf(name)))
-	}
-	return lines
-}
-
-// warnOfWeaknesses tells of what the changed nodes now need from the rest of the site.
-func (s *syncer) warnOfWeaknesses(after *slurm.Site, changed []*node) {
-	isConstrained := after.ConstrainsDevices() && after.Conf.Get("TaskPlugin").Has("cgroup")
-	for _, n := range changed {
-		name := n.model.Name
-		if n.plan.Nodes[0].ConstrainDevices && !isConstrained {
-			s.notices.Warn(name, "Slurm's GPU numbers here are not CUDA's, so jobs will use each other's GPUs "+
-				"unless cgroup.conf has ConstrainDevices=yes and slurm.conf has TaskPlugin=task/cgroup")
-		}
-		if n.writesSlices() && after.Conf.Get("TaskProlog").Value == "" {
-			s.notices.Hint(name, "jobs with several MIG slices need `gresgen task-prolog` in Slurm's TaskProlog")
-		}
-		if n.settings.KeepNVML && after.Conf.Def(name).IsCloud() && !after.Version.Has(slurm.DetectsOnCloudNodes) {
-			s.notices.Warn(name, "the controller reads no lines for a cloud node with AutoDetect on, so it will not know "+
-				"where the GPUs are while the node is off; leave --keep-nvml off for cloud nodes")
-		}
-	}
-}
-
-func describeGresChanges(changed []*node) string {
+func describeGresChanges(changes []*change) string {
 	type gresChange struct{ old, new string }
 	var order []gresChange
 	nodes := map[gresChange][]string{}
-	for _, n := range changed {
-		if !n.isNew && n.gres != n.model.Def.Gres.Value {
-			key := gresChange{old: n.model.Def.Gres.Value, new: n.gres}
+	for _, c := range changes {
+		if !c.isNew && c.changesGres() {
+			key := gresChange{old: c.def.Gres.Value, new: c.gres}
 			if nodes[key] == nil {
 				order = append(order, key)
 			}
-			nodes[key] = append(nodes[key], n.model.Name)
+			nodes[key] = append(nodes[key], c.Name)
 		}
 	}
 	shown := func(gres string) string {
@@ -265,21 +146,21 @@ func describeGresChanges(changed []*node) string {
 	return out.String()
 }
 
-func (s *syncer) rollout(changed []*node, files slurm.Files) report.Rollout {
+func (s *syncer) rollout(changes []*change, files slurm.Files) report.Rollout {
 	var rollout report.Rollout
-	for _, n := range changed {
-		name := n.model.Name
-		devicesChange := n.lines.any() || n.gres != n.model.Def.Gres.Value
+	for _, c := range changes {
+		name := c.Name
+		devicesChange := c.lines.any() || c.changesGres()
 		rollout.Restart = append(rollout.Restart, name)
-		if !n.isNew && devicesChange {
+		if !c.isNew && devicesChange {
 			rollout.Drain = append(rollout.Drain, name)
 		}
-		if n.plan.Groups[0].StableNames && n.lines.any() {
+		if c.stableNames && c.lines.any() {
 			rollout.Link = append(rollout.Link, name)
 		}
-		rollout.RestartAll = rollout.RestartAll || n.isNew
+		rollout.RestartAll = rollout.RestartAll || c.isNew
 	}
-	rollout.RestartAll = rollout.RestartAll || len(s.missingGresTypes(changed)) > 0
+	rollout.RestartAll = rollout.RestartAll || len(s.missingGresTypes(changes)) > 0
 	rollout.Install = []string{"copy " + strings.Join(slices.Sorted(maps.Keys(files)), " and ") +
 		" to the controller, and to every node unless the cluster is configless"}
 	return rollout

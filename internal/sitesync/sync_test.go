@@ -43,7 +43,9 @@ func (s *site) must(err error) {
 	}
 }
 
-func (s *site) String() string { return s.files["slurm.conf"] + s.files["nodes.conf"] + "\n" + s.files["gres.conf"] }
+func (s *site) String() string {
+	return s.files["slurm.conf"] + s.files["nodes.conf"] + "\n" + s.files["gres.conf"]
+}
 
 func (s *site) load() *slurm.Site {
 	s.t.Helper()

@@ -9,7 +9,7 @@ import (
 
 // newGres returns the node's Gres=. Entries that stay keep their place and their spelling.
 func (n *node) newGres() string {
-	planned, _ := slurm.ParseGres(n.plan.Nodes[0].Gres)
+	planned, _ := slurm.ParseGres(n.planned.Gres)
 	if n.isNew {
 		return n.withOtherLines(planned).String()
 	}
@@ -67,7 +67,8 @@ func (n *node) entriesFor(name string, planned slurm.Gres) slurm.Gres {
 			return current
 		}
 		given := slurm.Implied(lines)
-		given[0].NoConsume = slices.ContainsFunc(planned.Of(name), func(e slurm.GresEntry) bool { return e.NoConsume })
+		isNoConsume := func(entry slurm.GresEntry) bool { return entry.NoConsume }
+		given[0].NoConsume = slices.ContainsFunc(planned.Of(name), isNoConsume)
 		return given
 	}
 	return n.withOtherLines(planned).Of(name)
@@ -113,7 +114,8 @@ func replaceEntries(tokens []string, name string, entries slurm.Gres) []string {
 		spelled := slurm.Gres{entry}.String()
 		for _, token := range tokens {
 			// Slurm reads nothing after a bare name, so that spelling cannot be kept.
-			if read, misread := slurm.ParseGres(token); slices.Equal(read, slurm.Gres{entry}) && misread == nil && token != name {
+			read, misread := slurm.ParseGres(token)
+			if slices.Equal(read, slurm.Gres{entry}) && misread == nil && token != name {
 				spelled = token
 			}
 		}
@@ -147,11 +149,11 @@ func replaceItems(list []string, isOld func(string) bool, fresh []string) []stri
 // newFeatures returns the node's Features=. Only those with the prefix are gresgen's.
 func (n *node) newFeatures() string {
 	old := n.model.Def.Text("Features")
-	if len(n.settings.Features) == 0 {
+	if n.featurePrefix == "" {
 		return old
 	}
-	planned := n.plan.Nodes[0].Features
-	isOurs := func(feature string) bool { return strings.HasPrefix(feature, n.featurePrefix()) }
+	planned := n.planned.Features
+	isOurs := func(feature string) bool { return strings.HasPrefix(feature, n.featurePrefix) }
 	ours := slices.DeleteFunc(splitList(old), func(feature string) bool { return !isOurs(feature) })
 	if sameSet(ours, planned) {
 		return old

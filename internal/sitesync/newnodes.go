@@ -1,0 +1,101 @@
+package sitesync
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"gresgen/internal/edit"
+	"gresgen/internal/hostlist"
+	"gresgen/internal/slurm"
+)
+
+// newNodeLine is the line for some new nodes, and the line that it follows. That is nil in a site without nodes.
+type newNodeLine struct {
+	after *slurm.NodeDef
+	keys  string
+}
+
+// addNodeLines puts each new node after the last line of its kind, so that it gets the same NodeName=DEFAULT.
+func (s *syncer) addNodeLines(editor *edit.Editor, changes []*change) {
+	var order []newNodeLine
+	names := map[newNodeLine][]string{}
+	for _, c := range changes {
+		if !c.isNew {
+			continue
+		}
+		line := newNodeLine{after: s.lastDefLike(c.similar)}
+		line.keys = c.nodeKeys(line.after)
+		if names[line] == nil {
+			order = append(order, line)
+		}
+		names[line] = append(names[line], c.Name)
+		s.notices.Hint(c.Name, "new in slurm.conf, so add it to a partition, unless one has Nodes=ALL"+
+			keysToCopy(c.similar))
+		if s.Site.Dynamic() {
+			s.notices.Warn(c.Name, "if this is a dynamic node, leave its inventory out: a node line makes it static")
+		}
+	}
+	for _, line := range order {
+		text := edit.Text("NodeName=" + hostlist.Compress(names[line]) + " " + line.keys)
+		if line.after == nil {
+			editor.Append(s.Site.Conf.Path, text)
+		} else {
+			editor.InsertAfter(line.after.Statement, text)
+		}
+	}
+}
+
+// keysToCopy names what similar nodes have that the hardware does not tell, as the end of a hint.
+func keysToCopy(similar *slurm.NodeDef) string {
+	if similar == nil {
+		return ""
+	}
+	var keys []string
+	for _, pair := range similar.Pairs {
+		isHardware := pair.Is("NodeName", "CPUs", "Procs", "Boards", "SocketsPerBoard", "Sockets",
+			"CoresPerSocket", "ThreadsPerCore", "RealMemory", "Gres")
+		if !isHardware {
+			keys = append(keys, pair.Key+"=")
+		}
+	}
+	if len(keys) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("; the line at %s also has %s, which it may need too", similar.Pos, strings.Join(keys, ", "))
+}
+
+// lastDefLike returns the last line with the same Gres= as similar, or else the last line of all.
+func (s *syncer) lastDefLike(similar *slurm.NodeDef) *slurm.NodeDef {
+	for _, def := range slices.Backward(s.Site.Conf.Defs) {
+		if similar == nil || def.Gres.Value == similar.Gres.Value {
+			return def
+		}
+	}
+	return nil
+}
+
+// nodeKeys returns a new node's line without its name. It overrides whatever the defaults say about hardware.
+func (c *change) nodeKeys(after *slurm.NodeDef) string {
+	var defaults slurm.Defaults
+	if after != nil {
+		defaults = after.Defaults
+	}
+	planned := c.planned
+	sockets := fmt.Sprintf("Sockets=%d", planned.Sockets)
+	if defaults["socketsperboard"].Value != "" || defaults["boards"].Value != "" {
+		sockets = fmt.Sprintf("Boards=1 SocketsPerBoard=%d", planned.Sockets)
+	}
+	keys := fmt.Sprintf("CPUs=%d %s CoresPerSocket=%d ThreadsPerCore=%d RealMemory=%d",
+		planned.CPUs, sockets, planned.CoresPerSocket, planned.ThreadsPerCore, planned.RealMemory)
+	keys += " Gres=" + slurm.QuoteValue(c.gres)
+	if c.featurePrefix == "" {
+		return keys
+	}
+	inherited := splitList(defaults["features"].Value)
+	isOurs := func(feature string) bool { return strings.HasPrefix(feature, c.featurePrefix) }
+	if features := replaceItems(inherited, isOurs, planned.Features); !slices.Equal(features, inherited) {
+		keys += " Features=" + slurm.QuoteValue(strings.Join(features, ","))
+	}
+	return keys
+}
