@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -93,16 +92,22 @@ func (c *checkCommand) run(cmd *cobra.Command) error {
 	return nil
 }
 
+// fetchConfig finds the files and the name that slurmd will use when it starts.
 func (c *checkCommand) fetchConfig(cmd *cobra.Command) (err error) {
-	options := strings.Fields(os.Getenv("SLURMD_OPTIONS"))
-	if !c.fetch || c.site.slurmConf != "" || !host.IsConfigless(options) {
+	if !c.fetch || c.site.slurmConf != "" {
+		return nil
+	}
+	slurmd := host.ParseSlurmdOptions(os.Getenv("SLURMD_OPTIONS"))
+	c.site.nodeName = cmp.Or(c.site.nodeName, slurmd.NodeName())
+	if !slurmd.IsConfigless() {
+		c.site.slurmConf = slurmd.SlurmConf()
 		return nil
 	}
 	ctx, cancel := c.site.source.probe.deadline(cmd)
 	defer cancel()
 	// A configless slurmd reads the controller's gres.conf, whatever is on the node.
 	c.site.gresConf = ""
-	c.site.slurmConf, err = host.FetchConfig(ctx, options)
+	c.site.slurmConf, err = slurmd.FetchConfig(ctx)
 	return err
 }
 

@@ -147,6 +147,7 @@ func (s *siteFlags) target(site *slurm.Site, name string, inv *inventory.Invento
 		// Below another root, the Slurm of this machine may not be the node's.
 		target.LacksNVMLPlugin = root == "" && site.DetectorOf(name) == slurm.DetectNVML &&
 			host.LacksNVMLPlugin(site.Conf.Get("PluginDir").Value)
+		target.BuiltWithNVML = target.LacksNVMLPlugin && host.BuiltWithNVML()
 	}
 	return target
 }

@@ -114,8 +114,16 @@ func noNVMLPlugin(j *judge) {
 		return
 	}
 	const problem = "AutoDetect=nvml needs the plugin gpu_nvml.so, which this node's Slurm does not have"
-	const fix = "install the plugin, or write explicit lines with `gresgen migrate`, without --keep-nvml"
-	if j.reportsTooFew(slurm.GPU) {
+	fix := "install the plugin, or write explicit lines with `gresgen migrate`, without --keep-nvml"
+	if j.KeepsNVML() {
+		fix = "install the plugin, or " + syncWith("--keep-nvml=false")
+	}
+	// Slurm looks for the plugin only on a node where it can load NVML itself.
+	loadsNVML := j.BuiltWithNVML && j.Inv != nil && len(j.Inv.GPUs) > 0
+	switch {
+	case loadsNVML && j.Version.Has(slurm.StopsWithoutNVMLPlugin):
+		j.refuse(j.DetectorLine.Pos, problem, slurmdStops, fix)
+	case j.reportsTooFew(slurm.GPU):
 		j.refuse(j.DetectorLine.Pos, problem, "the node will not come up", fix)
 	}
 }
@@ -123,8 +131,7 @@ func noNVMLPlugin(j *judge) {
 func nvmlNotKept(j *judge) {
 	if j.LacksNVMLPlugin && j.KeepsNVML() {
 		j.report(j.DetectorLine.Pos,
-			"this node's Slurm has no gpu_nvml.so, so there is no GPU accounting or --gpu-freq to keep, "+
-				"and slurmd stops on some builds",
+			"this node's Slurm has no gpu_nvml.so, so there is no GPU accounting or --gpu-freq to keep",
 			"install the plugin, or "+syncWith("--keep-nvml=false"))
 	}
 }

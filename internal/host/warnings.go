@@ -62,6 +62,9 @@ func (n Node) aboutPlugin(group generator.Group) string {
 	if group.AutoDetect != string(slurm.DetectNVML) || n.Root != "" || !LacksNVMLPlugin("") {
 		return ""
 	}
-	return "the installed Slurm has no gpu_nvml.so, so --keep-nvml has nothing to keep, and slurmd stops on some builds; " +
-		"install that plugin, or drop the option"
+	harm := "--keep-nvml has no GPU accounting or --gpu-freq to keep"
+	if BuiltWithNVML() {
+		harm += ", and slurmd may not start"
+	}
+	return "the installed Slurm has no gpu_nvml.so, so " + harm + "; install that plugin, or drop the option"
 }

@@ -17,6 +17,8 @@ type Target struct {
 	Lookup devfile.Lookup
 	// LacksNVMLPlugin says that the node's Slurm is known to have no gpu_nvml.so.
 	LacksNVMLPlugin bool
+	// BuiltWithNVML says that it will try to load that plugin all the same.
+	BuiltWithNVML bool
 }
 
 // Node is what Slurm makes of the site's files on one node.

@@ -34,8 +34,9 @@ const (
 	IncludesBesideSlurmConf
 	// SurvivesCloudAutoDetect logs an error for a cloud node on AutoDetect, and does not stop slurmctld.
 	SurvivesCloudAutoDetect
-	// StartsWithoutNVML runs slurmd under AutoDetect=nvml even if NVML cannot be used.
-	StartsWithoutNVML
+	// StopsWithoutNVMLPlugin stops a slurmd that was built with NVML, if gpu_nvml.so is not installed.
+	// 23.02 and 23.11 do so too, but only on a node that has the development link libnvidia-ml.so.
+	StopsWithoutNVMLPlugin
 	// DefaultsToConsTres uses select/cons_tres if SelectType= is not set.
 	DefaultsToConsTres
 	// RefusesUnlistedTypes marks a node invalid that reports a type which Gres= lacks.
@@ -105,14 +106,14 @@ var releases = []release{
 	{
 		version: 2302,
 		gains: EnforcesEveryFile | IgnoresEfficiencyCores | DetectsRealProfiles | SharesSlices | InventsShareRecords |
-			ComparesAllFlags | InheritsAnyFlags | AcceptsSocketsAsCPUs | AccountsForGPUUse | IncludesBesideSlurmConf |
-			SurvivesCloudAutoDetect | StartsWithoutNVML,
+			ComparesAllFlags | InheritsAnyFlags | AcceptsSocketsAsCPUs | AccountsForGPUUse | IncludesBesideSlurmConf,
 		adds: words{CgroupKey: "EnableControllers RootOwnedCgroups"},
 	},
 	{
 		version: 2311,
-		gains:   DefaultsToConsTres | RefusesUnlistedTypes | SharesPlaceGPUs | KeepsCPUsOnlyNodeLine,
-		adds:    words{DetectorName: "nrt", CgroupKey: "SignalChildrenProcesses"},
+		gains: DefaultsToConsTres | RefusesUnlistedTypes | SharesPlaceGPUs | KeepsCPUsOnlyNodeLine |
+			SurvivesCloudAutoDetect,
+		adds: words{DetectorName: "nrt", CgroupKey: "SignalChildrenProcesses"},
 		drops: words{
 			SelectPlugin: "select/cons_res",
 			CgroupKey:    "AllowedKmemSpace ConstrainKmemSpace MaxKmemPercent MinKmemSpace RootOwnedCgroups",
@@ -120,6 +121,7 @@ var releases = []release{
 	},
 	{
 		version: 2405,
+		gains:   StopsWithoutNVMLPlugin,
 		adds:    words{NodeKey: "RestrictedCoresPerGPU", CgroupKey: "SystemdTimeout"},
 		drops:   words{SelectPlugin: "select/cray_aries", TaskPlugin: "cray_aries"},
 	},

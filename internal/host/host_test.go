@@ -1,0 +1,132 @@
+package host
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"gresgen/generator"
+	"gresgen/generator/inventory"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T any](t *testing.T, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func write(t *testing.T, path, content string) {
+	t.Helper()
+	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	must(t, os.WriteFile(path, []byte(content), 0o755))
+}
+
+// installSlurm makes a script the only slurmd, and returns the prefix that it is installed in.
+func installSlurm(t *testing.T, script string) string {
+	t.Helper()
+	prefix := t.TempDir()
+	write(t, prefix+"/sbin/slurmd", "#!/bin/sh\nPATH=/usr/bin:/bin\n"+script)
+	t.Setenv("PATH", prefix+"/sbin")
+	usual := slurmdPaths
+	slurmdPaths = []string{"slurmd"}
+	t.Cleanup(func() { slurmdPaths = usual })
+	return prefix
+}
+
+func TestLookupFollowsLinksWithoutLeavingTheRoot(t *testing.T) {
+	root := t.TempDir()
+	write(t, root+"/dev/nvidia0", "")
+	must(t, os.Link(root+"/dev/nvidia0", root+"/dev/same-file"))
+	for name, target := range map[string]string{
+		"relative": "nvidia0", "absolute": "/dev/relative", "dangling": "nvidia9", "loop": "loop",
+	} {
+		must(t, os.Symlink(target, root+"/dev/"+name))
+	}
+	lookup := Lookup(root, &inventory.Inventory{GPUs: []inventory.GPU{{File: "/dev/nvidia0"}}})
+	for _, path := range []string{"/dev/./nvidia0", "/dev/relative", "/dev/absolute", "/dev/same-file"} {
+		if target, exists := lookup(path); target != "/dev/nvidia0" || !exists {
+			t.Errorf("%s leads to %s, which exists: %t", path, target, exists)
+		}
+	}
+	for _, path := range []string{"/dev/dangling", "/dev/loop", "/dev/null"} {
+		if target, exists := lookup(path); exists {
+			t.Errorf("%s leads to %s", path, target)
+		}
+	}
+}
+
+func TestOnlyAnInstalledSlurmThatIgnoresTheFenceGetsAWarning(t *testing.T) {
+	fenced := generator.Group{Lines: []generator.Line{{Name: "excluded", File: "/dev/nvidia0"}}}
+	installSlurm(t, "echo slurm-wlm 22.05.8")
+	warnings := Node{}.Warnings(t.Context(), fenced)
+	if len(warnings) != 1 || !strings.Contains(warnings[0].Text, "22.05 does not enforce") {
+		t.Errorf("got %v", warnings)
+	}
+	equal(t, Node{AskedVersion: 2411}.Warnings(t.Context(), fenced), nil)
+	equal(t, Node{}.Warnings(t.Context(), generator.Group{Lines: []generator.Line{{Name: "gpu", File: "x"}}}), nil)
+	installSlurm(t, "echo slurm 24.11.5")
+	equal(t, Node{}.Warnings(t.Context(), fenced), nil)
+}
+
+func TestThePluginIsMissingOnlyWhereSlurmsOtherPluginsAreFound(t *testing.T) {
+	plugins := installSlurm(t, "") + "/lib64/slurm"
+	equal(t, LacksNVMLPlugin(""), false)
+	equal(t, BuiltWithNVML(), false)
+
+	write(t, plugins+"/gpu_generic.so", "")
+	write(t, plugins+"/libslurmfull.so", "another build")
+	equal(t, LacksNVMLPlugin(""), true)
+	equal(t, BuiltWithNVML(), false)
+
+	own := t.TempDir()
+	write(t, own+"/gpu_nvml.so", "")
+	equal(t, LacksNVMLPlugin(plugins+":"+own), false)
+	write(t, plugins+"/gpu_nvml.so", "")
+	equal(t, LacksNVMLPlugin(""), false)
+}
+
+func TestSlurmdsOptionsSayWhereItsFilesComeFrom(t *testing.T) {
+	t.Setenv("SLURM_CONF", "/shared/slurm.conf")
+	dynamic := ParseSlurmdOptions(`-Z --conf "Gres=gpu:1 -f" -Ngpu7 --conf-server='head:6817' -Fbig`)
+	equal(t, dynamic.IsConfigless(), true)
+	equal(t, dynamic.SlurmConf(), "")
+	equal(t, dynamic.forFetching(), []string{"--conf-server", "head:6817", "-N", "gpu7"})
+
+	local := ParseSlurmdOptions("-f /opt/slurm.conf -N gpu7")
+	equal(t, local.IsConfigless(), false)
+	equal(t, local.SlurmConf(), "/opt/slurm.conf")
+	equal(t, local.NodeName(), "gpu7")
+	equal(t, ParseSlurmdOptions("").IsConfigless(), false)
+}
+
+func TestAFetchCountsOnlyIfItRenewsTheCache(t *testing.T) {
+	cache := t.TempDir()
+	cached := cache + "/slurm.conf"
+	write(t, cached, "")
+	earlier := time.Now().Add(-time.Hour)
+	must(t, os.Chtimes(cached, earlier, earlier))
+
+	installSlurm(t, "echo cannot reach head; echo more")
+	_, err := SlurmdOptions{}.fetchInto(t.Context(), cache)
+	if err == nil || !strings.HasSuffix(err.Error(), ": cannot reach head") {
+		t.Errorf("got %v", err)
+	}
+
+	// slurmd fails after the fetch if gres.conf is wrong.
+	installSlurm(t, "touch "+cached+"; exit 1")
+	path, err := SlurmdOptions{}.fetchInto(t.Context(), cache)
+	must(t, err)
+	equal(t, path, cached)
+}
