@@ -11,7 +11,7 @@
 ## Leave out GPUs that are lost, hidden, or in MIG mode without instances.
 #skip-unavailable: true
 
-## Take a node with nothing to schedule.
+## Accept a node with nothing to schedule.
 #allow-empty: true
 
 ## Have nvidia-modprobe create missing device files.
@@ -23,6 +23,10 @@
 #  - "0000:c1:00.0"
 #include:
 #  - "name:DGX Display"
+
+## Devices to leave out of every GRES, so that every job can open them.
+#omit:
+#  - "name:T400"
 
 ## The GRES that hides excluded devices from jobs, or off.
 #fence: excluded
@@ -42,6 +46,9 @@
 
 ## What Slurm counts as a socket: package, numa or l3.
 #socket-model: package
+
+## Count Intel's efficiency cores, as SlurmdParameters=allow_ecores does.
+#allow-ecores: true
 
 ## Leave out Cores= or Links=.
 #no-cores: true
@@ -65,7 +72,19 @@
 #attr:
 #  - vram=memory
 
-## Put NodeName= on each line: a name, or a hostlist of like nodes.
+## Features for --constraint: model, architecture, compute, memory or a template.
+#feature: [model, memory]
+#feature-prefix: gpu_
+
+## File names that stay the same when minors or MIG instance ids move. They need
+## gresgen-link.service on each node.
+#device-names: stable
+
+## Keep Slurm's NVML plugin loaded, for gres/gpumem, gres/gpuutil and --gpu-freq.
+## Do not use it on cloud nodes, or without that plugin.
+#keep-nvml: true
+
+## Put NodeName= on each line: a name, or a hostlist of identical nodes.
 #node-name: "gpu[01-16]"
 
 ## The Slurm that reads the result.

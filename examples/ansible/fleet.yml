@@ -1,5 +1,6 @@
 # One gres.conf for all GPU nodes, on the controller:  ansible-playbook -i HOSTS fleet.yml
 # The groups are gpu and controller. The policy is the controller's.
+# For stable names, set gresgen_device_names for both groups.
 - name: Gather the nodes' inventories
   hosts: gpu
   become: true
@@ -16,6 +17,14 @@
         mode: "0755"
       delegate_to: "{{ controller }}"
       run_once: true
+
+    # A node whose links fail has a broken driver, which the probe reports next.
+    - name: Set up stable device names
+      ansible.builtin.import_role:
+        name: gresgen
+        tasks_from: link
+      ignore_errors: true
+      ignore_unreachable: true
 
     - name: Probe the node
       ansible.builtin.command:
@@ -71,5 +80,6 @@
       gresgen_apply_command: [scontrol, reconfigure]
       gresgen_create_devices: false
       gresgen_fact: false
+      gresgen_link: false
       # Check mode saves no inventory, so before the first real run there is none.
       when: not ansible_check_mode or saved.matched > 0

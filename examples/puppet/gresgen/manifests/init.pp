@@ -7,22 +7,32 @@
 # @param output The file to write.
 # @param args Flags for writing. They add to /etc/gresgen/config.yaml.
 # @param check_args Flags for `gresgen check`.
-# @param source_args Flags for both, which say where the hardware is.
+# @param source_args Flags for every command, which say where the hardware is.
 # @param create_devices Whether nvidia-modprobe creates missing device files.
+# @param device_names The file names to write. By default the config file decides.
+# @param keep_nvml Whether Slurm keeps its NVML plugin. By default the config file decides.
+# @param link
+#   Whether to run `gresgen link`, and enable the unit that runs it before slurmd.
+#   Stable names need it, and it makes `gresgen task-prolog` quick.
 # @param service The service to restart, which is declared elsewhere.
 # @param pending
 #   This file exists from a change until the restart, so that a restart which a
 #   failed check held back happens in a later run.
 class gresgen (
-  String[1]     $output         = '/etc/slurm/gres.conf',
-  Array[String] $args           = [],
-  Array[String] $check_args     = [],
-  Array[String] $source_args    = [],
-  Boolean       $create_devices = false,
-  String[1]     $service        = 'slurmd',
-  String[1]     $pending        = '/run/gresgen.pending',
+  String[1]                         $output         = '/etc/slurm/gres.conf',
+  Array[String]                     $args           = [],
+  Array[String]                     $check_args     = [],
+  Array[String]                     $source_args    = [],
+  Boolean                           $create_devices = false,
+  Optional[Enum['minor', 'stable']] $device_names   = undef,
+  Optional[Boolean]                 $keep_nvml      = undef,
+  Boolean                           $link           = $device_names == 'stable',
+  String[1]                         $service        = 'slurmd',
+  String[1]                         $pending        = '/run/gresgen.pending',
 ) {
-  $write = ['gresgen', '--output', $output] + $source_args + $args
+  $names = $device_names ? { undef => [], default => ["--device-names=${device_names}"] }
+  $nvml = $keep_nvml ? { undef => [], default => ["--keep-nvml=${keep_nvml}"] }
+  $write = ['gresgen', '--output', $output] + $source_args + $names + $nvml + $args
   $check = ['gresgen', 'check', '--gres-conf', $output] + $source_args + $check_args
   $create = $create_devices ? { true => ['--create-devices'], false => [] }
 
@@ -47,4 +57,19 @@ class gresgen (
     onlyif  => [['test', '-e', $pending]],
   }
   ~> Service[$service]
+
+  if $link {
+    # The check finds links that are missing or stale. slurmd follows them only when it starts.
+    exec { 'gresgen link':
+      command => ['gresgen', 'link'] + $source_args + $create,
+      unless  => [$check],
+      require => Exec['gresgen write'],
+      notify  => Exec['gresgen note the change'],
+    }
+    exec { 'gresgen enable the link unit':
+      command => ['systemctl', 'enable', 'gresgen-link.service'],
+      unless  => [['systemctl', 'is-enabled', 'gresgen-link.service']],
+      before  => Exec['gresgen write'],
+    }
+  }
 }

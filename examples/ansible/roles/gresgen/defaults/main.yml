@@ -4,10 +4,18 @@ gresgen_output: /etc/slurm/gres.conf
 # Flags for writing, such as [--expect, "8"]. They add to /etc/gresgen/config.yaml.
 gresgen_args: []
 
+# stable or minor, and true or false. Left empty, the config file decides.
+gresgen_device_names: ""
+gresgen_keep_nvml: ""
+
+# Whether to run `gresgen link`, and enable the unit that runs it before slurmd.
+# Stable names need it, and it makes `gresgen task-prolog` quick.
+gresgen_link: "{{ gresgen_device_names == 'stable' }}"
+
 # Flags for `gresgen check`, such as [--strict].
 gresgen_check_args: []
 
-# Flags for both, which say where the hardware is, such as [--timeout, 2m].
+# Flags for every command, which say where the hardware is, such as [--timeout, 2m].
 gresgen_source_args: []
 
 # Whether nvidia-modprobe creates missing device files. Check mode creates none.

@@ -5,12 +5,16 @@
     mode: "0755"
   when: gresgen_fact | bool
 
+- name: Set up stable device names
+  ansible.builtin.import_tasks: link.yml
+
 # Check mode runs --diff, which writes nothing and exits 1 on a difference.
 - name: Write gres.conf
   ansible.builtin.command:
-    argv: "{{ ['gresgen', '--output', gresgen_output] + gresgen_mode_args + gresgen_source_args + gresgen_args }}"
+    argv: "{{ ['gresgen', '--output', gresgen_output] + gresgen_mode_args + gresgen_source_args + gresgen_policy }}"
   vars:
-    gresgen_mode_args: "{{ ['--diff'] if ansible_check_mode else ['--create-devices'] if gresgen_create_devices | bool else [] }}"
+    gresgen_mode_args: "{{ ['--diff'] if ansible_check_mode else gresgen_create_args }}"
+    gresgen_policy: "{{ gresgen_names_args + gresgen_nvml_args + gresgen_args }}"
   register: gresgen_write
   check_mode: false
   changed_when: gresgen_write.rc == 1 or gresgen_write.stdout.startswith('changed ')
@@ -26,7 +30,8 @@
     path: "{{ gresgen_pending }}"
     state: touch
     mode: "0644"
-  when: gresgen_write is changed
+  # slurmd follows the links only when it starts.
+  when: gresgen_write is changed or gresgen_links is changed
 
 - name: Check gres.conf against slurm.conf and the hardware
   ansible.builtin.command:

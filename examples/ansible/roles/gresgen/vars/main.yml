@@ -1,0 +1,3 @@
+gresgen_create_args: "{{ ['--create-devices'] if gresgen_create_devices | bool else [] }}"
+gresgen_names_args: "{{ ['--device-names', gresgen_device_names] if gresgen_device_names else [] }}"
+gresgen_nvml_args: "{{ [] if gresgen_keep_nvml in ['', none] else ['--keep-nvml=' ~ gresgen_keep_nvml | bool | lower] }}"
