@@ -19,9 +19,10 @@ func newLink() *cobra.Command {
 		Short: "Create the links behind stable device names",
 		Long: `Create the symbolic links in /dev/gresgen that --device-names stable relies on, and remove
 stale ones. It also records the devices, so that task-prolog need not start the driver.
-Run it before slurmd, and after each MIG change. It reads no config file and none of Slurm's.`,
+It reads no config file and none of Slurm's. Run it before each start of slurmd, which follows
+the links only then. After a MIG change, run it again and restart slurmd.`,
 		Example: `  gresgen link --create-devices
-  systemctl enable --now gresgen-link.service`,
+  systemctl enable gresgen-link.service`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return runLink(cmd, &probe) },
 	}

@@ -20,7 +20,8 @@ func newTaskProlog() *cobra.Command {
 		Short: "Give MIG jobs their UUIDs, from Slurm's TaskProlog",
 		Long: `Print the line that sets CUDA_VISIBLE_DEVICES to the UUIDs of a task's MIG slices.
 It needs ConstrainDevices=yes, prints nothing for any other task, and always exits 0.
-If it cannot do its job, it prints a line that tells the job so.`,
+If it cannot do its job, it prints a line that tells the job so. Where "gresgen link" has
+run since the last MIG change, it answers without starting the driver.`,
 		Example: `  # a line in your TaskProlog, which must exist on every node:
   gresgen task-prolog || true`,
 		Args:              cobra.ArbitraryArgs,

@@ -1,53 +1,115 @@
 package main
 
 import (
+	"context"
 	"os"
+	"os/exec"
+	"strings"
 	"testing"
 
 	"gresgen/internal/sim"
 )
 
-func TestTaskPrologRewritesOnlyWhatItIsSureOf(t *testing.T) {
-	// The task was given two slices of the first GPU, and its cgroup hides the rest.
-	inJob := func(n *sim.Node) {
-		n.GPUs[0].MIG[1].Hidden = true
-		n.GPUs[1].State, n.GPUs[2].State, n.GPUs[3].State = sim.Hidden, sim.Hidden, sim.Denied
-	}
-	devices := sim.Load("a100-mig").Devices()
-	for name, c := range map[string]struct {
-		node, granted string
-		change        func(*sim.Node)
-		flags         []string
-		want, warning string
-		unloaded      bool
-	}{
-		"two slices":       {node: "a100-mig", granted: "0,1", change: inJob, want: "export CUDA_VISIBLE_DEVICES=" + devices[0].UUID + "," + devices[2].UUID + "\n"},
-		"unconfined":       {node: "a100-mig", granted: "0,1", warning: "can see 12 devices, but was granted 2"},
-		"too few":          {node: "a100-mig", granted: "0,1,2", change: inJob, warning: "can see 2 devices"},
-		"whole GPUs":       {node: "cloud-t4", granted: "0"},
-		"no GPUs":          {node: "a100-mig", unloaded: true},
-		"Slurm's word":     {node: "a100-mig", granted: "NoDevFiles", unloaded: true},
-		"UUIDs already":    {node: "a100-mig", granted: devices[0].UUID, unloaded: true},
-		"no driver":        {node: "a100-mig", granted: "0", change: failing("nvmlInit_v2", sim.DriverNotLoaded), warning: "not loaded"},
-		"a hang":           {node: "a100-mig", granted: "0", change: failing("nvmlInit_v2", sim.Hang), flags: []string{"--timeout", "100ms"}, warning: "no answer"},
-		"a mistyped flag":  {node: "a100-mig", granted: "0", flags: []string{"--tiemout"}, warning: "unknown flag", unloaded: true},
-		"a stray argument": {node: "a100-mig", granted: "0,1", change: inJob, flags: []string{"now"}, warning: "unexpected argument", unloaded: true},
+// hideAllButTwoSlices is what a task's cgroup does to NVML's view of a100-mig.
+func hideAllButTwoSlices(n *sim.Node) {
+	n.GPUs[0].MIG[1].Hidden = true
+	n.GPUs[1].State = sim.Hidden
+	n.GPUs[2].State = sim.Hidden
+	n.GPUs[3].State = sim.Denied
+}
+
+func (m machine) taskProlog(ctx context.Context, granted string, flags ...string) *exec.Cmd {
+	cmd := m.command(ctx, append([]string{"task-prolog", "--root", string(m)}, flags...)...)
+	cmd.Env = append(cmd.Env, "CUDA_VISIBLE_DEVICES="+granted)
+	return cmd
+}
+
+func (m machine) loadedNVML() bool {
+	_, err := os.Stat(m.path("lib/loaded"))
+	return err == nil
+}
+
+func TestTaskPrologAsksNVMLWithoutARecord(t *testing.T) {
+	node := sim.Load("a100-mig")
+	hideAllButTwoSlices(node)
+	devices := node.Devices()
+	got := capture(t, install(t, node).taskProlog(t.Context(), "0,1")).ok(t)
+	equal(t, got, "export CUDA_VISIBLE_DEVICES="+devices[0].UUID+","+devices[2].UUID+"\n")
+}
+
+func TestTaskPrologIsSilentAndLoadsNothingForOtherTasks(t *testing.T) {
+	for name, c := range map[string]struct{ node, granted string }{
+		"a node without slices": {"cloud-t4", "0"},
+		"no GPUs":               {"a100-mig", ""},
+		"Slurm's word for none": {"a100-mig", "NoDevFiles"},
+		"UUIDs already":         {"a100-mig", sim.Load("a100-mig").Devices()[0].UUID},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			node := sim.Load(c.node)
-			if c.change != nil {
-				c.change(node)
+			m := install(t, sim.Load(c.node))
+			equal(t, capture(t, m.taskProlog(t.Context(), c.granted)).String(), "status 0\n")
+			equal(t, m.loadedNVML(), false)
+		})
+	}
+}
+
+func TestTaskPrologTellsTheJobWhyItChangedNothing(t *testing.T) {
+	for cause, c := range map[string]struct {
+		change func(*sim.Node)
+		flags  []string
+	}{
+		"can see 12 devices, but was granted 3": {change: func(*sim.Node) {}},
+		"can see 2 devices, but was granted 3":  {change: hideAllButTwoSlices},
+		"not loaded":                            {change: failing("nvmlInit_v2", sim.DriverNotLoaded)},
+		"no answer":                             {failing("nvmlInit_v2", sim.Hang), []string{"--timeout", "100ms"}},
+		"unknown flag":                          {hideAllButTwoSlices, []string{"--tiemout"}},
+		"unexpected argument":                   {hideAllButTwoSlices, []string{"now\nexport A=b"}},
+	} {
+		t.Run(cause, func(t *testing.T) {
+			t.Parallel()
+			node := sim.Load("a100-mig")
+			c.change(node)
+			got := capture(t, install(t, node).taskProlog(t.Context(), "0,1,2", c.flags...)).ok(t)
+			if !strings.HasPrefix(got, "print gresgen: ") || strings.Count(got, "\n") != 1 {
+				t.Errorf("want one line for Slurm to print, got %q", got)
 			}
-			m := install(t, node)
-			cmd := m.command(t.Context(), append([]string{"task-prolog"}, c.flags...)...)
-			cmd.Env = append(cmd.Env, "CUDA_VISIBLE_DEVICES="+c.granted)
-			r := capture(t, cmd)
-			equal(t, r.ok(t), c.want)
-			equal(t, r.stderr == "", c.warning == "")
-			contains(t, r.stderr, c.warning)
-			_, err := os.Stat(m.path("lib/loaded"))
-			equal(t, os.IsNotExist(err), c.unloaded)
+			contains(t, got, cause)
+		})
+	}
+}
+
+func TestTaskPrologDoesNotLoadNVMLAfterLink(t *testing.T) {
+	node := sim.Load("h200-compute-instances")
+	m := install(t, node)
+	m.run(t, "link").ok(t)
+	must(t, os.Remove(m.path("lib/loaded")))
+	var uuids []string
+	for _, d := range node.Devices() {
+		uuids = append(uuids, d.UUID)
+	}
+	got := capture(t, m.taskProlog(t.Context(), "0,1,2,3,4")).ok(t)
+	equal(t, got, "export CUDA_VISIBLE_DEVICES="+strings.Join(uuids, ",")+"\n")
+	equal(t, m.loadedNVML(), false)
+}
+
+// BenchmarkTaskProlog has a simulated driver that takes 2 seconds to start.
+func BenchmarkTaskProlog(b *testing.B) {
+	for _, name := range []string{"linked", "not-linked"} {
+		b.Run(name, func(b *testing.B) {
+			node := sim.Load("a100-mig")
+			failing("nvmlInit_v2", sim.Slow)(node)
+			m := install(b, node)
+			if name == "linked" {
+				m.run(b, "link").ok(b)
+			}
+			meter := newMeter(b)
+			b.Setenv("CUDA_VISIBLE_DEVICES", "0,1,2,3,4,5,6,7,8,9,10,11")
+			args := []string{"task-prolog", "--root", string(m), "--nvml-library", m.path("lib/" + sim.LibraryName)}
+			contains(b, capture(b, exec.Command(meter.binary, args...)).ok(b), "export CUDA_VISIBLE_DEVICES=MIG-")
+			for b.Loop() {
+				meter.run(b, args...)
+			}
+			meter.report(b)
 		})
 	}
 }

@@ -98,7 +98,8 @@ func instancesOf(gpu *inventory.GPU) []instance {
 	var instances []instance
 	for i := range gpu.Slices {
 		slice := &gpu.Slices[i]
-		at := slices.IndexFunc(instances, func(known instance) bool { return known[0].GPUInstance == slice.GPUInstance })
+		holdsSlice := func(known instance) bool { return known[0].GPUInstance == slice.GPUInstance }
+		at := slices.IndexFunc(instances, holdsSlice)
 		if at < 0 {
 			instances = append(instances, instance{slice})
 		} else {

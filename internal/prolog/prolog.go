@@ -17,7 +17,7 @@ import (
 
 // Task is what Slurm has told a task.
 type Task struct {
-	// Visible is CUDA_VISIBLE_DEVICES. SLURM_STEP_GPUS is no guide: under --gpus-per-task it is 0 for every task.
+	// Visible is CUDA_VISIBLE_DEVICES. SLURM_STEP_GPUS does not help: under --gpus-per-task it is 0 for every task.
 	Visible string
 	// StepDevices is SLURM_GPUS_ON_NODE.
 	StepDevices string
@@ -64,7 +64,7 @@ func usableDevices(ctx context.Context, options probe.Options) ([]links.Device, 
 	}
 	visible, err := probe.Visible(ctx, options)
 	if err != nil {
-		return nil, fmt.Errorf("%w; an admin can run `gresgen link` on this node, so that the driver need not be asked", err)
+		return nil, fmt.Errorf("%w; an admin can run `gresgen link` here, so that the driver need not be asked", err)
 	}
 	devices := make([]links.Device, len(visible))
 	for i, d := range visible {
@@ -90,7 +90,8 @@ func (t Task) pick(granted []int, usable []links.Device) ([]links.Device, error)
 	// and Slurm's numbers count among those. All tasks see the same list, so each gets its own.
 	seesWholeStep := t.StepDevices == strconv.Itoa(len(usable)) && slices.Max(granted) < len(usable)
 	if !seesWholeStep {
-		return nil, fmt.Errorf("the task can use %s, but was granted %d; an admin should set ConstrainDevices=yes",
+		return nil, fmt.Errorf("the task can see %s, but was granted %d; "+
+			"an admin should set ConstrainDevices=yes, and put every device in a GRES",
 			text.Count(len(usable), "device"), len(granted))
 	}
 	own := make([]links.Device, len(granted))

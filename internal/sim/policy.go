@@ -45,6 +45,15 @@ func RandomPolicy(r *rand.Rand, n *Node) Policy {
 	return p
 }
 
+// AddFileNames adds stable names, --keep-nvml, both or neither. Stable names need `gresgen link`.
+func (p *Policy) AddFileNames(r *rand.Rand) {
+	for _, flag := range []string{"--device-names=stable", "--keep-nvml"} {
+		if oneIn(r, 2) {
+			p.add(flag)
+		}
+	}
+}
+
 func (p *Policy) add(flags ...string) { p.Flags = append(p.Flags, flags...) }
 
 // excludeSome returns the devices that it did not exclude. The first is always one of them.

@@ -111,6 +111,11 @@ func checkPlanFact(t *testing.T, plan generator.Plan) {
 	equal(t, "GiB of each GPU", memory, []int{32, 24, 24})
 }
 
+// ansibleGPUVars lets each host in the group gpu find what placeHost wrote for it.
+const ansibleGPUVars = "[gpu:vars]\n" +
+	`gresgen_source_args=["--root", "/mnt/{{ inventory_hostname }}", ` +
+	`"--nvml-library", "/mnt/{{ inventory_hostname }}/lib/libnvidia-ml.so.1"]`
+
 // placeHost writes a simulated node to /mnt/HOST.
 func placeHost(s *sandbox, host string, node *sim.Node) {
 	s.t.Helper()
@@ -121,11 +126,8 @@ func placeHost(s *sandbox, host string, node *sim.Node) {
 func TestAnsibleFleetKeepsANodesLastGoodInventory(t *testing.T) {
 	t.Parallel()
 	s := newGPUSandbox(t)
-	const gpuVars = "[gpu:vars]\n" +
-		`gresgen_source_args=["--root", "/mnt/{{ inventory_hostname }}", ` +
-		`"--nvml-library", "/mnt/{{ inventory_hostname }}/lib/libnvidia-ml.so.1"]`
 	hosts := func(lines string) {
-		s.write("/mnt/hosts", "[controller]\nhead\n[gpu]\n"+lines+"\n"+ansibleLocal+gpuVars)
+		s.write("/mnt/hosts", "[controller]\nhead\n[gpu]\n"+lines+"\n"+ansibleLocal+ansibleGPUVars)
 	}
 	hosts("gpu[1:3]")
 	for _, host := range []string{"gpu1", "gpu2", "gpu3"} {

@@ -69,3 +69,56 @@ func TestGPUFreqSetsTheClockOfTheJobsGPUOnlyWithKeepNVML(t *testing.T) {
 		equal(t, "with neither", graphicsClocks(), nil)
 	})
 }
+
+func TestCheckKnowsWhatKeepNVMLDoesToACloudNode(t *testing.T) {
+	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
+		lines, gresConf := generate(m, keepNVML...)
+		m.Configure(strings.TrimSpace(lines)+" State=CLOUD", gresConf)
+		if m.Version < "23.11" {
+			equal(t, "the state", m.Start(), cluster.SlurmctldExits)
+			expectResult(t, m.Try("gresgen", "check"), 1, "[cloud-lines]")
+			return
+		}
+		equal(t, "the state", m.Start(), cluster.Idle)
+		expectConfinedJobs(t, m, strings.Split(sandboxGres, ","))
+		expectResult(t, m.Try("gresgen", "check"), 0, "[cloud-autodetect]")
+	})
+}
+
+func TestADynamicNodeConfinesJobsWithKeepNVML(t *testing.T) {
+	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
+		_, gresConf := generate(m, keepNVML...)
+		m.Configure("GresTypes=gpu\nMaxNodeCount=4", gresConf)
+		equal(t, "the state", m.Start("slurmd", "-D", "-Z", "--conf", "Gres="+sandboxGres), cluster.Idle)
+		expectConfinedJobs(t, m, strings.Split(sandboxGres, ","))
+		m.Run("gresgen", "check")
+	})
+}
+
+// removeNVMLPlugin leaves Slurm as Debian installs it without slurm-wlm-nvml-plugin.
+const removeNVMLPlugin = `plugins=$(dirname "$(find /usr/lib -name gpu_generic.so)")
+cp -a "$plugins" /tmp/plugins
+rm /tmp/plugins/gpu_nvml.so
+mount --bind /tmp/plugins "$plugins"`
+
+func TestCheckKnowsWhatKeepNVMLDoesWithoutThePlugin(t *testing.T) {
+	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
+		generating := []string{"gresgen", "--keep-nvml"}
+		equal(t, "messages while the plugin is installed", m.Try(generating...).Stderr, "")
+		m.Run("sh", "-ec", removeNVMLPlugin)
+		expectResult(t, m.Try(generating...), 0, "slurmd may not start")
+
+		m.Configure(generate(m, keepNVML...))
+		wantState := cluster.SlurmdExits
+		if m.Version == "22.05" {
+			wantState = cluster.Idle
+		}
+		equal(t, "the state", m.Start(), wantState)
+		if m.Version < "24.05" {
+			// 23.02 and 23.11 stop only because this machine has libnvidia-ml.so, which check does not know.
+			expectResult(t, m.Try("gresgen", "check"), 0, "[nvml-not-kept]")
+		} else {
+			expectResult(t, m.Try("gresgen", "check"), 1, "[no-nvml-plugin]")
+		}
+	})
+}

@@ -100,14 +100,14 @@ func (r release) testUpgradeAndRemoval(t *testing.T) {
 	} {
 		s := newSandbox(t, "tools")
 		install := slices.Concat(manager.install, []string{r.carry(s, manager.file)})
-		enabled := []string{"systemctl", "is-enabled", refreshUnit, checkUnit}
+		enabled := []string{"systemctl", "is-enabled", linkUnit, refreshUnit, checkUnit}
 		s.run(install...)
-		s.expect(enabled, 1, "disabled\ndisabled\n")
+		s.expect(enabled, 1, "disabled\ndisabled\ndisabled\n")
 
-		s.run("systemctl", "enable", refreshUnit, checkUnit)
+		s.run("systemctl", "enable", linkUnit, refreshUnit, checkUnit)
 		s.write(config.DefaultPath, "type-style: short\n")
 		s.run(install...)
-		s.expect(enabled, 0, "enabled\nenabled\n")
+		s.expect(enabled, 0, "enabled\nenabled\nenabled\n")
 		gres := s.run("gresgen", "--example", "cloud-t4", "--format", "gres")
 		equal(t, "Gres= by the edited config", gres, "gpu:t4:1\n")
 

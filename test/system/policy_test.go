@@ -8,7 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"gresgen/internal/sim"
 	"gresgen/test/cluster"
 )
 
@@ -169,37 +168,6 @@ func TestEverySliceRunsAJobOfItsOwn(t *testing.T) {
 			used[deviceOf(t, m, sight.Open).UUID] = true
 		}
 		equal(t, "slices in use", len(used), 12)
-	})
-}
-
-// uuidsOf returns the UUIDs of the devices whose files a task can all open.
-func uuidsOf(node *sim.Node, sight cluster.Sight) (uuids []string) {
-	for _, d := range node.Devices() {
-		if len(without(d.Files, sight.Open...)) == 0 {
-			uuids = append(uuids, d.UUID)
-		}
-	}
-	return uuids
-}
-
-func TestTaskPrologGivesEachTaskItsSlicesUUIDs(t *testing.T) {
-	onEachSlurm(t, "a100-mig", func(t *testing.T, m *cluster.Machine) {
-		m.Write("task-prolog", wrapper(t, "task-prolog"))
-		lines, gresConf := generate(m)
-		m.MustStart(lines+"TaskProlog=/etc/slurm/task-prolog", gresConf)
-
-		for perTask, options := range map[int][]string{2: {"--gres=gpu:2"}, 1: {"--ntasks=3", "--gpus-per-task=1"}} {
-			seen := map[string]bool{}
-			sights := m.Srun(options...)
-			for _, sight := range sights {
-				want := uuidsOf(m.Node, sight)
-				equal(t, "slices that the task can open", len(want), perTask)
-				equal(t, "CUDA_VISIBLE_DEVICES", sight.CUDA, strings.Join(want, ","))
-				seen[sight.CUDA] = true
-			}
-			equal(t, "tasks with slices of their own", len(seen), len(sights))
-		}
-		equal(t, "a job without GPUs", m.Srun()[0].CUDA, "")
 	})
 }
 

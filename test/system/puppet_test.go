@@ -78,3 +78,21 @@ func TestPuppetAndFacterReadTheExternalFact(t *testing.T) {
 	s.plug(withBrokenDriver(sim.Load("v100-and-rtx")))
 	equal(t, "Facter's complaints", s.expect(facter, 0, `"gresgen": null`).Stderr, "")
 }
+
+func TestPuppetClassSetsUpStableNamesAndKeepsNVML(t *testing.T) {
+	t.Parallel()
+	s := newGPUSandbox(t)
+	const manifest = puppetSlurmd + "class { 'gresgen': device_names => 'stable', keep_nvml => true }"
+	s.installLinkUnit()
+	s.expect(keepingLinks(puppetApply(manifest, "--noop")), 0)
+	equal(t, "the link after --noop", s.firstLink(), "")
+
+	s.expect(keepingLinks(puppetApply(manifest)), puppetChanged)
+	s.holdsBothOptions()
+	s.expect(keepingLinks(puppetApply(manifest)), 0)
+
+	s.moveMinorsAndKeepLinks()
+	s.expect(keepingLinks(puppetApply(manifest)), puppetChanged)
+	equal(t, "the link after minors moved", s.firstLink(), "../nvidia2")
+	equal(t, "restarts", s.applied(), 2)
+}

@@ -3,12 +3,14 @@
 package system_test
 
 import (
+	"encoding/json"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
+	"gresgen/internal/check"
 	"gresgen/internal/sim"
 	"gresgen/test/cluster"
 )
@@ -36,8 +38,17 @@ func onRandomNodes(t *testing.T, count int, test func(*testing.T, *cluster.Machi
 }
 
 func TestRandomNodesReachIdle(t *testing.T) {
-	onRandomNodes(t, *randomNodes, func(t *testing.T, m *cluster.Machine, policy sim.Policy, _ *rand.Rand) {
-		deploy(m, policy.Flags...)
+	onRandomNodes(t, *randomNodes, func(t *testing.T, m *cluster.Machine, policy sim.Policy, r *rand.Rand) {
+		policy.AddFileNames(r)
+		m.Run("gresgen", "link")
+		m.MustStart(generate(m, policy.Flags...))
+		var wantErrors []string
+		if leavesATwinOpen(m.Node, policy) {
+			wantErrors = []string{"gpu-left-open"}
+		}
+		equal(t, "check's errors", errorRules(t, m), wantErrors)
+		expectConfinedJob(t, m, policy)
+
 		hasShares := slices.Contains(policy.Flags, "--mps") || slices.Contains(policy.Flags, "--shards")
 		// With shares, 22.05 counts each of a slice's files as a GPU.
 		miscounts := hasShares && m.Version == "22.05"
@@ -48,4 +59,49 @@ func TestRandomNodesReachIdle(t *testing.T) {
 			t.Errorf("slurmd counts other sockets, cores or threads than the node line has:\n%s", m.Logs())
 		}
 	})
+}
+
+// leavesATwinOpen reports whether an excluded GPU has no fence, while jobs get others of its model.
+func leavesATwinOpen(node *sim.Node, policy sim.Policy) bool {
+	scheduled, open := map[string]bool{}, []string{}
+	for _, d := range node.Devices() {
+		switch {
+		case d.Profile != "":
+		case !slices.Contains(policy.Excluded, d.UUID):
+			scheduled[d.GPU.Name] = true
+		case policy.Fence == "off":
+			open = append(open, d.GPU.Name)
+		}
+	}
+	return slices.ContainsFunc(open, func(model string) bool { return scheduled[model] })
+}
+
+// errorRules returns the rules for which a live check reports an error.
+func errorRules(t *testing.T, m *cluster.Machine) (rules []string) {
+	t.Helper()
+	var verdict struct{ Findings []check.Finding }
+	result := m.Try("gresgen", "check", "--json")
+	if err := json.Unmarshal([]byte(result.Stdout), &verdict); err != nil {
+		t.Fatalf("%v: %s", err, result)
+	}
+	for _, finding := range verdict.Findings {
+		if finding.Severity == check.Error {
+			rules = append(rules, finding.Rule)
+		}
+	}
+	return slices.Compact(rules)
+}
+
+// expectConfinedJob runs a job for one GPU, wherever the policy leaves no file open.
+func expectConfinedJob(t *testing.T, m *cluster.Machine, policy sim.Policy) {
+	t.Helper()
+	isEnforced := policy.Fence == "nic" || policy.Fence != "off" && m.Version != "22.05"
+	hasShares := slices.Contains(policy.Flags, "--mps") || slices.Contains(policy.Flags, "--shards")
+	// With shares, 22.05 counts each of a slice's files as a GPU.
+	if len(policy.Excluded) > 0 && !isEnforced || hasShares && m.Version == "22.05" {
+		return
+	}
+	if d := deviceOf(t, m, m.Srun("--gres=gpu:1")[0].Open); slices.Contains(policy.Excluded, d.UUID) {
+		t.Errorf("the job got the excluded device %v", d.Files)
+	}
 }

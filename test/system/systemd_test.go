@@ -11,6 +11,7 @@ import (
 
 const (
 	refreshUnit = "gresgen.service"
+	linkUnit    = "gresgen-link.service"
 	checkUnit   = "gresgen-check.service"
 	unitFolder  = "/etc/systemd/system/"
 )
@@ -39,7 +40,7 @@ done
 sh -ec "$1"
 `
 
-// newUnitSandbox has both units, and a slurmd.service that only saves the gres.conf it starts on.
+// newUnitSandbox has the packaged units, and a slurmd.service that only saves the gres.conf it starts on.
 func newUnitSandbox(t *testing.T) *sandbox {
 	t.Helper()
 	s := newGPUSandbox(t)
@@ -69,7 +70,7 @@ func slurmdIsHeldBack(s *sandbox, unit, status string) {
 func TestSystemdVerifiesTheUnits(t *testing.T) {
 	t.Parallel()
 	s := newUnitSandbox(t)
-	for _, unit := range []string{refreshUnit, checkUnit} {
+	for _, unit := range []string{linkUnit, refreshUnit, checkUnit} {
 		// verify only warns about most faults, so any output counts.
 		complaints := func() string {
 			result := s.try("systemd-analyze", "verify", "--man=no", unitFolder+unit)
@@ -86,8 +87,8 @@ func TestSystemdVerifiesTheUnits(t *testing.T) {
 			{old: "Before=", new: "Befor=", want: "Unknown key"},
 			{old: "ExecStart=gresgen", new: "ExecStart=gresgem", want: "not executable"},
 			{
-				old:  "After=remote-fs.target",
-				new:  "After=slurmd.service\nRequires=slurmd.service\nAfter=remote-fs.target",
+				old:  "Before=",
+				new:  "After=slurmd.service\nRequires=slurmd.service\nBefore=",
 				want: "ordering cycle",
 			},
 		} {
@@ -158,4 +159,64 @@ func TestSystemdUnitsWaitForNVIDIAsServicesAndTakeSettings(t *testing.T) {
 	}
 	equal(t, "the default file", s.read(sandboxGresConf), "")
 	equal(t, "starts of slurmd", s.applied(), 3)
+}
+
+func TestSystemdLinksTheDevicesBeforeTheOtherUnitsAndSlurmd(t *testing.T) {
+	t.Parallel()
+	s := newUnitSandbox(t)
+	s.write("/etc/gresgen/config.yaml", "device-names: stable\n")
+	s.write("/usr/sbin/note-start", "#!/bin/sh\necho slurmd >>/mnt/applied\nrealpath /dev/gresgen/gpu* >/mnt/seen\n")
+	// The check fails without the links. The slow start would let it run first, if it could.
+	s.run("systemctl", "enable", linkUnit, refreshUnit, checkUnit)
+	s.write(unitFolder+linkUnit+".d/slow.conf", "[Service]\nExecStartPre=sleep 1\n")
+	s.loseDeviceFile()
+	startSlurmd(s)
+	equal(t, "the links", s.read("/mnt/seen"), "/dev/nvidia0\n/dev/nvidia1\n/dev/nvidia2\n")
+	written := s.read(sandboxGresConf)
+
+	s.plug(withSwappedMinors())
+	startSlurmd(s)
+	equal(t, "the links after a reboot", s.read("/mnt/seen"), "/dev/nvidia2\n/dev/nvidia1\n/dev/nvidia0\n")
+	equal(t, "gres.conf", s.read(sandboxGresConf), written)
+
+	s.plug(withBrokenDriver(sim.Load("v100-and-rtx")))
+	slurmdIsHeldBack(s, linkUnit, "3")
+}
+
+func TestSystemdLinkUnitLetsSlurmdStartWithoutGPUsDriverOrFiles(t *testing.T) {
+	t.Parallel()
+	s := newUnitSandbox(t)
+	withoutGPUs := sim.Load("v100-and-rtx")
+	withoutGPUs.GPUs = nil
+	s.plug(withoutGPUs)
+	s.run("sh", "-c", "rm -r /etc/slurm /mnt/node/lib /mnt/node/proc/driver/* && ldconfig")
+	s.write("/etc/gresgen/config.yaml", "{ not YAML")
+	s.run("systemctl", "enable", linkUnit)
+	s.run("with-systemd", "systemctl --user start slurmd; test ! -e /dev/gresgen")
+	equal(t, "starts of slurmd", s.applied(), 1)
+}
+
+// fetchingSlurmd stands in for `slurmd -G`, with the controller's files in /mnt/controller.
+const fetchingSlurmd = `#!/bin/sh
+[ "$*" = "-G --conf-server head:6817 -N gpu7" ] || exit 1
+mkdir -p /run/slurm/conf
+cp /mnt/controller/* /run/slurm/conf
+`
+
+func TestSystemdCheckTakesTheControllerAndNodeNameFromSlurmdsSettings(t *testing.T) {
+	t.Parallel()
+	for _, settings := range []string{"/etc/default/slurmd", "/etc/sysconfig/slurmd"} {
+		s := newUnitSandbox(t)
+		s.writeSlurmConf(strings.Replace(sandboxNodeLine, "node1", "gpu7", 1))
+		s.run("gresgen", "--output", sandboxGresConf)
+		s.run("mv", "/etc/slurm", "/mnt/controller")
+		s.write("/usr/sbin/slurmd", fetchingSlurmd)
+		s.write(settings, `SLURMD_OPTIONS="-v --conf-server=head:6817 -N gpu7"`+"\n")
+		s.run("systemctl", "enable", checkUnit)
+		startSlurmd(s)
+		equal(t, "starts of slurmd", s.applied(), 1)
+
+		s.plug(withSwappedMinors())
+		slurmdIsHeldBack(s, checkUnit, "1")
+	}
 }

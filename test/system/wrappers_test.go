@@ -46,20 +46,6 @@ func TestTheHealthCheckDrainsANodeWithChecksReason(t *testing.T) {
 	}
 }
 
-func TestTheTaskPrologNeverFailsAJob(t *testing.T) {
-	onEachSlurm(t, "h200-compute-instances", func(t *testing.T, m *cluster.Machine) {
-		m.Write("task-prolog", wrapper(t, "task-prolog"))
-		lines, gresConf := generate(m)
-		m.MustStart(lines+"TaskProlog=/etc/slurm/task-prolog", gresConf)
-		for _, code := range []sim.Code{sim.Crash, sim.Hang, sim.DriverNotLoaded} {
-			fall(t, m, func(n *sim.Node) {
-				n.Failures = []sim.Failure{{Function: "nvmlInit_v2", GPU: sim.AnyGPU, Code: code}}
-			})
-			equal(t, "CUDA_VISIBLE_DEVICES", m.Srun("--gres=gpu:1")[0].CUDA, "0")
-		}
-	})
-}
-
 func TestADynamicNodeStartsWithItsGRESOrNotAtAll(t *testing.T) {
 	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
 		m.Write("slurmd-dynamic", wrapper(t, "slurmd-dynamic"))

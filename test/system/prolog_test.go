@@ -1,0 +1,145 @@
+//go:build system
+
+package system_test
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"gresgen/internal/sim"
+	"gresgen/test/cluster"
+)
+
+func deployWithTaskProlog(t *testing.T, m *cluster.Machine, policy ...string) {
+	t.Helper()
+	m.Write("task-prolog", wrapper(t, "task-prolog"))
+	lines, gresConf := generate(m, policy...)
+	m.MustStart(lines+"TaskProlog=/etc/slurm/task-prolog", gresConf)
+}
+
+// uuidsOf returns the sorted UUIDs of the devices whose files a task can all open.
+func uuidsOf(node *sim.Node, sight cluster.Sight) (uuids []string) {
+	for _, d := range node.Devices() {
+		if len(without(d.Files, sight.Open...)) == 0 {
+			uuids = append(uuids, d.UUID)
+		}
+	}
+	slices.Sort(uuids)
+	return uuids
+}
+
+// expectOwnUUIDs runs a task with two slices, and three tasks with one each.
+func expectOwnUUIDs(t *testing.T, m *cluster.Machine) {
+	t.Helper()
+	for perTask, options := range map[int][]string{2: {"--gres=gpu:2"}, 1: {"--ntasks=3", "--gpus-per-task=1"}} {
+		seen := map[string]bool{}
+		sights := m.Srun(options...)
+		for _, sight := range sights {
+			want := uuidsOf(m.Node, sight)
+			equal(t, "slices that the task can open", len(want), perTask)
+			equal(t, "CUDA_VISIBLE_DEVICES", slices.Sorted(strings.SplitSeq(sight.CUDA, ",")), want)
+			seen[sight.CUDA] = true
+		}
+		equal(t, "tasks with slices of their own", len(seen), len(sights))
+	}
+	equal(t, "a job without GPUs", m.Srun()[0].CUDA, "")
+}
+
+func failInit(t *testing.T, m *cluster.Machine, code sim.Code) {
+	t.Helper()
+	fall(t, m, func(n *sim.Node) { n.Failures = []sim.Failure{{Function: "nvmlInit_v2", GPU: sim.AnyGPU, Code: code}} })
+}
+
+func TestTaskPrologGivesEachTaskItsSlicesUUIDs(t *testing.T) {
+	onEachSlurm(t, "a100-mig", func(t *testing.T, m *cluster.Machine) {
+		deployWithTaskProlog(t, m)
+		expectOwnUUIDs(t, m)
+	})
+}
+
+func TestTaskPrologNeedsNoDriverOnceLinkHasRun(t *testing.T) {
+	for _, node := range []string{"a100-mig", "h200-compute-instances"} {
+		onEachSlurm(t, node, func(t *testing.T, m *cluster.Machine) {
+			m.Run("gresgen", "link")
+			deployWithTaskProlog(t, m, stableNames...)
+			failInit(t, m, sim.Crash)
+			expectOwnUUIDs(t, m)
+		})
+	}
+}
+
+func TestTaskPrologDoesNotUseARecordFromBeforeAMIGChange(t *testing.T) {
+	onEachSlurm(t, "a100-mig", func(t *testing.T, m *cluster.Machine) {
+		m.Run("sh", "-c", "gresgen link && cp -a /dev/gresgen /tmp/before")
+		// The same ids with other UUIDs, as when instances are destroyed and created again.
+		recreated := sim.Load("a100-mig")
+		recreated.Serial = "recreated"
+		for _, node := range []*sim.Node{recreated, m.Node.Reshuffled(rand.New(rand.NewPCG(1, 0)))} {
+			m.Reboot(node)
+			m.Run("cp", "-a", "/tmp/before", "/dev/gresgen")
+			deployWithTaskProlog(t, m)
+			expectOwnUUIDs(t, m)
+		}
+	})
+}
+
+func TestTaskPrologGivesTasksThatShareTheirStepsSlicesOneEach(t *testing.T) {
+	onEachSlurm(t, "a100-mig", func(t *testing.T, m *cluster.Machine) {
+		if m.Version < "23.11" {
+			return // The flag does not exist yet.
+		}
+		deployWithTaskProlog(t, m)
+		for _, before := range []string{"true", "gresgen link"} {
+			m.Run("sh", "-c", before)
+			sights := m.Srun("--ntasks=3", "--gpus-per-task=1", "--gres-flags=allow-task-sharing")
+			var given []string
+			for _, sight := range sights {
+				given = append(given, sight.CUDA)
+			}
+			slices.Sort(given)
+			equal(t, "the tasks' UUIDs after `"+before+"`", given, uuidsOf(m.Node, sights[0]))
+		}
+	})
+}
+
+func TestTheTaskPrologTellsAJobWhatFailedAndNeverKillsIt(t *testing.T) {
+	onEachSlurm(t, "h200-compute-instances", func(t *testing.T, m *cluster.Machine) {
+		deployWithTaskProlog(t, m)
+		expectJobIsTold := func(cause string) {
+			t.Helper()
+			job := m.Try("srun", "--cpu-bind=none", "--gres=gpu:1", "printenv", "CUDA_VISIBLE_DEVICES")
+			message, variable, _ := strings.Cut(job.Stdout, "\n")
+			if job.Status != 0 || variable != "0\n" || !strings.Contains(message, cause) {
+				t.Errorf("want %q, got %s", cause, job)
+			}
+		}
+		for code, cause := range map[sim.Code]string{
+			sim.Crash:           "crashed",
+			sim.Hang:            "no answer in 5s",
+			sim.DriverNotLoaded: "not loaded",
+		} {
+			failInit(t, m, code)
+			expectJobIsTold(cause)
+		}
+		m.Run("sh", "-c", "umount /usr/local/bin/gresgen && rm /usr/local/bin/gresgen")
+		expectJobIsTold("not installed")
+
+		m.Run("rm", "-r", "/proc/driver/nvidia/capabilities")
+		output := m.Run("srun", "--cpu-bind=none", "--gres=gpu:1", "true")
+		equal(t, "what a job is told on a node with neither gresgen nor slices", output, "")
+	})
+}
+
+func TestCheckReportsATaskPrologThatWouldKillEveryTask(t *testing.T) {
+	onEachSlurm(t, "cloud-t4", func(t *testing.T, m *cluster.Machine) {
+		deployWithTaskProlog(t, m)
+		m.Run("gresgen", "check")
+		m.Run("rm", "/etc/slurm/task-prolog")
+		if job := m.Try("srun", "--cpu-bind=none", "true"); job.Status == 0 {
+			t.Error("a task runs without its TaskProlog")
+		}
+		expectResult(t, m.Try("gresgen", "check"), 1, "/etc/slurm/task-prolog does not exist")
+	})
+}
