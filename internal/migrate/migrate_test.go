@@ -2,6 +2,7 @@ package migrate_test
 
 import (
 	"cmp"
+	"encoding/json"
 	"strings"
 	"testing"
 
@@ -175,6 +176,26 @@ func TestEfficiencyCoresCountWhereTheSiteAllowsThem(t *testing.T) {
 		contains(t, gresConf, want)
 		lacks(t, said, "Cores=")
 	}
+}
+
+func TestGapsInTheCPUNumbersAreNamed(t *testing.T) {
+	s := site{example: "pascal-and-volta", slurmConf: "GresTypes=gpu\n" + pascalAndVolta + "Gres=gpu:3\n"}
+	_, said := s.migrate(t)
+	lacks(t, said, "offline")
+
+	s.adjust = func(inv *inventory.Inventory) {
+		const oddCPUsOffline = `{"packages": ["0,2,4,6"], "cores": [{"first": "0,2,4,6"}]}`
+		inv.CPU = inventory.Topology{}
+		if err := json.Unmarshal([]byte(oddCPUsOffline), &inv.CPU); err != nil {
+			t.Fatal(err)
+		}
+		for i := range inv.GPUs {
+			inv.GPUs[i].CPUs = inv.CPU.Packages[0]
+		}
+	}
+	s.slurmConf = "GresTypes=gpu\nNodeName=node1 Sockets=1 CoresPerSocket=4 Gres=gpu:3\n"
+	_, said = s.migrate(t)
+	contains(t, said, "offline CPUs leave gaps")
 }
 
 func TestLostAccountingNamesTheOptionThatKeepsIt(t *testing.T) {
