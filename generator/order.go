@@ -2,6 +2,7 @@ package generator
 
 import (
 	"slices"
+	"strings"
 
 	"gresgen/internal/slurm"
 )
@@ -46,6 +47,32 @@ func wholeGPUsFirst(a, b *device) int {
 		return 1
 	}
 	return -1
+}
+
+// needsLinksForOrder reports whether only Links= can keep the MPS GPUs before the
+// slices, which warnOfHiddenShares explains.
+func (n *nodePlan) needsLinksForOrder() bool {
+	return n.policy.KeepNVML && len(n.policy.MPS) > 0 && n.schedulesSlices()
+}
+
+// warnOfHiddenShares is about Slurm's _get_dev_count, which finds a GPU's MPS count
+// by the number at the end of its file name. An earlier slice whose last file ends
+// in the same number is found instead, and has no shares.
+func (n *nodePlan) warnOfHiddenShares(shared []*device) {
+	if !n.policy.version().Has(slurm.InventsShareRecords) {
+		return
+	}
+	lastNumber := func(d *device) string {
+		name := n.spell(d.Files[len(d.Files)-1])
+		return strings.TrimPrefix(name, strings.TrimRight(name, "0123456789"))
+	}
+	for _, gpu := range shared {
+		hides := func(d *device) bool { return d.isSlice() && d.Index < gpu.Index && lastNumber(d) == lastNumber(gpu) }
+		if slices.ContainsFunc(n.scheduled, hides) {
+			n.warn("Slurm confuses %s with a MIG slice that it numbers earlier, so MPS jobs there get a thread "+
+				"percentage of 0; drop --no-links, and list whole GPUs first in --type-order", gpu.source)
+		}
+	}
 }
 
 // inAutoDetectOrder sorts as Slurm does while AutoDetect is on. Lines with Links=

@@ -28,7 +28,7 @@ func (n *nodePlan) place() error {
 		n.addLinks()
 	}
 	// On untyped lines Slurm reads Links= only beside Cores=.
-	linksNeedCores := withLinks && n.scheduled[0].Type == ""
+	linksNeedCores := withLinks && n.scheduled[0].Type == "" && slurm.AnyLinked(n.numbered())
 	if n.policy.NoCores {
 		if linksNeedCores {
 			n.warn("Slurm ignores Links= on lines with neither Type= nor Cores=; drop --no-cores, or pass --no-links")
@@ -43,7 +43,9 @@ func (n *nodePlan) place() error {
 	return nil
 }
 
-func (n *nodePlan) writesLinks() bool { return !n.policy.NoLinks && slurm.AnyLinked(n.numbered()) }
+func (n *nodePlan) writesLinks() bool {
+	return !n.policy.NoLinks && (slurm.AnyLinked(n.numbered()) || n.needsLinksForOrder())
+}
 
 func (n *nodePlan) addLinks() {
 	numbered := n.numbered()

@@ -106,6 +106,9 @@ func (n *nodePlan) addShares() error {
 	if slices.ContainsFunc(shared, (*device).isSlice) {
 		return n.addShardTotal(rules[len(rules)-1].Origin)
 	}
+	if name == slurm.MPS {
+		n.warnOfHiddenShares(shared)
+	}
 	n.addShareLines(name, shared)
 	return nil
 }

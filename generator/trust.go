@@ -6,6 +6,7 @@ import (
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/devfile"
+	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )
 
@@ -34,6 +35,7 @@ func (n *nodePlan) reasonsToDistrust() error {
 		}
 		reasons = append(reasons, &HardwareError{Cause: fault.Cause(), Remedy: remedy})
 	}
+	n.warnOfEmptyMIG()
 	for _, warning := range n.inv.Warnings {
 		n.warn("%s; %s", warning.Cause(), warning.Remedy())
 	}
@@ -45,6 +47,16 @@ func (n *nodePlan) reasonsToDistrust() error {
 		})
 	}
 	return errors.Join(reasons...)
+}
+
+// warnOfEmptyMIG is for an unknown Slurm. If an older one was named, verifying the lines refuses them.
+func (n *nodePlan) warnOfEmptyMIG() {
+	for _, fault := range n.inv.Faults {
+		if fault.Kind == inventory.FaultNoInstances && n.policy.KeepNVML && n.policy.SlurmVersion == 0 {
+			n.warn("%s, so before Slurm %s --keep-nvml stops slurmd",
+				fault.Cause(), slurm.FirstWith(slurm.SurvivesEmptyMIG))
+		}
+	}
 }
 
 // isUnwanted reports whether the policy keeps an unavailable GPU from jobs anyway.

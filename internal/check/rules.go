@@ -261,6 +261,10 @@ var hardwareRules = []Rule{{
 	Summary:  "A GPU that does not answer is still offered.",
 	Explains: append([]string{"gpu-unavailable", "count-low", "share-mismatch", "minor-moved"}, staleLineRules...),
 }, {
+	Name: "mig-without-instances", Severity: Error, run: migWithoutInstances, hardwareChanged: true,
+	Summary:  "A GPU is in MIG mode without instances, which stops an older slurmd under `AutoDetect=nvml`.",
+	Explains: []string{"gpu-unavailable", "count-low"},
+}, {
 	Name: "gpu-gone", Severity: Error, run: gpuGone, blamesLine: true, hardwareChanged: true,
 	Summary:  "The lines were written for more GPUs than are on the PCI bus now.",
 	Explains: append([]string{"minor-moved", "mig-changed", "stale-link"}, staleLineRules...),

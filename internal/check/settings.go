@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"gresgen/generator/inventory"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )
@@ -125,6 +126,18 @@ func noNVMLPlugin(j *judge) {
 		j.refuse(j.DetectorLine.Pos, problem, slurmdStops, fix)
 	case j.reportsTooFew(slurm.GPU):
 		j.refuse(j.DetectorLine.Pos, problem, "the node will not come up", fix)
+	}
+}
+
+func migWithoutInstances(j *judge) {
+	if j.Detector != slurm.DetectNVML || j.LacksNVMLPlugin || j.Version.Has(slurm.SurvivesEmptyMIG) {
+		return
+	}
+	for _, fault := range j.Inv.Faults {
+		if fault.Kind == inventory.FaultNoInstances {
+			j.refuse(j.DetectorLine.Pos, fault.Cause()+", which Slurm "+j.Version.String()+
+				" does not accept under AutoDetect=nvml or --keep-nvml", slurmdStops, fault.Remedy())
+		}
 	}
 }
 

@@ -47,6 +47,8 @@ const (
 	KeepsCPUsOnlyNodeLine
 	// NeedsWholeSockets marks a node invalid whose Cores= is out of range or covers a part of a socket.
 	NeedsWholeSockets
+	// SurvivesEmptyMIG runs slurmd under AutoDetect=nvml beside a GPU that is in MIG mode without instances.
+	SurvivesEmptyMIG
 	// SkipsWildcardIncludes passes over an Include with a "*" under DebugFlags=GLOB_SILENCE.
 	SkipsWildcardIncludes
 	// NeedsOneSocket also refuses a Cores= that covers several sockets but not all.
@@ -127,7 +129,7 @@ var releases = []release{
 	},
 	{
 		version: 2411,
-		gains:   NeedsWholeSockets,
+		gains:   NeedsWholeSockets | SurvivesEmptyMIG,
 		adds:    words{DetectorName: "nvidia"},
 	},
 	{

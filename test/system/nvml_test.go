@@ -122,3 +122,37 @@ func TestCheckKnowsWhatKeepNVMLDoesWithoutThePlugin(t *testing.T) {
 		}
 	})
 }
+
+func TestCheckKnowsWhatKeepNVMLDoesBesideAGPUWithoutMIGInstances(t *testing.T) {
+	onEachSlurm(t, "a100-mig", func(t *testing.T, m *cluster.Machine) {
+		node := sim.Load("a100-mig")
+		node.GPUs[1].MIG = []sim.Slice{}
+		m.Reboot(node)
+		generating := []string{"gresgen", "--keep-nvml", "--skip-unavailable"}
+		expectResult(t, m.Try(generating...), 0, "before Slurm 24.11 --keep-nvml stops slurmd")
+		m.Configure(generate(m, generating[1:]...))
+		forThisSlurm := m.Try(append(generating, "--slurm-version", m.Version)...)
+		if m.Version < "24.11" {
+			equal(t, "the state", m.Start(), cluster.SlurmdExits)
+			expectResult(t, m.Try("gresgen", "check"), 1, "[mig-without-instances]")
+			expectResult(t, forThisSlurm, 2, "does not accept")
+		} else {
+			equal(t, "the state", m.Start(), cluster.Idle)
+			m.Run("gresgen", "check")
+			expectResult(t, forThisSlurm, 0, "AutoDetect=nvml")
+		}
+	})
+}
+
+func TestCloudNodesNeedNoWarningWithStableNamesAlone(t *testing.T) {
+	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
+		lines, gresConf := generate(m, stableNames...)
+		m.Configure(strings.TrimSpace(lines)+" State=CLOUD", gresConf)
+		// The controller has no links.
+		m.StartController()
+		m.Run("gresgen", "link")
+		equal(t, "the state", m.StartSlurmd(), cluster.Idle)
+		expectConfinedJobs(t, m, strings.Split(sandboxGres, ","))
+		m.Run("gresgen", "check", "--strict")
+	})
+}

@@ -138,6 +138,49 @@ func TestMPSJobsGetTheirShareOfUnequalCountsUnderOtherFileNames(t *testing.T) {
 	}
 }
 
+// Slurm finds a GPU's MPS count by the number at the end of its name, and here gpu1 follows a slice's ci1.
+func TestASlicesNameHidesNoGPUsMPSCountWithoutAWarning(t *testing.T) {
+	onEachSlurm(t, "a100-mig-and-whole", func(t *testing.T, m *cluster.Machine) {
+		if m.Version == "22.05" {
+			return // With shares, 22.05 counts each of a slice's files as a GPU.
+		}
+		node := sim.Load("a100-mig-and-whole")
+		node.GPUs = node.GPUs[:2]
+		node.GPUs[0].MIG = []sim.Slice{{Profile: "1c.3g.20gb", GI: 1, CI: 0}, {Profile: "2c.3g.20gb", GI: 1, CI: 1}}
+		node.GPUs[1].MIG = nil
+		m.Reboot(node)
+		m.Run("gresgen", "link")
+		slicesFirst := "--type-order=nvidia_a100_1c.3g.20gb,nvidia_a100_2c.3g.20gb"
+		for flags, want := range map[string]string{
+			"":                              "25\n",
+			"--keep-nvml":                   "25\n",
+			"--keep-nvml --type-style=none": "25\n",
+			"--keep-nvml --no-links":        "0\n",
+			slicesFirst:                     "0\n",
+		} {
+			policy := append(strings.Fields(flags), "--device-names=stable", "--mps=400")
+			deploy(m, policy...)
+			percentage := m.Run("srun", "--cpu-bind=none", "--gres=mps:100",
+				"printenv", "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")
+			equal(t, "the job's percentage with "+flags, percentage, want)
+			warned := strings.Contains(m.Try(append([]string{"gresgen"}, policy...)...).Stderr, "percentage of 0")
+			equal(t, "whether gresgen warns with "+flags, warned, want == "0\n")
+		}
+	})
+}
+
+func TestSlurmdWaitsForHardwareThatIsGoneAndOffersNothingElse(t *testing.T) {
+	onEachSlurm(t, "h200-compute-instances", func(t *testing.T, m *cluster.Machine) {
+		m.Configure(generate(m, stableNames...))
+		// Another kind of slice gets the same ids, and so the same files.
+		changed := sim.Load("h200-compute-instances")
+		changed.GPUs[0].MIG[2].Profile = "1g.35gb"
+		m.Reboot(changed)
+		m.Run("gresgen", "link")
+		equal(t, "the state", m.Start(), cluster.SlurmdWaits)
+	})
+}
+
 func TestShardsUnderOtherFileNames(t *testing.T) {
 	inEachForm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine, form []string) {
 		first, last := m.Node.GPUs[0], m.Node.GPUs[2]
