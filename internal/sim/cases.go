@@ -22,6 +22,7 @@ type Case struct {
 	Node           string   `json:"node"`
 	Host           string   `json:"host"`
 	Lost           []string `json:"lost"`
+	EmptyMIG       []string `json:"empty_mig"`
 	EfficiencyCPUs string   `json:"efficiency_cpus"`
 	// Symlinks gives the target of each link to create.
 	Symlinks map[string]string `json:"symlinks"`
@@ -80,6 +81,10 @@ func (c Case) Hardware() *Node {
 	for i, gpu := range node.GPUs {
 		if slices.Contains(c.Lost, gpu.PCI) {
 			node.GPUs[i].State = Lost
+		}
+		if slices.Contains(c.EmptyMIG, gpu.PCI) {
+			node.GPUs[i].MIGCapable = true
+			node.GPUs[i].MIG = []Slice{}
 		}
 	}
 	if len(node.GPUs) == 0 {
