@@ -54,10 +54,20 @@ func TestRandomNodesGetTrueFiles(t *testing.T) {
 			path := write(t, m.path("etc/slurm.conf"), withParameters+"SelectType=select/cons_tres\n")
 			version := []string{"22.05", "24.11", "26.05"}[seed%3]
 			m.run(t, "check", "--slurm-conf", path, "--slurm-version", version).ok(t)
+			checkFormsPassTheGuard(t, r, append(flags, "--output", m.path("etc/gres.conf")))
 
 			write(t, m.path("node.json"), shuffled(t, r, probed))
 			equal(t, run(t, flags...).ok(t), gresConf)
 		})
+	}
+}
+
+// checkFormsPassTheGuard switches stable names and the NVML plugin on and off, in a random order.
+func checkFormsPassTheGuard(t *testing.T, r *rand.Rand, flags []string) {
+	forms := [][]string{nil, {"--keep-nvml"}, {"--device-names=stable"}, {"--keep-nvml", "--device-names=stable"}}
+	shuffle(r, forms)
+	for _, form := range forms {
+		run(t, slices.Concat(flags, form)...).ok(t)
 	}
 }
 

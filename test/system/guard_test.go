@@ -152,6 +152,8 @@ func TestANodeStaysIdleAfterWhateverTheGuardLetsThrough(t *testing.T) {
 			case result.Status == exitKept:
 				stopped.Add(1)
 				equal(t, "the kept file", m.Read("etc/"+file), trial.files[file])
+			case result.Status != 0 && strings.Contains(result.Stderr, "unknown flag"):
+				t.Fatal(result)
 			case strings.HasPrefix(result.Stdout, "changed") && !isUnconfirmed:
 				letThrough.Add(1)
 				if state := m.Start(); state != cluster.Idle {
