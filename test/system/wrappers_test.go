@@ -46,6 +46,24 @@ func TestTheHealthCheckDrainsANodeWithChecksReason(t *testing.T) {
 	}
 }
 
+func TestADynamicNodeHasItsGPUsFeaturesBesideTheAdmins(t *testing.T) {
+	onEachSlurm(t, "cloud-t4", func(t *testing.T, m *cluster.Machine) {
+		m.Write("slurmd-dynamic", wrapper(t, "slurmd-dynamic"))
+		m.Run("sh", "-c", "echo 'feature: [model, compute]' >/etc/gresgen/config.yaml")
+		_, gresConf := generate(m)
+		m.Configure("GresTypes=gpu\nMaxNodeCount=4", gresConf)
+		for nodeConf, want := range map[string]string{
+			"":                            "gpu_t4,gpu_sm75 1\n",
+			`features="big,ssd" Weight=7`: "big,ssd,gpu_t4,gpu_sm75 7\n",
+		} {
+			state := m.Start("env", "NODE_CONF="+nodeConf, "/etc/slurm/slurmd-dynamic", "-D")
+			equal(t, "the state", state, cluster.Idle)
+			equal(t, "features and weight", m.Run("sinfo", "--noheader", "--format=%f %w"), want)
+			equal(t, "the job's files", m.Srun("--constraint=gpu_t4", "--gres=gpu:1")[0].Open, []string{"/dev/nvidia0"})
+		}
+	})
+}
+
 func TestADynamicNodeStartsWithItsGRESOrNotAtAll(t *testing.T) {
 	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
 		m.Write("slurmd-dynamic", wrapper(t, "slurmd-dynamic"))
