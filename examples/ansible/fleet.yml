@@ -1,18 +1,23 @@
-# One gres.conf for all GPU nodes, on the controller:  ansible-playbook -i HOSTS fleet.yml
+# Keeps the controller's gres.conf and node lines true:  ansible-playbook -i HOSTS fleet.yml
 # The groups are gpu and controller. The policy is the controller's.
 # For stable names, set gresgen_device_names for both groups.
+#
+# A change to the Gres= of a node fails the run. Read it with --check, and accept it in one of these ways:
+#   gresgen_dead_gpus: ["0000:47:00.0"]      on a node: fence these lost GPUs, and offer the rest
+#   gresgen_repaired_gpus: ["0000:47:00.0"]  on a node: offer these fenced GPUs again
+#   gresgen_args: [--force]                  on the controller: accept any change
 - name: Gather the nodes' inventories
   hosts: gpu
   become: true
   gather_facts: false
   vars:
     controller: "{{ groups['controller'] | first }}"
-    folder: "{{ hostvars[controller].gresgen_inventories | default('/var/lib/gresgen/inventories') }}"
-    inventory: "{{ folder }}/{{ inventory_hostname }}.json"
+    directory: "{{ hostvars[controller].gresgen_inventories | default('/var/lib/gresgen/inventories') }}"
+    inventory: "{{ directory }}/{{ inventory_hostname }}.json"
   tasks:
-    - name: Make the folder of inventories
+    - name: Make the directory of inventories
       ansible.builtin.file:
-        path: "{{ folder }}"
+        path: "{{ directory }}"
         state: directory
         mode: "0755"
       delegate_to: "{{ controller }}"
@@ -36,16 +41,24 @@
       ignore_unreachable: true
 
     # A probe that fails still prints an inventory, with its faults.
+    - name: Decide whether the inventory is good
+      ansible.builtin.set_fact:
+        gresgen_is_good: "{{ probe.rc | default(-1) == 0 or faulty | length > 0 and unexpected | length == 0 }}"
+      vars:
+        printed: "{{ probe.stdout | default('{}', true) | from_json }}"
+        faulty: "{{ printed.faults | default([]) | map(attribute='pci', default='the node') | list }}"
+        unexpected: "{{ faulty | difference(gresgen_dead_gpus | default([])) }}"
+
     - name: Save a good inventory
       ansible.builtin.copy:
         content: "{{ probe.stdout }}\n"
         dest: "{{ inventory }}"
         mode: "0644"
       delegate_to: "{{ controller }}"
-      when: probe.rc | default(-1) == 0
+      when: gresgen_is_good
 
     - name: Fall back on the last good inventory
-      when: probe.rc | default(-1) != 0
+      when: not gresgen_is_good
       vars:
         cause: "{{ probe.stderr | default(probe.msg, true) }}"
       block:
@@ -58,28 +71,84 @@
         - name: Require a last good inventory
           ansible.builtin.assert:
             that: last.stat.exists
-            success_msg: "{{ inventory_hostname }} keeps its last good inventory: {{ cause }}"
+            success_msg: >-
+              {{ inventory_hostname }} keeps its last good inventory: {{ cause }}
+              (to take a lost GPU out of service, list its address in gresgen_dead_gpus)
             fail_msg: "{{ inventory_hostname }} has no good inventory yet: {{ cause }}"
 
-- name: Write the controller's gres.conf
+- name: Sync the controller's files
   hosts: controller[0]
   become: true
   gather_facts: false
   vars:
-    folder: "{{ gresgen_inventories | default('/var/lib/gresgen/inventories') }}"
-  pre_tasks:
+    directory: "{{ gresgen_inventories | default('/var/lib/gresgen/inventories') }}"
+    policy: "{{ gresgen_names_args + gresgen_nvml_args + gresgen_args | reject('eq', '--force') | list }}"
+    force: "{{ ['--force'] if '--force' in gresgen_args else [] }}"
+    # Without --write, sync prints a patch and exits 1.
+    sync: "{{ ['gresgen', 'sync', '--gres-conf', gresgen_output] + policy + ([] if ansible_check_mode else ['--write']) }}"
+  tasks:
+    # This runs nothing here. It makes the role's defaults and flags known to the play.
+    - name: Read the role's variables
+      ansible.builtin.import_role:
+        name: gresgen
+        tasks_from: link
+      when: false
+
+    # An address picks a GPU on every node of a run, so each of these nodes gets a run of its own.
+    - name: Fence dead GPUs, and offer repaired ones
+      ansible.builtin.command:
+        argv: "{{ sync + ([] if ansible_check_mode else ['--force']) + ['--inventory', '-'] + exclude + include }}"
+        stdin: "{{ hostvars[item].probe.stdout }}"
+      vars:
+        exclude: "{{ hostvars[item].gresgen_dead_gpus | default([]) | map('regex_replace', '^', '--exclude=') }}"
+        include: "{{ hostvars[item].gresgen_repaired_gpus | default([]) | map('regex_replace', '^', '--include=') }}"
+      loop: "{{ groups['gpu'] }}"
+      when: hostvars[item].gresgen_is_good | default(false) and exclude + include
+      register: by_node
+      check_mode: false
+      changed_when: by_node.stdout != ''
+      failed_when: by_node.rc not in [0, 1]
+
     - name: Look for saved inventories
       ansible.builtin.find:
-        paths: "{{ folder }}"
+        paths: "{{ directory }}"
         patterns: "*.json"
       register: saved
-      when: ansible_check_mode
-  roles:
-    - role: gresgen
-      gresgen_source_args: [--inventory, "{{ folder }}"]
-      gresgen_apply_command: [scontrol, reconfigure]
-      gresgen_create_devices: false
-      gresgen_fact: false
-      gresgen_link: false
-      # Check mode saves no inventory, so before the first real run there is none.
+
+    # Check mode saves no inventory, so before the first real run there is none.
+    - name: Sync all nodes
+      ansible.builtin.command:
+        argv: "{{ sync + ([] if ansible_check_mode else force) + ['--inventory', directory] }}"
       when: not ansible_check_mode or saved.matched > 0
+      register: all_nodes
+      check_mode: false
+      changed_when: all_nodes.stdout != ''
+      failed_when: all_nodes.rc not in [0, 1]
+
+    - name: Show each change, and the steps that roll it out
+      ansible.builtin.debug:
+        msg: "{{ item.stdout_lines + item.stderr_lines }}"
+      loop: "{{ (by_node.results + [all_nodes]) | select('changed') }}"
+      loop_control:
+        label: "{{ item.item | default('all nodes') }}"
+
+    # Other node lines need drained nodes and restarted daemons, which is left to the admin.
+    - name: Note that Slurm has yet to read gres.conf
+      ansible.builtin.file:
+        path: "{{ gresgen_pending }}"
+        state: touch
+        mode: "0644"
+      when:
+        - by_node is not changed
+        - all_nodes.stdout_lines | default([]) | length == 1
+        - all_nodes.stdout.endswith(gresgen_output)
+
+    - name: Have Slurm read gres.conf
+      ansible.builtin.command:
+        argv: "{{ gresgen_apply_command or ['scontrol', 'reconfigure'] }}"
+        removes: "{{ gresgen_pending }}"
+
+    - name: Note that Slurm has read gres.conf
+      ansible.builtin.file:
+        path: "{{ gresgen_pending }}"
+        state: absent

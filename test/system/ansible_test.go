@@ -163,6 +163,27 @@ func TestAnsibleFleetKeepsANodesLastGoodInventory(t *testing.T) {
 	s.holds(sandboxGresConf, "NodeName=gpu[2-3] "+sandboxV100Line)
 	s.holds(sandboxGresConf, "NodeName=gpu1 Name=gpu Type=tesla_v100-pcie-32gb File=/dev/nvidia2 ")
 	equal(t, "reconfigurations", s.applied(), 2)
+
+	// gpu2 loses a GPU, which is offered until the admin says that it is dead.
+	const slurmConf = "/etc/slurm/slurm.conf"
+	original := s.read(slurmConf)
+	lost := sim.Load("v100-and-rtx")
+	lost.GPUs[1].State = sim.Lost
+	placeHost(s, "gpu2", lost)
+	hosts("gpu2")
+	s.expect(play, 0, "gresgen_dead_gpus")
+	equal(t, "slurm.conf with a lost GPU", s.read(slurmConf), original)
+
+	hosts(`gpu2 gresgen_dead_gpus='["0000:3b:00.0"]'`)
+	s.expect(play, 0, "State=DRAIN")
+	s.holds(sandboxGresConf, "NodeName=gpu2 Name=excluded File=/dev/nvidia1 ")
+	s.holds(slurmConf, "gpu:quadro_rtx_6000:1,excluded:1\nNodeName=gpu3 ")
+
+	placeHost(s, "gpu2", sim.Load("v100-and-rtx"))
+	hosts(`gpu2 gresgen_repaired_gpus='["0000:3b:00.0"]'`)
+	s.expect(play, 0)
+	equal(t, "slurm.conf in the end", s.read(slurmConf), strings.Replace(original, "=gpu\n", "=gpu,excluded\n", 1))
+	equal(t, "reconfigurations in the end", s.applied(), 2)
 }
 
 const galaxyTemplate = "examples/templates/galaxyproject-slurm.yml.tmpl"
