@@ -1,6 +1,7 @@
 package choices
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -50,7 +51,7 @@ func gather(n *slurm.Node, reading Reading, known *names) *evidence {
 		e.addGPU(held, known)
 	}
 	for _, held := range n.IdentifyLines(n.FenceLines()) {
-		e.addFence(held)
+		e.addFence(held, gpus)
 	}
 	if reading == Updated {
 		e.dropMisleadingTypes()
@@ -162,7 +163,7 @@ func (e *evidence) dropMisleadingTypes() {
 	}
 }
 
-func (e *evidence) addFence(held slurm.Held) {
+func (e *evidence) addFence(held slurm.Held, gpus []slurm.Held) {
 	for _, fault := range e.node.Inv.Faults {
 		if fault.PCI != "" && fault.Unavailable() && held.IsFor(fault) && !held.Multiple {
 			e.fencedFaults = append(e.fencedFaults, fault.PCI)
@@ -172,8 +173,20 @@ func (e *evidence) addFence(held slurm.Held) {
 	e.fenceRecords++
 	if d, found := e.deviceMeant(held); found {
 		e.fenced[d] = true
-	} else {
-		e.intact = false
+		return
+	}
+	e.intact = false
+	// A GPU of which nothing was offered stays fenced, however it is sliced now.
+	gpu := held.Device.GPU
+	isMeant := gpu != nil && cmp.Or(held.Line.CommentedPCI(), gpu.PCI) == gpu.PCI
+	offersAPart := slices.ContainsFunc(gpus, func(other slurm.Held) bool { return other.Device.GPU == gpu })
+	if !isMeant || offersAPart || e.reading == AsIs {
+		return
+	}
+	for _, d := range e.node.Inv.Devices() {
+		if d.GPU == gpu {
+			e.fenced[d] = true
+		}
 	}
 }
 

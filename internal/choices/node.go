@@ -248,12 +248,31 @@ func (n *Node) chooseHabits() {
 	}
 	n.habits = n.site.habitsOf(n.Similar)
 	if hasSameGPUs {
+		n.fenceLikePeers()
 		return
 	}
 	if !n.site.allOffer(n.habits.shares.name) {
 		n.habits.shares = shareHabits{}
 	}
-	n.habits.attrs = slices.DeleteFunc(slices.Clone(n.habits.attrs), func(a attr) bool { return !n.site.allOffer(a.name) })
+	isLocal := func(a attr) bool { return !n.site.allOffer(a.name) }
+	n.habits.attrs = slices.DeleteFunc(slices.Clone(n.habits.attrs), isLocal)
+}
+
+// fenceLikePeers fences the cards of a new node that its peers do not offer, if they fence as many.
+func (n *Node) fenceLikePeers() {
+	offeredByPeers := func(d *deviceChoice) bool {
+		if !n.isTyped {
+			return !gpuname.IsForDisplay(d.GPU)
+		}
+		return slices.Contains(gpuTypes(n.Similar.Offers), d.typ)
+	}
+	others := slices.DeleteFunc(n.offeredDevices(), offeredByPeers)
+	if n.habits.fence == "" || uint64(len(others)) != n.Similar.Offers.Of(n.habits.fence).Total() {
+		return
+	}
+	for _, d := range others {
+		d.use = fence
+	}
 }
 
 // takeBackMPS gives a node that had only slices, which cannot have MPS, the shares

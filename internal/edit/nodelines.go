@@ -34,6 +34,8 @@ type piece struct {
 	// text has the right keys, except that its lists are not yet those in lists.
 	text  Text
 	lists map[string][]string
+	// longest is the line with the most nodes that went into the piece. It shows best how lists are written.
+	longest *slurm.NodeDef
 	// changed says that text is not as the admin wrote it.
 	changed bool
 	// endChanged says that the last of the nodes has changed. Lines that were equal
@@ -90,7 +92,7 @@ func (n *NodeLines) split(def *slurm.NodeDef) []*piece {
 		for end < len(def.Names) && slices.Equal(n.byNode[def.Names[end]], change) {
 			end++
 		}
-		p := &piece{def: def, text: withKeys(text, def, change), lists: map[string][]string{}}
+		p := &piece{def: def, longest: def, text: withKeys(text, def, change), lists: map[string][]string{}}
 		p.changed = p.text != text
 		p.endChanged = p.changed
 		for key, values := range lists {
@@ -146,6 +148,9 @@ func (p *piece) absorb(next *piece) bool {
 	}
 	// The piece takes the later line's place, and so its line end, which the last line of a file may lack.
 	p.def = next.def
+	if len(next.longest.Names) > len(p.longest.Names) {
+		p.longest = next.longest
+	}
 	p.endChanged = next.endChanged
 	for key := range p.lists {
 		p.lists[key] = append(p.lists[key], next.lists[key]...)
@@ -176,7 +181,7 @@ func (p *piece) finish() Text {
 	sameNodes := slices.Equal(slurm.ExpandList("NodeName", written.Value("NodeName")), p.lists["NodeName"])
 	for key, values := range p.lists {
 		if !sameNodes {
-			text = text.With(key, joinList(key, values, written.Value(key)))
+			text = text.With(key, joinList(key, values, p.longest.Value(key)))
 		}
 	}
 	return text

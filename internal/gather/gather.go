@@ -123,7 +123,9 @@ func decode(item Item, doc document) Item {
 		return item
 	}
 	// pdsh reached the host by its label, so slurm.conf may know it by that name.
-	if label, _, _ := strings.Cut(doc.label, "."); label != "" && label != inv.Host {
+	label, _, _ := strings.Cut(doc.label, ".")
+	isAddress := strings.Trim(doc.label, "0123456789.") == "" && label != doc.label
+	if label != "" && label != inv.Host && !isAddress {
 		inv.Aliases = append(inv.Aliases, label)
 	}
 	item.Inv = inv

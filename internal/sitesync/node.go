@@ -114,6 +114,9 @@ func makeWayFor(site generator.Policy, asked *config.Settings) generator.Policy 
 	if asked.Gives("type-style", "type", "type-order") {
 		site.TypeOrder = nil
 	}
+	if asked.AllCores {
+		site.NoCores = false
+	}
 	if asked.Gives("gpu-flags") {
 		site.GPUFlags = nil
 	}

@@ -105,5 +105,5 @@ func (s *site) offersExactly(node *sim.Node, fenced string) {
 	}
 	slices.Sort(got)
 	slices.Sort(want)
-	equal(s.t, "the GPUs of "+node.Host+" in\n"+s.String(), got, want)
+	equal(s.t, "the GPUs of "+node.Host, got, want)
 }

@@ -60,24 +60,30 @@ func Run(request Request) (*Result, error) {
 	}
 	result := &Result{Files: slurm.Files{}}
 	if len(changes) > 0 {
-		if err := s.followNeighbors(changes); err != nil {
-			return nil, err
-		}
-		result.Files, err = s.edit(changes)
+		result, err = s.resultOf(changes)
 		if err != nil {
 			return nil, err
 		}
-		if err := s.verify(changes, result.Files); err != nil {
-			return nil, err
-		}
-		result.GresChanges = describeGresChanges(changes)
-		result.Steps = s.rollout(changes, result.Files).Steps()
 	}
 	if s.WholeFleet {
 		s.notices.WarnOfMissingInventories(s.Site.GPUNodesBesides(s.Targets))
 	}
 	result.Notices = s.notices.All(len(s.Targets) > 1)
 	return result, nil
+}
+
+func (s *syncer) resultOf(changes []*change) (*Result, error) {
+	if err := s.followNeighbors(changes); err != nil {
+		return nil, err
+	}
+	files, err := s.edit(changes)
+	if err != nil {
+		return nil, err
+	}
+	s.warnOfWeaknesses(changes)
+	result := &Result{Files: files, GresChanges: describeGresChanges(changes), Steps: s.rollout(changes, files).Steps()}
+	// This comes last, so that a fleet's changes are freed while its new files are read.
+	return result, s.verify(targetsAfter(changes), files)
 }
 
 // planNodes returns a change for each node that needs one.

@@ -13,12 +13,8 @@ import (
 	"gresgen/internal/slurm"
 )
 
-// verify refuses a result that has a new error, or that changes any other node.
-func (s *syncer) verify(changes []*change, files slurm.Files) error {
-	after, err := s.Site.With(files)
-	if err != nil {
-		return err
-	}
+// targetsAfter returns the changed nodes as check is to see them.
+func targetsAfter(changes []*change) []slurm.Target {
 	targets := make([]slurm.Target, len(changes))
 	for i, c := range changes {
 		// The links of stable names are created later, as one of the steps.
@@ -26,6 +22,15 @@ func (s *syncer) verify(changes []*change, files slurm.Files) error {
 		if c.keepsOwnLinks() {
 			targets[i].Lookup = c.Lookup
 		}
+	}
+	return targets
+}
+
+// verify refuses a result that has a new error, or that changes any other node.
+func (s *syncer) verify(targets []slurm.Target, files slurm.Files) error {
+	after, err := s.Site.With(files)
+	if err != nil {
+		return err
 	}
 	var problems []error
 	for _, f := range check.NewErrors(s.Site, after, targets) {
@@ -39,7 +44,6 @@ func (s *syncer) verify(changes []*change, files slurm.Files) error {
 		return fmt.Errorf("nothing is changed, since the change would also affect %s; "+
 			"give those nodes lines of their own, with NodeName= and their own lists", hostlist.Compress(others))
 	}
-	s.warnOfWeaknesses(after, changes)
 	return nil
 }
 
@@ -91,18 +95,19 @@ func offeredLines(site *slurm.Site, name string) (lines []string) {
 }
 
 // warnOfWeaknesses tells of what the changed nodes now need from the rest of the site.
-func (s *syncer) warnOfWeaknesses(after *slurm.Site, changes []*change) {
-	isConstrained := after.ConstrainsDevices() && after.Conf.Get("TaskPlugin").Has("cgroup")
+func (s *syncer) warnOfWeaknesses(changes []*change) {
+	site := s.Site
+	isConstrained := site.ConstrainsDevices() && site.Conf.Get("TaskPlugin").Has("cgroup")
 	for _, c := range changes {
 		if c.planned.ConstrainDevices && c.lines.any() && !isConstrained {
 			s.notices.Warn(c.Name, "Slurm's GPU numbers here are not CUDA's, so jobs will use each other's GPUs "+
 				"unless cgroup.conf has ConstrainDevices=yes and slurm.conf has TaskPlugin=task/cgroup")
 		}
-		if c.writesSlicesWithoutUUIDs() && after.Conf.Get("TaskProlog").Value == "" {
+		if c.writesSlicesWithoutUUIDs() && site.Conf.Get("TaskProlog").Value == "" {
 			s.notices.Hint(c.Name, "jobs with several MIG slices need `gresgen task-prolog` in Slurm's TaskProlog")
 		}
 		keepsNVML := c.autoDetect == string(slurm.DetectNVML)
-		if keepsNVML && after.Conf.Def(c.Name).IsCloud() && !after.Version.Has(slurm.DetectsOnCloudNodes) {
+		if keepsNVML && c.def.IsCloud() && !site.Version.Has(slurm.DetectsOnCloudNodes) {
 			s.notices.Warn(c.Name, "the controller reads no lines for a cloud node with AutoDetect on, so it will "+
 				"not know where the GPUs are while the node is off; leave --keep-nvml off for cloud nodes")
 		}

@@ -1,0 +1,255 @@
+//go:build system
+
+package system_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"gresgen/internal/sim"
+	"gresgen/internal/sitetest"
+	"gresgen/test/cluster"
+)
+
+// exampleCluster is examples/cluster under real Slurm, on one of its nodes.
+type exampleCluster struct {
+	*cluster.Machine
+	t *testing.T
+	// name is the machine's node in slurm.conf.
+	name string
+}
+
+// The machine stands for all hosts, so its pdsh runs a command once, and here.
+// Its systemctl restarts a daemon with the state that it has saved.
+const (
+	pdshHere      = "#!/bin/sh\nshift 2\nexec \"$@\"\n"
+	systemctlHere = `#!/bin/sh
+pid=$(cat "/run/test/$2.pid")
+kill "$pid" 2>/dev/null
+while kill -0 "$pid" 2>/dev/null; do sleep 0.05; done
+"$2" -D >>"/mnt/$2.log" 2>&1 &
+echo $! >"/run/test/$2.pid"
+until scontrol ping >/dev/null; do sleep 0.05; done
+`
+)
+
+// bootExample installs the example's files, with loopback addresses and memory that any test machine has.
+func bootExample(t *testing.T, slurm cluster.Slurm, node *sim.Node, name string) *exampleCluster {
+	t.Helper()
+	c := &exampleCluster{Machine: cluster.Boot(t, slurm, small(node)), t: t, name: name}
+	files := sitetest.ClusterFiles(t)
+	c.Configure("GresTypes=gpu,shard,excluded\nInclude nodes.conf", files["gres.conf"])
+	nodes := regexp.MustCompile(`RealMemory=\d+`).ReplaceAllString(files["nodes.conf"], "RealMemory=1000")
+	c.Write("nodes.conf", strings.ReplaceAll(nodes, "=10.1.", "=127.1."))
+	c.Write("pdsh", pdshHere)
+	c.Write("systemctl", systemctlHere)
+	return c
+}
+
+func small(node *sim.Node) *sim.Node {
+	node.MemoryMiB = 2048
+	return node
+}
+
+// onExample runs a test on a host of the example cluster under every version.
+func onExample(t *testing.T, host, name string, test func(*testing.T, *exampleCluster)) {
+	t.Helper()
+	for _, slurm := range slurms {
+		t.Run(slurm.Version, func(t *testing.T) {
+			t.Parallel()
+			test(t, bootExample(t, slurm, sitetest.ClusterNode(host), name))
+		})
+	}
+}
+
+// start runs the daemons as systemctl does, so that a roll-out can restart them.
+func (c *exampleCluster) start() {
+	c.t.Helper()
+	c.shell("mkdir -p /run/test/state /run/test/spool; echo 99999 | tee /run/test/slurmctld.pid /run/test/slurmd.pid")
+	c.shell("systemctl restart slurmctld; systemctl restart slurmd")
+}
+
+func (c *exampleCluster) shell(script string) string {
+	c.t.Helper()
+	return c.Run("sh", "-ec", "PATH=/etc/slurm:$PATH; "+script)
+}
+
+func (c *exampleCluster) waitUntil(state string) {
+	c.t.Helper()
+	c.Eventually(c.name+" to be "+state, func() bool {
+		return strings.TrimSpace(c.Try("sinfo", "--noheader", "--nodes", c.name, "--format=%T").Stdout) == state
+	})
+}
+
+var stepCommand = regexp.MustCompile(`(?m)^ +\d\. .*?: ((?:scontrol|systemctl|pdsh) .*)$`)
+
+// sync writes a change, and follows the steps that it prints.
+func (c *exampleCluster) sync(args ...string) {
+	c.t.Helper()
+	result := c.Try(append([]string{"gresgen", "sync", "--write"}, args...)...)
+	steps := stepCommand.FindAllStringSubmatch(result.Stderr, -1)
+	if result.Status != 0 || len(steps) == 0 {
+		c.t.Fatalf("sync %q: %s", args, result)
+	}
+	for _, step := range steps {
+		// An admin resumes a node once its slurmd has registered.
+		if strings.HasSuffix(step[1], "RESUME") {
+			c.waitUntil("drained")
+		}
+		c.shell(step[1])
+	}
+	c.waitUntil("idle")
+	c.Run("gresgen", "check")
+}
+
+// save puts the inventories of other nodes in a directory, and returns its path on the machine.
+func (c *exampleCluster) save(nodes ...*sim.Node) string {
+	c.t.Helper()
+	if err := os.MkdirAll(filepath.Join(c.Dir, "etc/inventories"), 0o755); err != nil {
+		c.t.Fatal(err)
+	}
+	for _, node := range nodes {
+		c.Write("inventories/"+node.Host+".json", sitetest.JSON(c.t, small(node)))
+	}
+	return "/etc/slurm/inventories"
+}
+
+func (c *exampleCluster) job(options ...string) []string {
+	c.t.Helper()
+	return c.Srun(append(options, "--nodelist="+c.name)...)[0].Open
+}
+
+var nodeSetting = regexp.MustCompile(
+	`\b(NodeName|NodeAddr|NodeHostName|Port|AvailableFeatures|CPUTot|Sockets|RealMemory|Weight|Gres)=[^\s(]+`)
+
+// settingsOfOthers returns what the controller knows of every node but one.
+func settingsOfOthers(m *cluster.Machine, name string) (others []string) {
+	for line := range strings.Lines(m.Run("scontrol", "--oneliner", "show", "nodes")) {
+		if !strings.HasPrefix(line, "NodeName="+name+" ") {
+			others = append(others, strings.Join(nodeSetting.FindAllString(line, -1), " "))
+		}
+	}
+	return others
+}
+
+func TestSyncTakesADeadGPUOutOfServiceAndBack(t *testing.T) {
+	onExample(t, "gpu003", "gpu003", func(t *testing.T, c *exampleCluster) {
+		const dead = "0000:47:00.0"
+		all := c.Node.DeviceFiles()
+		c.start()
+		c.waitUntil("idle")
+		others := settingsOfOthers(c.Machine, c.name)
+		original := c.Read("etc/nodes.conf") + c.Read("etc/gres.conf")
+
+		c.Reboot(sitetest.WithLostGPU(sitetest.ClusterNode("gpu003"), 2))
+		equal(t, "the status without a flag", c.Try("gresgen", "sync").Status, 3)
+		// Before 23.02 Slurm enforces only this fence.
+		fence := map[bool]string{true: "nic", false: "excluded"}[c.Version == "22.05"]
+		c.sync("--force", "--exclude", dead, "--fence", fence)
+		equal(t, "the other nodes", settingsOfOthers(c.Machine, c.name), others)
+		equal(t, "a job with seven GPUs", c.job("--gres=gpu:a100:7"), without(all, "/dev/nvidia0"))
+		equal(t, "a job for eight is refused", c.Refuses("--nodelist=gpu003", "--gres=gpu:8"), true)
+
+		c.Reboot(sitetest.ClusterNode("gpu003"))
+		c.Run("gresgen", "sync")
+		equal(t, "a job without GPUs, once the dead one is back", c.job(), nil)
+
+		c.sync("--force", "--include", dead)
+		equal(t, "the files", c.Read("etc/nodes.conf")+c.Read("etc/gres.conf"), original)
+		equal(t, "a job with eight GPUs", c.job("--gres=gpu:a100:8"), all)
+	})
+}
+
+func TestSyncGivesExplicitLinesToAnAutoDetectNodeWithADeadGPU(t *testing.T) {
+	onExample(t, "b2", "b2", func(t *testing.T, c *exampleCluster) {
+		c.Reboot(sitetest.WithLostGPU(sitetest.ClusterNode("b2"), 2))
+		original := c.Read("etc/nodes.conf")
+		c.Write("nodes.conf", strings.Replace(original, "b200:8", "b200:7", 1))
+		equal(t, "the state with only Gres= changed", c.Start(), cluster.Invalid)
+
+		c.Write("nodes.conf", original)
+		c.Run("gresgen", "sync", "--write", "--force", "--exclude", c.Node.GPUs[2].PCI)
+		equal(t, "the state after sync", c.Start(), cluster.Idle)
+		equal(t, "slurmd's GPUs", len(records(c.Machine)), 7)
+	})
+}
+
+func TestSyncNamesNewSlicesInTheSitesStyle(t *testing.T) {
+	onExample(t, "teach06", "mig06", func(t *testing.T, c *exampleCluster) {
+		c.start()
+		c.waitUntil("idle")
+		var resliced []*sim.Node
+		for n := 5; n <= 8; n++ {
+			resliced = append(resliced, sitetest.Resliced(sitetest.ClusterNode(fmt.Sprintf("teach%02d", n))))
+		}
+		c.Reboot(resliced[1])
+		c.sync("--force", "--inventory", c.save(resliced...))
+		for _, profile := range []string{"3g.20gb", "1g.5gb"} {
+			equal(t, "the job's slice", deviceOf(t, c.Machine, c.job("--gres=gpu:a100-"+profile+":1")).Profile, profile)
+		}
+		equal(t, "mig04 refuses the new type", c.Refuses("--nodelist=mig04", "--gres=gpu:a100-3g.20gb:1"), true)
+	})
+}
+
+func TestSyncGivesNewNodesTheSitesTypeName(t *testing.T) {
+	onExample(t, "gpu040", "gpu040", func(t *testing.T, c *exampleCluster) {
+		var added []*sim.Node
+		for n := 33; n <= 48; n++ {
+			added = append(added, sitetest.ClusterNode(fmt.Sprintf("gpu%03d", n)))
+		}
+		c.start()
+		c.sync("--inventory", c.save(added...))
+		equal(t, "the job's files", c.job("--gres=gpu:a100:8"), c.Node.DeviceFiles())
+		equal(t, "the last new node's GRES", c.Run("sinfo", "-h", "--nodes=gpu048", "--format=%G"), "gpu:a100:8\n")
+	})
+}
+
+func TestSyncLetsUsersChooseByConstraint(t *testing.T) {
+	onExample(t, "volta02", "volta02", func(t *testing.T, c *exampleCluster) {
+		c.start()
+		c.waitUntil("idle")
+		c.sync("--inventory", c.save(sitetest.ClusterNodes()...), "--feature", "architecture", "--feature", "memory")
+		equal(t, "the job's GPUs", len(c.job("--constraint=gpu_volta&gpu_32gb&nvlink", "--gres=gpu:1")), 1)
+		equal(t, "another generation is refused", c.Refuses("--nodelist=volta02", "--constraint=gpu_ampere"), true)
+		equal(t, "the features of a node with slices", c.Run("sinfo", "-h", "--nodes=mig01", "-o", "%f"), "gpu_ampere\n")
+	})
+}
+
+func TestSyncKeepsANodeOnAutoDetect(t *testing.T) {
+	onExample(t, "b2", "b2", func(t *testing.T, c *exampleCluster) {
+		c.start()
+		c.waitUntil("idle")
+		gresConf := c.Read("etc/gres.conf")
+		node := sitetest.ClusterNode("b2")
+		node.GPUs[7].MIG = []sim.Slice{{Profile: "7g.180gb", GI: 0, MemoryMiB: 180 << 10}}
+		c.Reboot(node)
+		c.sync("--force", "--feature", "model")
+		equal(t, "gres.conf", c.Read("etc/gres.conf"), gresConf)
+		open := c.job("--constraint=gpu_b200", "--gres=gpu:b200_7g.180gb:1")
+		equal(t, "the job's slice", deviceOf(t, c.Machine, open).Profile, "7g.180gb")
+		equal(t, "the job's whole GPUs", len(c.job("--gres=gpu:b200:7")), 7)
+	})
+}
+
+func TestSyncFindsDriftThatSlurmWouldRefuse(t *testing.T) {
+	onExample(t, "volta05", "volta05", func(t *testing.T, c *exampleCluster) {
+		inventories := c.save(sitetest.ClusterNodes()...)
+		equal(t, "without drift", c.Try("gresgen", "sync", "--inventory", inventories), cluster.Result{})
+
+		node := sitetest.ClusterNode("volta05")
+		node.GPUs = slices.Delete(node.GPUs, 7, 8)
+		c.Reboot(node)
+		equal(t, "the state with drift", c.Start(), cluster.SlurmdWaits)
+		drift := c.Try("gresgen", "sync", "--inventory", c.save(node))
+		equal(t, "the status with drift", drift.Status, 1)
+
+		applyPatch(t, c.Machine, drift.Stdout, "git", "apply")
+		equal(t, "the state with the patch", c.Start(), cluster.Idle)
+		c.Run("gresgen", "sync", "--inventory", inventories)
+	})
+}
