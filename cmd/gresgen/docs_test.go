@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"reflect"
@@ -19,6 +20,7 @@ import (
 	"gresgen/generator"
 	"gresgen/generator/inventory"
 	"gresgen/internal/check"
+	"gresgen/internal/config"
 )
 
 // commands returns gresgen and its own subcommands.
@@ -41,29 +43,55 @@ func TestTheManualPagesAreTrue(t *testing.T) {
 var (
 	generatedPart = regexp.MustCompile(`(?s)<!-- generated: (\w+) -->\n.*?<!-- end -->`)
 	consoleBlock  = regexp.MustCompile("(?s)```console\n(.*?)```")
-	localLink     = regexp.MustCompile(`\]\(([\w./-]+)[#)]`)
+	localLink     = regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`)
+	heading = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	punctuation = regexp.MustCompile(`[^\w -]`)
 )
 
 // A page's generated parts come from the code, and its console blocks are run.
 func TestTheDocsAreTrue(t *testing.T) {
 	pages, err := filepath.Glob("../../docs/*.md")
 	must(t, err)
+	generators := map[string]func() string{
+		"flags":  flagTables,
+		"rules":  ruleTables,
+		"keys":   configKeys,
+		"readme": func() string { return "```\n" + run(t, readmeArguments(t)...).ok(t) + "```\n" },
+	}
 	for _, path := range append(pages, "../../README.md", "../../examples/README.md") {
 		page := generatedPart.ReplaceAllStringFunc(read(t, path), func(part string) string {
 			name := generatedPart.FindStringSubmatch(part)[1]
-			return "<!-- generated: " + name + " -->\n" + map[string]func() string{"flags": flagTables, "rules": ruleTables}[name]() + "<!-- end -->"
+			return "<!-- generated: " + name + " -->\n" + generators[name]() + "<!-- end -->"
 		})
 		page = consoleBlock.ReplaceAllStringFunc(page, func(block string) string {
 			return "```console\n" + replay(t, consoleBlock.FindStringSubmatch(block)[1]) + "```"
 		})
 		golden(t, strings.TrimPrefix(path, "../../"), page)
 		for _, link := range localLink.FindAllStringSubmatch(page, -1) {
-			stat(t, filepath.Join(filepath.Dir(path), link[1]))
+			followLink(t, path, link[1], link[2])
 		}
 	}
 }
 
-// replay runs a block's commands in the examples folder, and returns them with what they print.
+func followLink(t *testing.T, from, file, anchor string) {
+	t.Helper()
+	target := from
+	if file != "" {
+		target = filepath.Join(filepath.Dir(from), file)
+	}
+	if _, err := os.Stat(target); err != nil {
+		t.Errorf("%s: %v", from, err)
+		return
+	}
+	isAnchor := func(match []string) bool {
+		return strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-") == anchor
+	}
+	if anchor != "" && !slices.ContainsFunc(heading.FindAllStringSubmatch(read(t, target), -1), isAnchor) {
+		t.Errorf("%s links to %s#%s, which has no such heading", from, file, anchor)
+	}
+}
+
+// replay runs a block's commands in the examples directory, and returns them with what they print.
 func replay(t *testing.T, block string) string {
 	var out strings.Builder
 	for line := range strings.Lines(block) {
@@ -108,6 +136,30 @@ func flagTables() string {
 		out.WriteString("\n")
 	}
 	return out.String()
+}
+
+// readmeArguments returns the arguments of the README's first command.
+func readmeArguments(t *testing.T) []string {
+	command := regexp.MustCompile(`go run ./cmd/gresgen ([^#\n]*)`).FindStringSubmatch(read(t, "../../README.md"))
+	return strings.Fields(command[1])
+}
+
+func configKeys() string {
+	var switches, values, lists []string
+	for _, option := range config.Options {
+		key := "`" + option.Name + "`"
+		switch {
+		case option.List:
+			lists = append(lists, key)
+		case option.Arg == "":
+			switches = append(switches, key)
+		default:
+			values = append(values, key)
+		}
+	}
+	return fmt.Sprintf("| Value | Keys |\n|---|---|\n| One value | %s |\n| One value or a list | %s |\n"+
+		"| `true` or `false` | %s |\n| A list of blocks with `nodes` and any key above | `overrides` |\n\n",
+		strings.Join(values, ", "), strings.Join(lists, ", "), strings.Join(switches, ", "))
 }
 
 func ruleTables() string {
