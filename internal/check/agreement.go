@@ -194,7 +194,9 @@ func countLow(j *judge) {
 }
 
 func (j *judge) compareDetectedCount() {
-	if !j.reportsTooFew(slurm.GPU) {
+	// Where each file of a slice counts as a GPU, the total hides a type that is missing.
+	lacksSome := j.GPUsKnown() && slurm.Total(j.Reported[slurm.GPU]) < j.Wanted.Of(slurm.GPU).Total()
+	if !j.reportsTooFew(slurm.GPU) && (!lacksSome || !j.typesRefused(slurm.GPU)) {
 		return
 	}
 	found := "no GPU"

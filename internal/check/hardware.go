@@ -219,3 +219,17 @@ func (j *judge) howToHide(selector string) string {
 	}
 	return "hide it with `gresgen sync --exclude " + selector + "`"
 }
+
+func migStopsAutodetect(j *judge) {
+	usesNVML := j.Detector == slurm.DetectNVML && !j.LacksNVMLPlugin
+	if j.Inv == nil || !usesNVML || j.Version.Has(slurm.SurvivesEmptyMIG) {
+		return
+	}
+	for _, gpu := range j.Inv.GPUs {
+		if gpu.MIG && (len(gpu.Slices) == 0 || gpu.Slices[0].Index != 0) {
+			j.refuse(j.DetectorLine.Pos, "GPU "+theSubject+" is in MIG mode, and AutoDetect finds no slice on it",
+				slurmdStops, "create its instances again, turn MIG mode off, or use explicit lines without --keep-nvml").
+				on(string(gpu.PCI))
+		}
+	}
+}

@@ -57,6 +57,10 @@ var siteRefusalRules = []Rule{{
 	Summary:  "`SelectType=` or `TaskPlugin=` names a plugin that this release does not have.",
 	Explains: []string{"select-without-gpus", "shares-unsupported"},
 }, {
+	Name: "select-parameters", Severity: Error, run: selectParameters,
+	Summary:  "`SelectTypeParameters=` names cores, CPUs or sockets under `select/linear`.",
+	Explains: []string{"select-without-gpus"},
+}, {
 	Name: "cgroup-setting", Severity: Error, run: cgroupSetting,
 	Summary: "cgroup.conf has a key that this release does not have, or a value that it cannot read.",
 }, {
@@ -111,6 +115,10 @@ var refusalRules = []Rule{{
 	Name: "no-nvml-plugin", Severity: Error, run: noNVMLPlugin,
 	Summary:  "The node relies on `AutoDetect=nvml`, and its Slurm has no NVML plugin.",
 	Explains: []string{"count-low", "gpu-in-no-gres", "nvml-not-kept", "share-mismatch"},
+}, {
+	Name: "mig-stops-autodetect", Severity: Error, run: migStopsAutodetect, hardwareChanged: true,
+	Summary:  "Before 24.11, `AutoDetect=nvml` stops slurmd if a GPU is in MIG mode and has no slice with index 0.",
+	Explains: []string{"count-low", "share-mismatch", "sliced-gpu-whole", "gpu-unavailable", "gpu-in-no-gres"},
 }, {
 	Name: "bad-files", Severity: Error, run: badFiles, blamesLine: true,
 	Summary:  "`File=` or `MultipleFiles=` is malformed, or a line has both.",
@@ -260,10 +268,6 @@ var hardwareRules = []Rule{{
 	Name: "lost-gpu", Severity: Error, run: lostGPU, hardwareChanged: true,
 	Summary:  "A GPU that does not answer is still offered.",
 	Explains: append([]string{"gpu-unavailable", "count-low", "share-mismatch", "minor-moved"}, staleLineRules...),
-}, {
-	Name: "mig-without-instances", Severity: Error, run: migWithoutInstances, hardwareChanged: true,
-	Summary:  "A GPU is in MIG mode without instances, which stops an older slurmd under `AutoDetect=nvml`.",
-	Explains: []string{"gpu-unavailable", "count-low"},
 }, {
 	Name: "gpu-gone", Severity: Error, run: gpuGone, blamesLine: true, hardwareChanged: true,
 	Summary:  "The lines were written for more GPUs than are on the PCI bus now.",

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"gresgen/generator/inventory"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )
@@ -18,7 +17,11 @@ const useConsTres = "set SelectType=select/cons_tres"
 // instead. The reason is empty if it does accept it, or may.
 func (j *judge) whyUnknown(vocabulary slurm.Vocabulary, name string) (reason, fix string) {
 	word, exists := vocabulary.Find(name)
+	// A plugin's name is a part of a file's name, so its letter case counts.
+	isPlugin := vocabulary != slurm.CgroupKey
 	switch {
+	case exists && isPlugin && name != word.Name:
+		return "must be in lower case", "write " + word.Name
 	case exists && word.KnownTo(j.Version), !exists && j.Version.MayKnowMoreWords():
 		return "", ""
 	case !exists:
@@ -58,6 +61,20 @@ func (j *judge) usesConsTres() bool {
 	return setting.Has("cons_tres") || setting.Has("cray")
 }
 
+func selectParameters(j *judge) {
+	selectType := j.Site.Conf.Get("SelectType")
+	isLinear := selectType.Has("linear") || selectType.Value == "" && !j.Version.Has(slurm.DefaultsToConsTres)
+	parameters := j.Site.Conf.Get("SelectTypeParameters")
+	isResource := func(word string) bool {
+		resource := strings.TrimSuffix(strings.ToLower(word), "_memory")
+		return resource == "cr_cpu" || resource == "cr_core" || resource == "cr_socket"
+	}
+	if isLinear && slices.ContainsFunc(strings.Split(parameters.Value, ","), isResource) {
+		j.refuse(parameters.Pos, "select/linear, which is in force, cannot have SelectTypeParameters="+parameters.Value,
+			slurmctldStops, useConsTres)
+	}
+}
+
 func selectWithoutGPUs(j *judge) {
 	setting := j.Site.Conf.Get("SelectType")
 	switch {
@@ -87,7 +104,7 @@ func wantedCgroupValue(pair slurm.Pair) string {
 	matches := func(pattern, s string) bool { return regexp.MustCompile("(?i)" + pattern).MatchString(s) }
 	_, isBool := slurm.Setting{Value: pair.Value}.Bool()
 	switch {
-	case matches("^Constrain|^IgnoreSystemd|^(EnableControllers|CgroupAutomount|SignalChildrenProcesses)$", pair.Key):
+	case matches("^Constrain|^IgnoreSystemd|^(EnableControllers|SignalChildrenProcesses)$", pair.Key):
 		if !isBool {
 			return "yes or no"
 		}
@@ -126,18 +143,6 @@ func noNVMLPlugin(j *judge) {
 		j.refuse(j.DetectorLine.Pos, problem, slurmdStops, fix)
 	case j.reportsTooFew(slurm.GPU):
 		j.refuse(j.DetectorLine.Pos, problem, "the node will not come up", fix)
-	}
-}
-
-func migWithoutInstances(j *judge) {
-	if j.Detector != slurm.DetectNVML || j.LacksNVMLPlugin || j.Version.Has(slurm.SurvivesEmptyMIG) {
-		return
-	}
-	for _, fault := range j.Inv.Faults {
-		if fault.Kind == inventory.FaultNoInstances {
-			j.refuse(j.DetectorLine.Pos, fault.Cause()+", which Slurm "+j.Version.String()+
-				" does not accept under AutoDetect=nvml or --keep-nvml", slurmdStops, fault.Remedy())
-		}
 	}
 }
 

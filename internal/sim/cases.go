@@ -142,7 +142,7 @@ func (c Case) WriteFiles(dir, slurmConf, cgroupHost string) error {
 // WriteSite puts Slurm's files into dir with only the settings that gresgen reads,
 // and returns the path of slurm.conf.
 func (c Case) WriteSite(dir string) (string, error) {
-	const settings = "SelectType=select/cons_tres\nTaskPlugin=task/cgroup\n"
+	const settings = "SelectType=select/cons_tres\nSelectTypeParameters=CR_Core\nTaskPlugin=task/cgroup\n"
 	return filepath.Join(dir, "slurm.conf"), c.WriteFiles(dir, settings+c.SlurmConf(), "")
 }
 

@@ -47,7 +47,7 @@ const (
 	KeepsCPUsOnlyNodeLine
 	// NeedsWholeSockets marks a node invalid whose Cores= is out of range or covers a part of a socket.
 	NeedsWholeSockets
-	// SurvivesEmptyMIG runs slurmd under AutoDetect=nvml beside a GPU that is in MIG mode without instances.
+	// SurvivesEmptyMIG offers a GPU whole if AutoDetect finds no slice on it in MIG mode, and does not stop slurmd.
 	SurvivesEmptyMIG
 	// SkipsWildcardIncludes passes over an Include with a "*" under DebugFlags=GLOB_SILENCE.
 	SkipsWildcardIncludes

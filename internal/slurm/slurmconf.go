@@ -122,8 +122,15 @@ func checkSetting(r *reader, statement Statement) {
 	case !first.Is(gresSettings...):
 		// No real key is within one letter in eight: HashPlugin is two from TaskPlugin.
 		meant := text.Nearest(first.Key, gresSettings)
-		if text.Distance(first.Key, meant) <= len(meant)/8 {
+		if text.Distance(first.Key, meant) <= len(meant)/8 || sortedLetters(first.Key) == sortedLetters(meant) {
 			r.fail(statement.Pos, first.Key+"= is not a key", "did you mean "+meant+"=?")
 		}
 	}
+}
+
+// sortedLetters is the same for two words that differ only by swapped letters.
+func sortedLetters(word string) string {
+	letters := []byte(strings.ToLower(word))
+	slices.Sort(letters)
+	return string(letters)
 }
