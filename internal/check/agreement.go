@@ -203,8 +203,13 @@ func (j *judge) compareDetectedCount() {
 	if detected := j.Detected(); len(detected) > 0 {
 		found = gresOf(slurm.GPU, detected).String()
 	}
-	problem := fmt.Sprintf("Gres= has %s, but AutoDetect finds %s%s", j.Wanted.Of(slurm.GPU), found, j.WhyUndetected())
-	j.refuse(j.Def.Gres.Pos, problem, nodeInvalid, "repair the hardware, or "+runSync).under(slurm.GPU)
+	why := j.WhyUndetected()
+	fix := "repair the hardware, or " + runSync
+	if why != "" {
+		fix = "give the node the lines and the Gres= from `gresgen --node-name " + j.Name + "`"
+	}
+	problem := fmt.Sprintf("Gres= has %s, but AutoDetect finds %s%s", j.Wanted.Of(slurm.GPU), found, why)
+	j.refuse(j.Def.Gres.Pos, problem, nodeInvalid, fix).under(slurm.GPU)
 }
 
 func (j *judge) compareCount(name string) {

@@ -23,7 +23,7 @@ func (n *Node) Detected() []Record {
 	}
 	var found []Record
 	for position, whole := range listed {
-		if whole.GPU.UUID == "" {
+		if whole.GPU.UUID == "" || n.cannotPlace(whole.GPU) {
 			continue
 		}
 		record := Record{
@@ -47,6 +47,24 @@ func (n *Node) Detected() []Record {
 		}
 	}
 	return found
+}
+
+// cannotPlace reports whether NVML's detector drops a GPU because of its CPU numbers.
+// Slurm's xcpuinfo_mac_to_abs has room only for as many as are online.
+func (n *Node) cannotPlace(gpu *inventory.GPU) bool {
+	if n.Detector != DetectNVML {
+		return false
+	}
+	online := 0
+	for _, cpus := range n.Inv.CPU.Packages {
+		online += cpus.Len()
+	}
+	for cpu := range gpu.CPUs.All() {
+		if int(cpu) >= online {
+			return true
+		}
+	}
+	return false
 }
 
 // detectSlices makes a record like the parent's for each slice. NVML's detector
@@ -82,6 +100,8 @@ func (n *Node) WhyUndetected() string {
 		return " (AutoDetect=nvidia sees no MIG slices; plain `gresgen` lists them all)"
 	case n.LacksNVMLPlugin:
 		return " (this Slurm has no NVML plugin)"
+	case slices.ContainsFunc(n.Inv.Devices(), func(d inventory.Device) bool { return n.cannotPlace(d.GPU) }):
+		return " (AutoDetect drops GPUs where offline CPUs leave gaps in the CPU numbers; plain `gresgen` lists them all)"
 	}
 	return " (AutoDetect stops at a gap in a GPU's MIG indexes; plain `gresgen` lists every slice)"
 }

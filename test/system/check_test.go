@@ -70,7 +70,6 @@ func TestCheckForetellsWhatSlurmDoesWithEachCase(t *testing.T) {
 				t.Parallel()
 				m := bootCase(t, slurm, c)
 				state := m.Start(slurmd...)
-				t.Logf("the node's state is %s", state)
 				if recorded, ok := c.Slurm[m.Version]; ok {
 					equal(t, "the node's state", state, cluster.State(recorded))
 				}
