@@ -29,7 +29,7 @@ func applyPatch(t *testing.T, m *cluster.Machine, patch string, command ...strin
 	}
 }
 
-func siteFiles(m *cluster.Machine) map[string]string {
+func filesOfSite(m *cluster.Machine) map[string]string {
 	files := map[string]string{}
 	for _, name := range []string{"slurm.conf", "nodes.conf", "gres.conf"} {
 		files[name] = m.Read("etc/" + name)
@@ -72,11 +72,11 @@ func syncRandomSite(t *testing.T, slurm cluster.Slurm, r *rand.Rand) {
 	isIdle := func(when string) {
 		t.Helper()
 		if state := m.Start(); state != cluster.Idle {
-			t.Fatalf("%s: %s %s\n%s\n%s", when, host, state, siteFiles(m), m.Logs())
+			t.Fatalf("%s: %s %s\n%s\n%s", when, host, state, filesOfSite(m), m.Logs())
 		}
 	}
 	isIdle("at first")
-	original := siteFiles(m)
+	original := filesOfSite(m)
 	others := settingsOfOthers(m, host)
 	twinsGres := gresUnderName(m, twin)
 	if len(twinsGres) == 0 {
@@ -90,12 +90,12 @@ func syncRandomSite(t *testing.T, slurm cluster.Slurm, r *rand.Rand) {
 		equal(t, "the status", patch.Status, 1)
 		applyPatch(t, m, patch.Stdout, "patch", "-p1", "--binary", "--no-backup-if-mismatch")
 	}
-	patched := siteFiles(m)
+	patched := filesOfSite(m)
 	for name, content := range original {
 		m.Write(name, content)
 	}
 	m.Run(append(sync, "--write", "--force")...)
-	equal(t, "what --write does, beside the patch", siteFiles(m), patched)
+	equal(t, "what --write does, beside the patch", filesOfSite(m), patched)
 	m.Run("gresgen", "sync")
 
 	isIdle(change.Name)
@@ -107,7 +107,7 @@ func syncRandomSite(t *testing.T, slurm cluster.Slurm, r *rand.Rand) {
 	equal(t, "the GRES of "+twin, gresUnderName(m, twin), twinsGres)
 	m.Run(append([]string{"gresgen", "sync", "--write", "--force"}, change.UndoFlags...)...)
 	for _, name := range []string{"slurm.conf", "nodes.conf"} {
-		equal(t, name+" in the end", siteFiles(m)[name], original[name])
+		equal(t, name+" in the end", filesOfSite(m)[name], original[name])
 	}
 	isIdle("in the end")
 }
