@@ -82,8 +82,8 @@ func (j *judge) gpuAt(pci inventory.PCIAddress) *inventory.GPU {
 func gpuGone(j *judge) {
 	present := devfile.ListedGPUs(j.Inv)
 	named := j.gpuFilesInLines()
-	hasUnbound := slices.ContainsFunc(j.Inv.Faults, func(f inventory.Fault) bool { return f.Kind == inventory.FaultUnbound })
-	if len(named) <= len(present) || len(present) == 0 || hasUnbound {
+	isUnbound := func(f inventory.Fault) bool { return f.Kind == inventory.FaultUnbound }
+	if len(named) <= len(present) || len(present) == 0 || slices.ContainsFunc(j.Inv.Faults, isUnbound) {
 		return
 	}
 	const fix = "read dmesg and repair the node; to run with the GPUs that it has, " + runSync
@@ -100,9 +100,19 @@ func gpuGone(j *judge) {
 		}
 	}
 	if !isNamed {
-		j.report(j.atGPULines(), fmt.Sprintf("the lines name %d GPUs, but the PCI bus has only %d: %s",
+		j.report(j.atLineWithoutDevice(), fmt.Sprintf("the lines name %d GPUs, but the PCI bus has only %d: %s",
 			len(named), len(present), strings.Join(addresses, ", ")), fix)
 	}
+}
+
+// atLineWithoutDevice points at a line that leads to no GPU, so that a true line is not blamed.
+func (j *judge) atLineWithoutDevice() slurm.Pos {
+	for _, held := range slices.Concat(j.gpus, j.fences) {
+		if held.Device.GPU == nil && held.Fault == nil {
+			return j.at(held.Record)
+		}
+	}
+	return j.atGPULines()
 }
 
 // gpuFilesInLines returns the files of whole or parent GPUs that the node's lines name.

@@ -86,7 +86,7 @@ func (m *migration) compareNode(n *node, after *slurm.Node) error {
 		m.notices.Warn(name, "the total of shares does not divide evenly, and other devices now get the remainder; "+
 			"to avoid that, make it a multiple of the number of devices")
 	}
-	if hasGapInCPUNumbers(&n.before.Inv.CPU) {
+	if n.before.HasGapInCPUNumbers() {
 		m.notices.Warn(name, "offline CPUs leave gaps in the CPU numbers, so AutoDetect may have found wrong cores, "+
 			"or missed GPUs; the new lines follow the hardware, so compare them with today's `slurmd -G`")
 	}
@@ -97,20 +97,6 @@ func (m *migration) compareNode(n *node, after *slurm.Node) error {
 			after.Layout.Sockets, after.Layout.CoresPerSocket, after.Layout.ThreadsPerCore, after.Def.Pos))
 	}
 	return nil
-}
-
-// hasGapInCPUNumbers reports whether Slurm's xcpuinfo_mac_to_abs goes wrong on a node.
-// That function knows only the CPUs whose number is below their count.
-func hasGapInCPUNumbers(cpu *inventory.Topology) bool {
-	count := 0
-	var highest inventory.CPU
-	for _, cpus := range cpu.Packages {
-		for number := range cpus.All() {
-			count++
-			highest = max(highest, number)
-		}
-	}
-	return int(highest) >= count
 }
 
 // coresOf returns the cores near a device. A line without Cores= means all of them.

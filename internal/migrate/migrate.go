@@ -119,8 +119,9 @@ func (m *migration) study(targets []slurm.Target, result *Result) error {
 				target.Name, m.site.Conf.Path))
 			continue
 		}
-		// What the site meant is what AutoDetect would find if its plugin were there.
+		// What the site meant is what AutoDetect would find if nothing kept it from working.
 		target.LacksNVMLPlugin = false
+		target.DetectsDespiteCPUGaps = true
 		if model := m.site.Resolve(target); m.hasNVIDIAGPUs(model) {
 			models = append(models, model)
 		}

@@ -135,6 +135,7 @@ func (s siteStyle) randomGroup(prefix string) *Group {
 
 // fitAutoDetect keeps to hardware on which AutoDetect works in every release, under the site's names.
 func (s siteStyle) fitAutoDetect(node *Node) {
+	node.CPU.Offline = ""
 	for i := range node.GPUs {
 		gpu := &node.GPUs[i]
 		gpu.setModel(pick(s.r, models[3], models[6]))

@@ -50,16 +50,23 @@ func (n *Node) Detected() []Record {
 }
 
 // cannotPlace reports whether NVML's detector drops a GPU because of its CPU numbers.
-// Slurm's xcpuinfo_mac_to_abs has room only for as many as are online.
 func (n *Node) cannotPlace(gpu *inventory.GPU) bool {
-	if n.Detector != DetectNVML {
-		return false
-	}
+	return n.Detector == DetectNVML && !n.DetectsDespiteCPUGaps && n.reachesPastOnlineCount(gpu.CPUs)
+}
+
+// HasGapInCPUNumbers reports whether offline CPUs can mislead AutoDetect on the node.
+func (n *Node) HasGapInCPUNumbers() bool {
+	return slices.ContainsFunc(n.Inv.CPU.Packages, n.reachesPastOnlineCount)
+}
+
+// reachesPastOnlineCount reports whether Slurm's xcpuinfo_mac_to_abs fails on some CPUs.
+// It has room only for the numbers below the count of online CPUs.
+func (n *Node) reachesPastOnlineCount(cpus inventory.CPUSet) bool {
 	online := 0
-	for _, cpus := range n.Inv.CPU.Packages {
-		online += cpus.Len()
+	for _, ofPackage := range n.Inv.CPU.Packages {
+		online += ofPackage.Len()
 	}
-	for cpu := range gpu.CPUs.All() {
+	for cpu := range cpus.All() {
 		if int(cpu) >= online {
 			return true
 		}

@@ -19,6 +19,8 @@ type Target struct {
 	LacksNVMLPlugin bool
 	// BuiltWithNVML says that it will try to load that plugin all the same.
 	BuiltWithNVML bool
+	// DetectsDespiteCPUGaps models an AutoDetect that does not drop GPUs over offline CPUs.
+	DetectsDespiteCPUGaps bool
 }
 
 // Node is what Slurm makes of the site's files on one node.
