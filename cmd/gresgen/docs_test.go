@@ -44,8 +44,8 @@ var (
 	generatedPart = regexp.MustCompile(`(?s)<!-- generated: (\w+) -->\n.*?<!-- end -->`)
 	consoleBlock  = regexp.MustCompile("(?s)```console\n(.*?)```")
 	localLink     = regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`)
-	heading = regexp.MustCompile(`(?m)^#+ (.*)$`)
-	punctuation = regexp.MustCompile(`[^\w -]`)
+	heading       = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	punctuation   = regexp.MustCompile(`[^\w -]`)
 )
 
 // A page's generated parts come from the code, and its console blocks are run.

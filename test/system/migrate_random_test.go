@@ -20,7 +20,7 @@ import (
 	"gresgen/test/cluster"
 )
 
-var migratedSites = flag.Int("sites", 10, "random AutoDetect sites to migrate under each Slurm")
+var migratedSites = flag.Int("migrated", 10, "random AutoDetect sites to migrate under each Slurm")
 
 // holding is what slurmd holds of one device, in terms that do not depend on how its files are spelled.
 type holding struct {
