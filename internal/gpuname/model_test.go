@@ -1,0 +1,70 @@
+package gpuname
+
+import "testing"
+
+func TestAShortNameHasNoBrandMemoryOrFormFactor(t *testing.T) {
+	for model, want := range map[string]string{
+		"NVIDIA A100-SXM4-40GB":      "a100",
+		"NVIDIA A100 80GB PCIe":      "a100",
+		"NVIDIA H100 80GB HBM3":      "h100",
+		"NVIDIA H100 NVL":            "h100",
+		"Tesla T4":                   "t4",
+		"NVIDIA GeForce RTX 2080 Ti": "rtx2080ti",
+		"Quadro RTX 6000":            "rtx6000",
+	} {
+		if got := Short(model); got != want {
+			t.Errorf("Short(%q) = %q, want %q", model, got, want)
+		}
+	}
+}
+
+func TestWhatATypeClaimsAboutAModel(t *testing.T) {
+	type claim string
+	const (
+		fits        claim = "fits"
+		contradicts claim = "contradicts"
+		neither     claim = "neither fits nor contradicts"
+	)
+	for _, c := range []struct {
+		typ, model string
+		want       claim
+	}{
+		{"a100", "NVIDIA A100-SXM4-40GB", fits},
+		{"A100_SXM", "NVIDIA A100-SXM4-40GB", fits},
+		{"a100-40g", "NVIDIA A100-SXM4-40GB", fits},
+		{"a100_3g.20gb", "NVIDIA A100-SXM4-40GB", fits},
+		{"rtx2080ti", "NVIDIA GeForce RTX 2080 Ti", fits},
+		{"a10", "NVIDIA A100-SXM4-40GB", contradicts},
+		{"a100", "NVIDIA A10", contradicts},
+		{"a100_80gb", "NVIDIA A100-SXM4-40GB", contradicts},
+		{"a100_pcie", "NVIDIA A100-SXM4-40GB", contradicts},
+		{"t4", "NVIDIA T400", contradicts},
+		{"rtx3090", "NVIDIA GeForce RTX 4090", contradicts},
+		{"teaching", "NVIDIA A10", neither},
+		{"rtx", "NVIDIA GeForce RTX 4090", neither},
+		{"v100", "Tesla V100S-PCIE-32GB", neither},
+		{"h100_96gb", "NVIDIA GH200 480GB", neither},
+		{"b200", "NVIDIA GB200", neither},
+	} {
+		if got := Fits(c.typ, c.model); got != (c.want == fits) {
+			t.Errorf("Fits(%q, %q) = %t, but the type %s", c.typ, c.model, got, c.want)
+		}
+		if got := Contradicts(c.typ, c.model); got != (c.want == contradicts) {
+			t.Errorf("Contradicts(%q, %q) = %t, but the type %s", c.typ, c.model, got, c.want)
+		}
+	}
+}
+
+func TestOnlyModelsWithAGraceCPUAreSuperchips(t *testing.T) {
+	for model, want := range map[string]bool{
+		"NVIDIA GH200 480GB":    true,
+		"NVIDIA GB200":          true,
+		"NVIDIA H200":           false,
+		"NVIDIA B200":           false,
+		"NVIDIA H100 80GB HBM3": false,
+	} {
+		if got := IsSuperchip(model); got != want {
+			t.Errorf("IsSuperchip(%q) = %t", model, got)
+		}
+	}
+}
