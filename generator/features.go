@@ -144,7 +144,11 @@ func (n *nodePlan) addFeature(feature Feature) error {
 		}
 	}
 	if len(leftOut) > 0 {
-		n.warn("%s: left out, since not true of every scheduled device: %s", feature.Origin, strings.Join(leftOut, ", "))
+		n.warn(
+			"%s: left out, since not true of every scheduled device: %s",
+			feature.Origin,
+			strings.Join(leftOut, ", "),
+		)
 	}
 	if len(order) == 0 && feature.builtin != nil && len(n.scheduled) > 0 {
 		n.warn("%s: left out, since the driver does not report it", feature.Origin)

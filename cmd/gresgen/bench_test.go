@@ -68,7 +68,13 @@ func BenchmarkMerge(b *testing.B) {
 				free, order := []int{0, 1, 2, 3, 4, 5, 6, 7}, n%c.orders
 				for i := range inv.GPUs {
 					gpu, k := &inv.GPUs[i], order%len(free)
-					gpu.Minor, gpu.File, gpu.UUID = free[k], inventory.DeviceFile(free[k]), fmt.Sprintf("GPU-%08x-0000-0000-0000-%012x", n, i)
+					gpu.Minor, gpu.File, gpu.UUID = free[k], inventory.DeviceFile(
+						free[k],
+					), fmt.Sprintf(
+						"GPU-%08x-0000-0000-0000-%012x",
+						n,
+						i,
+					)
 					order, free = order/len(free), slices.Delete(free, k, k+1)
 				}
 				data, err := inv.JSON()
@@ -100,10 +106,22 @@ func BenchmarkCheckOffline(b *testing.B) {
 			var slurmConf, gresConf strings.Builder
 			slurmConf.WriteString("GresTypes=gpu\n")
 			for n := range nodes {
-				fmt.Fprintf(&slurmConf, "NodeName=gpu%05d Sockets=2 CoresPerSocket=32 ThreadsPerCore=2 RealMemory=500000 Gres=gpu:a100:4\n", n)
+				fmt.Fprintf(
+					&slurmConf,
+					"NodeName=gpu%05d Sockets=2 CoresPerSocket=32 ThreadsPerCore=2 RealMemory=500000 Gres=gpu:a100:4\n",
+					n,
+				)
 				fmt.Fprintf(&gresConf, "NodeName=gpu%05d AutoDetect=off\n", n)
 				for i, links := range []string{"-1,4,4,4", "4,-1,4,4", "4,4,-1,4", "4,4,4,-1"} {
-					fmt.Fprintf(&gresConf, "NodeName=gpu%05d Name=gpu Type=a100 File=/dev/nvidia%d Cores=%d-%d Links=%s Flags=nvidia_gpu_env\n", n, i, i/2*32, i/2*32+31, links)
+					fmt.Fprintf(
+						&gresConf,
+						"NodeName=gpu%05d Name=gpu Type=a100 File=/dev/nvidia%d Cores=%d-%d Links=%s Flags=nvidia_gpu_env\n",
+						n,
+						i,
+						i/2*32,
+						i/2*32+31,
+						links,
+					)
 				}
 			}
 			dir, m := b.TempDir(), newMeter(b)

@@ -80,7 +80,14 @@ func TestStrictFailsOnWarningsButNotOnNotes(t *testing.T) {
 		"select-linear":     {0, 1},
 		"cons-res":          {1, 1},
 	} {
-		flags := []string{"check", "--offline", "--slurm-version", "26.05", "--slurm-conf", siteOf(t, caseNamed(t, name))}
+		flags := []string{
+			"check",
+			"--offline",
+			"--slurm-version",
+			"26.05",
+			"--slurm-conf",
+			siteOf(t, caseNamed(t, name)),
+		}
 		equal(t, []int{run(t, flags...).status, run(t, append(flags, "--strict")...).status}, want)
 	}
 }

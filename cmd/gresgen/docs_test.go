@@ -35,7 +35,19 @@ func TestTheManualPagesAreTrue(t *testing.T) {
 		cmd.DisableAutoGenTag = true
 		// A fixed date keeps the pages stable.
 		var page bytes.Buffer
-		must(t, doc.GenMan(cmd, &doc.GenManHeader{Section: "1", Source: "gresgen", Manual: "gresgen manual", Date: new(time.Date(2026, 12, 1, 0, 0, 0, 0, time.UTC))}, &page))
+		must(
+			t,
+			doc.GenMan(
+				cmd,
+				&doc.GenManHeader{
+					Section: "1",
+					Source:  "gresgen",
+					Manual:  "gresgen manual",
+					Date:    new(time.Date(2026, 12, 1, 0, 0, 0, 0, time.UTC)),
+				},
+				&page,
+			),
+		)
 		golden(t, "packaging/man/"+strings.ReplaceAll(cmd.CommandPath(), " ", "-")+".1", page.String())
 	}
 }
@@ -130,7 +142,12 @@ func flagTables() string {
 		fmt.Fprintf(&out, "| %s | Meaning | Commands |\n|---|---|---|\n", headings[first])
 		for _, row := range order[i:] {
 			if headings[row] == headings[first] {
-				fmt.Fprintf(&out, "| %s | %s |\n", strings.Replace(row, "\t", " | ", 1), strings.Join(takers[row], ", "))
+				fmt.Fprintf(
+					&out,
+					"| %s | %s |\n",
+					strings.Replace(row, "\t", " | ", 1),
+					strings.Join(takers[row], ", "),
+				)
 			}
 		}
 		out.WriteString("\n")
@@ -165,7 +182,12 @@ func configKeys() string {
 func ruleTables() string {
 	var out strings.Builder
 	for _, severity := range []check.Severity{check.Error, check.Warning, check.Note} {
-		fmt.Fprintf(&out, "### %s%ss\n\n| Rule | Finds |\n|---|---|\n", strings.ToUpper(string(severity[:1])), severity[1:])
+		fmt.Fprintf(
+			&out,
+			"### %s%ss\n\n| Rule | Finds |\n|---|---|\n",
+			strings.ToUpper(string(severity[:1])),
+			severity[1:],
+		)
 		for _, rule := range check.Rules() {
 			if rule.Severity == severity {
 				fmt.Fprintf(&out, "| `%s` | %s |\n", rule.Name, rule.Summary)
@@ -193,7 +215,11 @@ func TestEveryJSONFieldIsDocumented(t *testing.T) {
 			}
 		}
 	}
-	for _, typ := range []reflect.Type{reflect.TypeFor[generator.Plan](), reflect.TypeFor[inventory.Inventory](), reflect.TypeFor[verdict]()} {
+	for _, typ := range []reflect.Type{
+		reflect.TypeFor[generator.Plan](),
+		reflect.TypeFor[inventory.Inventory](),
+		reflect.TypeFor[verdict](),
+	} {
 		visit(typ)
 	}
 }

@@ -41,9 +41,27 @@ func compareDevice(t *testing.T, node *sim.Node, got inventory.Device, want sim.
 	t.Helper()
 	gpu, described := got.GPU, want.GPU
 	equal(t, got.Files(), want.Files)
-	equal(t,
-		[]string{got.UUID(), got.Profile(), gpu.Model, string(gpu.PCI), gpu.Architecture, gpu.ComputeCapability, gpu.CPUs.String()},
-		[]string{want.UUID, want.Profile, described.Name, described.PCI, described.Architecture, described.ComputeCapability, described.CPUs})
+	equal(
+		t,
+		[]string{
+			got.UUID(),
+			got.Profile(),
+			gpu.Model,
+			string(gpu.PCI),
+			gpu.Architecture,
+			gpu.ComputeCapability,
+			gpu.CPUs.String(),
+		},
+		[]string{
+			want.UUID,
+			want.Profile,
+			described.Name,
+			described.PCI,
+			described.Architecture,
+			described.ComputeCapability,
+			described.CPUs,
+		},
+	)
 	equal(t, gpu.CUDACores, described.CUDACores)
 	equal(t, *gpu.DisplayActive, described.DisplayActive)
 	equal(t, gpu.MPS == inventory.MPSVolta, !slices.Contains([]string{"kepler", "pascal"}, described.Architecture))
@@ -62,7 +80,9 @@ func TestEachExampleGivesItsRecordedOutput(t *testing.T) {
 	for _, name := range examples.Names() {
 		out := run(t, "--example", name).ok(t)
 		golden(t, "examples/output/"+name+".conf", out)
-		for _, text := range []string{out, run(t, "--example", name, "--format", "slurm.conf").ok(t), run(t, "--example", name, "--format", "json").ok(t)} {
+		nodeLines := run(t, "--example", name, "--format", "slurm.conf").ok(t)
+		plan := run(t, "--example", name, "--format", "json").ok(t)
+		for _, text := range []string{out, nodeLines, plan} {
 			if !strings.Contains(text, "example") {
 				t.Errorf("the output does not say that it is an example:\n%s", text)
 			}

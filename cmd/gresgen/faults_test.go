@@ -30,30 +30,118 @@ func TestAnUntrustedNodeGetsStatus3AndNoOutput(t *testing.T) {
 		// left is Gres= under --skip-unavailable, where that is a way forward.
 		left string
 	}{
-		"no library":    {node: "cloud-t4", remove: "lib/" + sim.LibraryName, flags: []string{"--nvml-library", "/no/such.so"}, kind: "no-library", words: []string{"/no/such.so", "install"}},
-		"wrong library": {node: "cloud-t4", flags: []string{"--nvml-library", "libc.so.6"}, kind: "no-library", words: []string{"has no nvmlInit"}},
-		"no driver":     {node: "cloud-t4", change: failing("nvmlInit_v2", sim.DriverNotLoaded), kind: "driver-not-loaded", words: []string{"not loaded", "modprobe"}},
-		"mismatch":      {node: "cloud-t4", change: failing("nvmlInit_v2", sim.VersionMismatch), kind: "version-mismatch", words: []string{"mismatch", "reboot"}},
-		"hang":          {node: "cloud-t4", change: failing("nvmlDeviceGetName", sim.Hang), flags: []string{"--timeout", "300ms"}, kind: "timeout", words: []string{"300ms", "--timeout"}},
-		"lost": {node: "v100-and-rtx", change: func(n *sim.Node) { n.GPUs[1].State = sim.Lost }, kind: "gpu-lost",
-			words: []string{"0000:3b:00.0", "lost", "--skip-unavailable"}, left: "gpu:tesla_v100-pcie-32gb:1,gpu:quadro_rtx_6000:1"},
-		"unbound": {node: "v100-and-rtx", change: func(n *sim.Node) { n.GPUs[2].State = sim.Unbound }, kind: "gpu-unbound",
-			words: []string{"0000:86:00.0", "no driver bound"}, left: "gpu:tesla_v100-pcie-32gb:1,gpu:quadro_rtx_6000:1"},
-		"hidden": {node: "v100-and-rtx", change: func(n *sim.Node) { n.GPUs[0].State = sim.Hidden }, kind: "gpu-hidden",
-			words: []string{"0000:18:00.0", "outside any job"}, left: "gpu:quadro_rtx_6000:2"},
-		"hidden, without /proc": {node: "v100-and-rtx", change: func(n *sim.Node) { n.GPUs[0].State = sim.Hidden }, remove: "proc/driver", kind: "gpu-hidden",
-			words: []string{"0000:18:00.0"}, left: "gpu:quadro_rtx_6000:2"},
-		"denied by an old driver": {node: "v100-and-rtx", change: func(n *sim.Node) { n.GPUs[0].State = sim.Denied }, kind: "gpu-hidden",
-			words: []string{"0000:18:00.0"}, left: "gpu:quadro_rtx_6000:2"},
-		"hidden slice": {node: "a100-mig", change: func(n *sim.Node) { n.GPUs[1].MIG[0].Hidden = true }, kind: "slices-hidden",
-			words: []string{"0000:44:00.0", "2 of 3"}, left: "gpu:nvidia_a100_3g.20gb:3,gpu:nvidia_a100_2g.10gb:8"},
-		"no instances": {node: "a100-mig", change: func(n *sim.Node) { n.GPUs[0].MIG = []sim.Slice{} }, kind: "mig-without-instances",
-			words: []string{"0000:03:00.0", "nvidia-smi mig"}, left: "gpu:nvidia_a100_3g.20gb:3,gpu:nvidia_a100_2g.10gb:6"},
-		"no device file": {node: "cloud-t4", remove: "dev/nvidia0", kind: "missing-device-file", words: []string{"/dev/nvidia0", "--create-devices"}},
-		"no cap file":    {node: "a100-mig", remove: "dev/nvidia-caps/nvidia-cap157", kind: "missing-device-file", words: []string{"nvidia-cap157"}},
-		"no GPU":         {node: "cloud-t4", change: func(n *sim.Node) { n.GPUs = nil }, kind: "no-gpu", words: []string{"--allow-empty"}},
-		"Jetson":         {node: "cloud-t4", add: "dev/nvgpu/igpu0/ctrl", kind: "unsupported-platform", words: []string{"Jetson"}},
-		"WSL":            {node: "cloud-t4", add: "dev/dxg", kind: "unsupported-platform", words: []string{"WSL"}},
+		"no library": {
+			node:   "cloud-t4",
+			remove: "lib/" + sim.LibraryName,
+			flags:  []string{"--nvml-library", "/no/such.so"},
+			kind:   "no-library",
+			words:  []string{"/no/such.so", "install"},
+		},
+		"wrong library": {
+			node:  "cloud-t4",
+			flags: []string{"--nvml-library", "libc.so.6"},
+			kind:  "no-library",
+			words: []string{"has no nvmlInit"},
+		},
+		"no driver": {
+			node:   "cloud-t4",
+			change: failing("nvmlInit_v2", sim.DriverNotLoaded),
+			kind:   "driver-not-loaded",
+			words:  []string{"not loaded", "modprobe"},
+		},
+		"mismatch": {
+			node:   "cloud-t4",
+			change: failing("nvmlInit_v2", sim.VersionMismatch),
+			kind:   "version-mismatch",
+			words:  []string{"mismatch", "reboot"},
+		},
+		"hang": {
+			node:   "cloud-t4",
+			change: failing("nvmlDeviceGetName", sim.Hang),
+			flags:  []string{"--timeout", "300ms"},
+			kind:   "timeout",
+			words:  []string{"300ms", "--timeout"},
+		},
+		"lost": {
+			node:   "v100-and-rtx",
+			change: func(n *sim.Node) { n.GPUs[1].State = sim.Lost },
+			kind:   "gpu-lost",
+			words:  []string{"0000:3b:00.0", "lost", "--skip-unavailable"},
+			left:   "gpu:tesla_v100-pcie-32gb:1,gpu:quadro_rtx_6000:1",
+		},
+		"unbound": {
+			node:   "v100-and-rtx",
+			change: func(n *sim.Node) { n.GPUs[2].State = sim.Unbound },
+			kind:   "gpu-unbound",
+			words:  []string{"0000:86:00.0", "no driver bound"},
+			left:   "gpu:tesla_v100-pcie-32gb:1,gpu:quadro_rtx_6000:1",
+		},
+		"hidden": {
+			node:   "v100-and-rtx",
+			change: func(n *sim.Node) { n.GPUs[0].State = sim.Hidden },
+			kind:   "gpu-hidden",
+			words:  []string{"0000:18:00.0", "outside any job"},
+			left:   "gpu:quadro_rtx_6000:2",
+		},
+		"hidden, without /proc": {
+			node:   "v100-and-rtx",
+			change: func(n *sim.Node) { n.GPUs[0].State = sim.Hidden },
+			remove: "proc/driver",
+			kind:   "gpu-hidden",
+			words:  []string{"0000:18:00.0"},
+			left:   "gpu:quadro_rtx_6000:2",
+		},
+		"denied by an old driver": {
+			node:   "v100-and-rtx",
+			change: func(n *sim.Node) { n.GPUs[0].State = sim.Denied },
+			kind:   "gpu-hidden",
+			words:  []string{"0000:18:00.0"},
+			left:   "gpu:quadro_rtx_6000:2",
+		},
+		"hidden slice": {
+			node:   "a100-mig",
+			change: func(n *sim.Node) { n.GPUs[1].MIG[0].Hidden = true },
+			kind:   "slices-hidden",
+			words:  []string{"0000:44:00.0", "2 of 3"},
+			left:   "gpu:nvidia_a100_3g.20gb:3,gpu:nvidia_a100_2g.10gb:8",
+		},
+		"no instances": {
+			node:   "a100-mig",
+			change: func(n *sim.Node) { n.GPUs[0].MIG = []sim.Slice{} },
+			kind:   "mig-without-instances",
+			words:  []string{"0000:03:00.0", "nvidia-smi mig"},
+			left:   "gpu:nvidia_a100_3g.20gb:3,gpu:nvidia_a100_2g.10gb:6",
+		},
+		"no device file": {
+			node:   "cloud-t4",
+			remove: "dev/nvidia0",
+			kind:   "missing-device-file",
+			words:  []string{"/dev/nvidia0", "--create-devices"},
+		},
+		"no cap file": {
+			node:   "a100-mig",
+			remove: "dev/nvidia-caps/nvidia-cap157",
+			kind:   "missing-device-file",
+			words:  []string{"nvidia-cap157"},
+		},
+		"no GPU": {
+			node:   "cloud-t4",
+			change: func(n *sim.Node) { n.GPUs = nil },
+			kind:   "no-gpu",
+			words:  []string{"--allow-empty"},
+		},
+		"Jetson": {
+			node:  "cloud-t4",
+			add:   "dev/nvgpu/igpu0/ctrl",
+			kind:  "unsupported-platform",
+			words: []string{"Jetson"},
+		},
+		"WSL": {
+			node:  "cloud-t4",
+			add:   "dev/dxg",
+			kind:  "unsupported-platform",
+			words: []string{"WSL"},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -83,7 +171,9 @@ func TestAnUntrustedNodeGetsStatus3AndNoOutput(t *testing.T) {
 				equal(t, skipping.ok(t), c.left+"\n")
 				contains(t, skipping.stderr, "gresgen: warning: GPU "+c.words[0])
 			}
-			if empty := m.run(t, append(c.flags, "--allow-empty", "--format", "gres")...); c.kind == inventory.FaultNoGPU {
+			if empty := m.run(
+				t,
+				append(c.flags, "--allow-empty", "--format", "gres")...); c.kind == inventory.FaultNoGPU {
 				equal(t, empty.ok(t), "\n")
 			} else {
 				empty.refused(t, 3)
@@ -110,7 +200,14 @@ func TestWhatDoesNotShortenTheFileIsOnlyAWarning(t *testing.T) {
 	node.GPUs[0].MIGPending, node.GPUs[1].State, node.GPUs[3].State = true, sim.VFIO, sim.Unbound
 	r := install(t, node).run(t, "--format", "gres")
 	equal(t, r.ok(t), "gpu:nvidia_a100-sxm4-80gb:3\n")
-	contains(t, r.stderr, "0000:01:00.0 (NVIDIA A100-SXM4-80GB) has a pending MIG", "0000:47:00.0 is not held", "vfio-pci", "0000:c1:00.0 is not held")
+	contains(
+		t,
+		r.stderr,
+		"0000:01:00.0 (NVIDIA A100-SXM4-80GB) has a pending MIG",
+		"0000:47:00.0 is not held",
+		"vfio-pci",
+		"0000:c1:00.0 is not held",
+	)
 }
 
 func TestCreateDevicesAsksNvidiaModprobeForWhatIsMissing(t *testing.T) {
@@ -125,7 +222,14 @@ func TestCreateDevicesAsksNvidiaModprobeForWhatIsMissing(t *testing.T) {
 	m.run(t, "--create-devices").refused(t, 3, "nvidia-modprobe -c 1", "no privilege")
 
 	// As the real one does, this reads a cap's minor from the file that it is given.
-	write(t, modprobe, fmt.Sprintf("#!/bin/sh\ncd %s\ncase $1 in -c) touch dev/nvidia$2;; -f) touch dev/nvidia-caps/nvidia-cap$(cut -d' ' -f2 .$2);; esac\n", m))
+	write(
+		t,
+		modprobe,
+		fmt.Sprintf(
+			"#!/bin/sh\ncd %s\ncase $1 in -c) touch dev/nvidia$2;; -f) touch dev/nvidia-caps/nvidia-cap$(cut -d' ' -f2 .$2);; esac\n",
+			m,
+		),
+	)
 	config := write(t, m.path("config.yaml"), "create-devices: true\n")
 	m.run(t, "--create-devices", "--output", m.path("out"), "--diff").refused(t, 2, "--create-devices")
 	m.run(t, "--config", config, "--output", m.path("out"), "--diff").refused(t, 3, "/dev/nvidia1")
@@ -135,11 +239,24 @@ func TestCreateDevicesAsksNvidiaModprobeForWhatIsMissing(t *testing.T) {
 func TestAnOldDriverGivesFewerFactsAndTheSameLines(t *testing.T) {
 	node := sim.Load("dgx-1")
 	want := install(t, node).run(t).ok(t)
-	node.Lacks = []string{"nvmlDeviceGetArchitecture", "nvmlDeviceGetNumGpuCores", "nvmlDeviceGetMigMode", "nvmlDeviceGetMaxMigDeviceCount",
-		"nvmlDeviceGetMigDeviceHandleByIndex", "nvmlDeviceGetAttributes_v2", "nvmlDeviceGetDisplayActive"}
+	node.Lacks = []string{
+		"nvmlDeviceGetArchitecture",
+		"nvmlDeviceGetNumGpuCores",
+		"nvmlDeviceGetMigMode",
+		"nvmlDeviceGetMaxMigDeviceCount",
+		"nvmlDeviceGetMigDeviceHandleByIndex",
+		"nvmlDeviceGetAttributes_v2",
+		"nvmlDeviceGetDisplayActive",
+	}
 	m := install(t, node)
 	equal(t, m.run(t).ok(t), want)
-	if probed := m.run(t, "probe").ok(t); regexp.MustCompile("architecture|cuda_cores|display_active").MatchString(probed) || !strings.Contains(probed, `"mps": "volta"`) {
+	if probed := m.run(
+		t,
+		"probe",
+	).ok(
+		t,
+	); regexp.MustCompile("architecture|cuda_cores|display_active").MatchString(probed) ||
+		!strings.Contains(probed, `"mps": "volta"`) {
 		t.Errorf("facts that the driver lacks are not absent, or MPS is:\n%s", probed)
 	}
 	m.run(t, "--attr", "c=cuda-cores").refused(t, 2, "does not report", "--attr c=4096")
@@ -152,7 +269,11 @@ func TestSlicesWithoutNamesGetProfilesFromTheirSizes(t *testing.T) {
 	node := sim.Load("a100-mig")
 	node.NamelessSlices, node.GPUs = true, node.GPUs[:1]
 	node.GPUs[0].MIG[0].Profile = "1c.3g.20gb"
-	equal(t, install(t, node).run(t, "--format", "gres").ok(t), "gpu:nvidia_a100_1c.3g.20gb:1,gpu:nvidia_a100_2g.10gb:2\n")
+	equal(
+		t,
+		install(t, node).run(t, "--format", "gres").ok(t),
+		"gpu:nvidia_a100_1c.3g.20gb:1,gpu:nvidia_a100_2g.10gb:2\n",
+	)
 }
 
 func TestEfficiencyCoresCountOnlyForSlurm2205(t *testing.T) {
@@ -160,7 +281,11 @@ func TestEfficiencyCoresCountOnlyForSlurm2205(t *testing.T) {
 	node.CPU.Efficiency = "6-7"
 	m := install(t, node)
 	contains(t, m.run(t, "--format", "slurm.conf").ok(t), "CPUs=6 Sockets=1 CoresPerSocket=6 ")
-	contains(t, m.run(t, "--format", "slurm.conf", "--slurm-version", "22.05").ok(t), "CPUs=8 Sockets=1 CoresPerSocket=8 ")
+	contains(
+		t,
+		m.run(t, "--format", "slurm.conf", "--slurm-version", "22.05").ok(t),
+		"CPUs=8 Sockets=1 CoresPerSocket=8 ",
+	)
 }
 
 func TestTextFromHardwareAddsNoKeyAndNoLine(t *testing.T) {
@@ -168,7 +293,11 @@ func TestTextFromHardwareAddsNoKeyAndNoLine(t *testing.T) {
 	node.GPUs[0].Name, node.GPUs[0].DisplayActive = "T4 Count=9\nName=evil '$(x)' #\x1b[2J", true
 	m := install(t, node)
 	r := m.run(t)
-	contains(t, r.ok(t), "\nName=gpu Type=t4_count9nameevil_x_2j File=/dev/nvidia0 Flags=nvidia_gpu_env # 0000:00:1e.0\n")
+	contains(
+		t,
+		r.ok(t),
+		"\nName=gpu Type=t4_count9nameevil_x_2j File=/dev/nvidia0 Flags=nvidia_gpu_env # 0000:00:1e.0\n",
+	)
 	contains(t, r.stderr, "--exclude 'name:t4 count 9 name evil x 2j'\n")
 	equal(t, strings.Count(r.stderr, "\n"), 1)
 	equal(t, strings.Count(m.run(t, "list").ok(t), "\n"), 4)
@@ -186,7 +315,8 @@ func faultNode() *sim.Node {
 // rightOrRefused checks that a run gave the right file, or refused properly.
 func rightOrRefused(t *testing.T, what string, r result, right string) (refused bool) {
 	t.Helper()
-	refused = r.status == 3 && r.stdout == "" && strings.HasPrefix(r.stderr, "gresgen: error: ") && strings.Contains(r.stderr, "; ")
+	refused = r.status == 3 && r.stdout == "" && strings.HasPrefix(r.stderr, "gresgen: error: ") &&
+		strings.Contains(r.stderr, "; ")
 	if !refused && (r.status != 0 || r.stdout != right) {
 		t.Errorf("%s: %s", what, r)
 	}
@@ -200,8 +330,18 @@ func TestEachNVMLCallCanFail(t *testing.T) {
 	right := m.run(t).ok(t)
 	withoutLinks := m.run(t, "--no-links").ok(t)
 
-	used := regexp.MustCompile(`"(nvml[A-Z]\w+)"`).FindAllStringSubmatch(read(t, "../../generator/probe/nvml.go")+read(t, "../../generator/probe/nvml_gpu.go"), -1)
-	offered := regexp.MustCompile(`(?m)^nvmlReturn_t (nvml\w+)\(`).FindAllStringSubmatch(read(t, "../../internal/sim/c/nvml.c"), -1)
+	used := regexp.MustCompile(
+		`"(nvml[A-Z]\w+)"`,
+	).FindAllStringSubmatch(
+		read(t, "../../generator/probe/nvml.go")+read(t, "../../generator/probe/nvml_gpu.go"),
+		-1,
+	)
+	offered := regexp.MustCompile(
+		`(?m)^nvmlReturn_t (nvml\w+)\(`,
+	).FindAllStringSubmatch(
+		read(t, "../../internal/sim/c/nvml.c"),
+		-1,
+	)
 	var harmless []string
 	for _, function := range offered {
 		name := function[1]

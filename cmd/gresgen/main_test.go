@@ -171,6 +171,10 @@ func golden(t *testing.T, name, got string) {
 	if path := filepath.Join("../..", name); *update {
 		write(t, path, got)
 	} else if diff := cmp.Diff(read(t, path), got); diff != "" {
-		t.Errorf("%s is out of date; if this is meant, run `go test ./cmd/gresgen -update` (-file +now):\n%s", name, diff)
+		t.Errorf(
+			"%s is out of date; if this is meant, run `go test ./cmd/gresgen -update` (-file +now):\n%s",
+			name,
+			diff,
+		)
 	}
 }

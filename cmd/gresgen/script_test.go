@@ -19,8 +19,12 @@ import (
 //	inventory FILE EXAMPLE HOST [A B]... saves an example as HOST's, with each A replaced by B
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
-		Dir: "testdata/script", RequireExplicitExec: true,
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"status": statusCommand, "inventory": inventoryCommand},
+		Dir:                 "testdata/script",
+		RequireExplicitExec: true,
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"status":    statusCommand,
+			"inventory": inventoryCommand,
+		},
 	})
 }
 

@@ -43,7 +43,12 @@ The exit status is 1 if there is a patch. The steps to roll it out go to stderr.
 	}
 	group(cmd, whatToWrite, func(set *pflag.FlagSet) {
 		set.BoolVar(&c.write, "write", false, "apply the patch, to all files or none")
-		set.BoolVar(&c.force, "force", false, "with --write: allow a change to the Gres= of a node that is already defined")
+		set.BoolVar(
+			&c.force,
+			"force",
+			false,
+			"with --write: allow a change to the Gres= of a node that is already defined",
+		)
 	})
 	c.site.addFlags(cmd)
 	c.policy.addFlags(cmd)
@@ -138,8 +143,10 @@ func (c *syncCommand) recover(cmd *cobra.Command, dir string) error {
 	case journal == "":
 		return nil
 	case !c.write:
-		return errors.New("an earlier `gresgen sync --write` was interrupted, so slurm.conf and gres.conf may disagree (" +
-			journal + "); run it again, which first puts the old files back")
+		return errors.New(
+			"an earlier `gresgen sync --write` was interrupted, so slurm.conf and gres.conf may disagree (" +
+				journal + "); run it again, which first puts the old files back",
+		)
 	}
 	if err := output.RollBack(dir); err != nil {
 		return err

@@ -21,7 +21,12 @@ func TestInformationNamesAGPU(t *testing.T) {
 
 func TestAGPUThatTheDriverExcludesIsOnlyAWarning(t *testing.T) {
 	var inv inventory.Inventory
-	reportMissingGPUs(&inv, nil, []driverGPU{parseInformation("0000:00:06.0", "GPU Excluded:\t Yes\n")}, root(t.TempDir()))
+	reportMissingGPUs(
+		&inv,
+		nil,
+		[]driverGPU{parseInformation("0000:00:06.0", "GPU Excluded:\t Yes\n")},
+		root(t.TempDir()),
+	)
 	if len(inv.Faults) != 0 || len(inv.Warnings) != 1 {
 		t.Errorf("got faults %v and warnings %v", inv.Faults, inv.Warnings)
 	}

@@ -95,8 +95,11 @@ func gpuGone(j *judge) {
 	for _, held := range slices.Concat(j.gpus, j.fences) {
 		if pci := string(held.Line.CommentedPCI()); pci != "" && !slices.Contains(addresses, pci) {
 			isNamed = true
-			j.report(held.Line.Pos,
-				"GPU "+theSubject+" is no longer on the PCI bus, so the node has fewer GPUs than its lines", fix).on(pci)
+			j.report(
+				held.Line.Pos,
+				"GPU "+theSubject+" is no longer on the PCI bus, so the node has fewer GPUs than its lines",
+				fix,
+			).on(pci)
 		}
 	}
 	if !isNamed {
@@ -197,7 +200,8 @@ func (j *judge) movesDoHarm(moved []slurm.Held) bool {
 		}
 		// The GPU that jobs now get must have been meant for the same use.
 		return !slices.ContainsFunc(all, func(other slurm.Held) bool {
-			return other.Line.CommentedPCI() == actual.PCI && other.Line.Name == held.Line.Name && other.Type == held.Type
+			return other.Line.CommentedPCI() == actual.PCI && other.Line.Name == held.Line.Name &&
+				other.Type == held.Type
 		})
 	})
 }
@@ -211,15 +215,22 @@ func minorMoved(j *judge) {
 	}
 	for _, held := range moved {
 		meant := j.gpuAt(held.Line.CommentedPCI())
-		j.report(j.at(held.Record), "minors have moved ("+theSubject+"), so the lines describe other GPUs than jobs will get",
-			syncWithStableNames).on(fmt.Sprintf("GPU %s is now %s", meant.PCI, meant.File))
+		j.report(
+			j.at(held.Record),
+			"minors have moved ("+theSubject+"), so the lines describe other GPUs than jobs will get",
+			syncWithStableNames,
+		).on(fmt.Sprintf("GPU %s is now %s", meant.PCI, meant.File))
 	}
 }
 
 func staleComment(j *judge) {
 	for _, held := range j.movedLines() {
-		j.report(j.at(held.Record), "identical GPUs have swapped minors, so the PCI address in the comment is out of date; "+
-			"jobs are not affected", "nothing is needed; with --device-names stable the comments stay true")
+		j.report(
+			j.at(held.Record),
+			"identical GPUs have swapped minors, so the PCI address in the comment is out of date; "+
+				"jobs are not affected",
+			"nothing is needed; with --device-names stable the comments stay true",
+		)
 	}
 }
 
@@ -234,8 +245,12 @@ func memoryOverstated(j *judge) {
 	size := gpuname.MemoryGiB(smallest)
 	for _, line := range j.Lines {
 		if size > 0 && line.StatesGPUMemory() && line.Amount() > uint64(size)<<30 {
-			j.report(line.Pos, fmt.Sprintf("%s is %s, but the %s has %dG, so jobs will get less memory than they ask for",
-				line.Name, line.Count, kindOf(smallest), size), runSync)
+			j.report(
+				line.Pos,
+				fmt.Sprintf("%s is %s, but the %s has %dG, so jobs will get less memory than they ask for",
+					line.Name, line.Count, kindOf(smallest), size),
+				runSync,
+			)
 		}
 	}
 }

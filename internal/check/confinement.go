@@ -40,11 +40,17 @@ func fenceOpen(j *judge) {
 		name := fence.Line.Name
 		switch at := j.at(fence.Record); {
 		case slices.ContainsFunc(j.gpus, func(gpu slurm.Held) bool { return slices.Equal(gpu.Real, fence.Real) }):
-			j.report(at, theSubject+" is under both gpu and "+name+", so GPU jobs will get it", "remove it from one of them").
-				on(nameOf(fence))
+			j.report(
+				at,
+				theSubject+" is under both gpu and "+name+", so GPU jobs will get it",
+				"remove it from one of them",
+			).on(nameOf(fence))
 		case !j.Version.Enforces(name):
-			j.report(at, "Slurm "+j.Version.String()+" does not enforce the GRES "+name+", so every job can open its files",
-				"hide them from all but --exclusive jobs: "+syncWith("--fence nic"))
+			j.report(
+				at,
+				"Slurm "+j.Version.String()+" does not enforce the GRES "+name+", so every job can open its files",
+				"hide them from all but --exclusive jobs: "+syncWith("--fence nic"),
+			)
 		case j.Version.Has(slurm.EnforcesEveryFile) && !slices.ContainsFunc(j.Reported[name], isExplicit):
 			j.report(at, "an --exclusive job will be given "+name+", and can open its files", "add Flags=explicit")
 		}
@@ -62,7 +68,8 @@ func (j *judge) harmIfUnconstrained() string {
 		numbersDiffer = comparable && !slurm.InCUDAOrder(slurm.DevicesOf(j.gpus), j.Inv)
 	}
 	if numbersDiffer {
-		return "CUDA_VISIBLE_DEVICES holds Slurm's numbers, which are not CUDA's here, so jobs will use each other's GPUs"
+		return "CUDA_VISIBLE_DEVICES holds Slurm's numbers, which are not CUDA's here, " +
+			"so jobs will use each other's GPUs"
 	}
 	return ""
 }
@@ -162,8 +169,12 @@ func allVendorsEnv(j *judge) {
 		return held.Flags.Has(slurm.DefaultEnv) && devfile.IsNVIDIA(held.Real[0])
 	})
 	if i >= 0 && !j.Detects() && j.Site.Gres.HasOtherVendors {
-		j.report(j.at(j.gpus[i].Record), "jobs also get ROCR_VISIBLE_DEVICES, ZE_AFFINITY_MASK and GPU_DEVICE_ORDINAL, "+
-			"so a script cannot tell from them which vendor's GPU it has", "put Flags=nvidia_gpu_env on the gpu lines")
+		j.report(
+			j.at(j.gpus[i].Record),
+			"jobs also get ROCR_VISIBLE_DEVICES, ZE_AFFINITY_MASK and GPU_DEVICE_ORDINAL, "+
+				"so a script cannot tell from them which vendor's GPU it has",
+			"put Flags=nvidia_gpu_env on the gpu lines",
+		)
 	}
 }
 
@@ -174,11 +185,15 @@ func migWithoutUUIDs(j *judge) {
 	if i < 0 || j.Detects() || j.Site.Conf.Get("TaskProlog").Value != "" {
 		return
 	}
-	fix := "run `gresgen task-prolog` from TaskProlog=; that script must exist on every node and in pyxis containers, " +
+	fix := "run `gresgen task-prolog` from TaskProlog=; " +
+		"that script must exist on every node and in pyxis containers, " +
 		"or their tasks are killed, so keep it on a shared file system that the containers mount"
 	if j.gpus[i].Line.UUID != "" {
 		fix = "add env_uuid to Flags= on every gpu line"
 	}
-	j.report(j.at(j.gpus[i].Record),
-		"MIG jobs get numbers in CUDA_VISIBLE_DEVICES, which CUDA reads as GPUs, so jobs with several slices break", fix)
+	j.report(
+		j.at(j.gpus[i].Record),
+		"MIG jobs get numbers in CUDA_VISIBLE_DEVICES, which CUDA reads as GPUs, so jobs with several slices break",
+		fix,
+	)
 }

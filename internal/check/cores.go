@@ -175,14 +175,22 @@ func restrictedCores(j *judge) {
 	taken := map[inventory.Core]bool{}
 	for _, held := range j.gpus {
 		if held.Cores == "" {
-			j.report(j.at(held.Record), "the line has no Cores=, so RestrictedCoresPerGPU= keeps no core for its GPU", fix)
+			j.report(
+				j.at(held.Record),
+				"the line has no Cores=, so RestrictedCoresPerGPU= keeps no core for its GPU",
+				fix,
+			)
 			continue
 		}
 		cores, _ := slurm.ParseCores(held.Cores, j.totalCores())
 		free := slices.DeleteFunc(cores, func(core inventory.Core) bool { return taken[core] })
 		if len(free) < perGPU {
-			j.refuse(j.Def.Pos, fmt.Sprintf("Cores=%s has too few cores to keep %d for each of its GPUs", held.Cores, perGPU),
-				nodeInvalid, "lower RestrictedCoresPerGPU=")
+			j.refuse(
+				j.Def.Pos,
+				fmt.Sprintf("Cores=%s has too few cores to keep %d for each of its GPUs", held.Cores, perGPU),
+				nodeInvalid,
+				"lower RestrictedCoresPerGPU=",
+			)
 			return
 		}
 		for _, core := range free[:perGPU] {

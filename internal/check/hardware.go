@@ -42,9 +42,11 @@ func wrongCaps(j *judge) {
 				"so a job will get no usable slice, or a part of another's",
 				"write MultipleFiles="+j.spell(held, d.Files())+" for that slice").on(held.Files[stray])
 		case devfile.IsSlicePart(held.Real[stray]):
-			j.report(j.at(held.Record),
-				theSubject+" is not the cap of an instance on its line's GPU, so a job will get no usable slice", runSync).
-				on(held.Files[stray])
+			j.report(
+				j.at(held.Record),
+				theSubject+" is not the cap of an instance on its line's GPU, so a job will get no usable slice",
+				runSync,
+			).on(held.Files[stray])
 		}
 	}
 }
@@ -69,8 +71,11 @@ func inSameInstance(d inventory.Device, file string) bool {
 func wrongUUID(j *judge) {
 	for _, held := range j.knownGPUs() {
 		if held.Line != nil && held.Line.UUID != "" && !strings.EqualFold(held.Line.UUID, held.Device.UUID()) {
-			j.report(held.Line.Pos, "UUID= is not that of "+theSubject+", so a job will be told of a device that it cannot use",
-				"write UUID="+held.Device.UUID()).on(nameOf(held))
+			j.report(
+				held.Line.Pos,
+				"UUID= is not that of "+theSubject+", so a job will be told of a device that it cannot use",
+				"write UUID="+held.Device.UUID(),
+			).on(nameOf(held))
 		}
 	}
 }
@@ -91,9 +96,12 @@ func wrongProfile(j *judge) {
 			j.report(j.at(held.Record), "the type "+held.Type+" names a MIG profile, but "+theSubject+" is a whole GPU",
 				runSync).on(nameOf(held))
 		case hasWrongProfile(held):
-			j.report(j.at(held.Record),
-				"the type "+held.Type+" is on a "+d.Slice.Profile+" slice, so jobs will get another size than they ask for",
-				runSync)
+			j.report(
+				j.at(held.Record),
+				"the type "+held.Type+" is on a "+d.Slice.Profile+" slice, "+
+					"so jobs will get another size than they ask for",
+				runSync,
+			)
 		}
 	}
 }
@@ -193,8 +201,12 @@ func slicesAsWhole(j *judge) {
 	for _, held := range j.knownGPUs() {
 		d := held.Device
 		if d.Slice != nil && !gpuname.HasProfile(held.Type) && gpuname.Fits(held.Type, d.GPU.Model) {
-			j.report(j.at(held.Record), "the type "+held.Type+" is the whole GPU's name, but a job that asks for it gets a "+
-				theSubject+" slice", "put the profile in the type: "+syncWith("--type-style short")).on(d.Slice.Profile)
+			j.report(
+				j.at(held.Record),
+				"the type "+held.Type+" is the whole GPU's name, but a job that asks for it gets a "+
+					theSubject+" slice",
+				"put the profile in the type: "+syncWith("--type-style short"),
+			).on(d.Slice.Profile)
 		}
 	}
 }
@@ -204,10 +216,16 @@ func displayScheduled(j *judge) {
 	for _, held := range known {
 		gpu := held.Device.GPU
 		// A workstation whose cards are all the same has no other card for its screen.
-		hasOtherModel := slices.ContainsFunc(known, func(other slurm.Held) bool { return other.Device.GPU.Model != gpu.Model })
+		hasOtherModel := slices.ContainsFunc(
+			known,
+			func(other slurm.Held) bool { return other.Device.GPU.Model != gpu.Model },
+		)
 		if gpuname.IsForDisplay(gpu) && hasOtherModel {
-			j.report(j.at(held.Record), inventory.Device{GPU: gpu}.String()+" drives a display, and jobs will get it too",
-				j.howToHide(string(gpu.PCI)))
+			j.report(
+				j.at(held.Record),
+				inventory.Device{GPU: gpu}.String()+" drives a display, and jobs will get it too",
+				j.howToHide(string(gpu.PCI)),
+			)
 		}
 	}
 }
@@ -227,9 +245,12 @@ func migStopsAutodetect(j *judge) {
 	}
 	for _, gpu := range j.Inv.GPUs {
 		if gpu.MIG && (len(gpu.Slices) == 0 || gpu.Slices[0].Index != 0) {
-			j.refuse(j.DetectorLine.Pos, "GPU "+theSubject+" is in MIG mode, and AutoDetect finds no slice on it",
-				slurmdStops, "create its instances again, turn MIG mode off, or use explicit lines without --keep-nvml").
-				on(string(gpu.PCI))
+			j.refuse(
+				j.DetectorLine.Pos,
+				"GPU "+theSubject+" is in MIG mode, and AutoDetect finds no slice on it",
+				slurmdStops,
+				"create its instances again, turn MIG mode off, or use explicit lines without --keep-nvml",
+			).on(string(gpu.PCI))
 		}
 	}
 }

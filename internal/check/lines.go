@@ -86,7 +86,11 @@ func mixedLines(j *judge) {
 	for _, name := range j.Site.GresTypes {
 		refuse := func(at slurm.Pos, problem, fix string) { j.refuse(at, problem, slurmdStops, fix).under(name) }
 		if wanted := j.Wanted.Of(name); wanted.Typed() && slices.ContainsFunc(wanted, isUntyped) {
-			refuse(j.Def.Gres.Pos, "Gres= has "+name+" both with and without a type", "give every entry a type, or none")
+			refuse(
+				j.Def.Gres.Pos,
+				"Gres= has "+name+" both with and without a type",
+				"give every entry a type, or none",
+			)
 		}
 		lines := j.LinesOf(name)
 		for i, line := range lines {
@@ -97,7 +101,11 @@ func mixedLines(j *judge) {
 			case (line.Type == "") != (first.Type == ""):
 				refuse(line.Pos, "only some "+name+" lines have a type", "give all of them Type=, or none")
 			case line.FileList == "" && line.Type == "":
-				refuse(line.Pos, name+" has a second line with neither a type nor a file", "keep one, with the whole count")
+				refuse(
+					line.Pos,
+					name+" has a second line with neither a type nor a file",
+					"keep one, with the whole count",
+				)
 			}
 		}
 	}

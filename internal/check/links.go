@@ -82,8 +82,12 @@ func wrongLinks(j *judge) {
 func autodetectLinks(j *judge) {
 	for i, held := range j.gpus {
 		if _, wrong := j.trueLinks(i); wrong && held.Detected && j.hasDirectLinks() {
-			j.report(j.at(held.Record), "AutoDetect's Links= columns are in bus order, which is not Slurm's order here, "+
-				"so jobs may get GPUs that are not linked", "switch to explicit lines with `gresgen migrate`")
+			j.report(
+				j.at(held.Record),
+				"AutoDetect's Links= columns are in bus order, which is not Slurm's order here, "+
+					"so jobs may get GPUs that are not linked",
+				"switch to explicit lines with `gresgen migrate`",
+			)
 		}
 	}
 }

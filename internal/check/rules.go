@@ -366,8 +366,10 @@ var laterRules = []Rule{{
 // These two replace all other findings on a node, and have functions of their own.
 var (
 	fileOfOtherNodes = Rule{
-		Name: "file-of-other-nodes", Severity: Error,
-		Summary: "Offline, a gres.conf without `NodeName=` fits some nodes and not these. It may be one node's own file.",
+		Name:     "file-of-other-nodes",
+		Severity: Error,
+		Summary: "Offline, a gres.conf without `NodeName=` fits some nodes and not these. " +
+			"It may be one node's own file.",
 	}
 	hardwareUnknown = Rule{
 		Name: "hardware-unknown", Severity: Error,

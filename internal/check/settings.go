@@ -93,7 +93,12 @@ func cgroupSetting(j *judge) {
 			if reason, fix := j.whyUnknown(slurm.CgroupKey, pair.Key); reason != "" {
 				j.refuse(statement.Pos, "the key "+pair.Key+" "+reason, slurmStops, fix)
 			} else if wanted := wantedCgroupValue(pair); wanted != "" {
-				j.refuse(statement.Pos, pair.Key+"="+text.Quote(pair.Value)+" is not "+wanted, slurmStops, "write "+wanted)
+				j.refuse(
+					statement.Pos,
+					pair.Key+"="+text.Quote(pair.Value)+" is not "+wanted,
+					slurmStops,
+					"write "+wanted,
+				)
 			}
 		}
 	}
@@ -122,8 +127,11 @@ func taskPrologMissing(j *judge) {
 		return
 	}
 	if _, exists := j.Lookup(prolog.Value); !exists {
-		j.report(prolog.Pos, "the TaskProlog "+prolog.Value+" does not exist on this node, so Slurm kills every task here",
-			"install that file on every node, including those without GPUs, or remove TaskProlog=")
+		j.report(
+			prolog.Pos,
+			"the TaskProlog "+prolog.Value+" does not exist on this node, so Slurm kills every task here",
+			"install that file on every node, including those without GPUs, or remove TaskProlog=",
+		)
 	}
 }
 

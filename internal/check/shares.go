@@ -14,7 +14,12 @@ func sharesUnsupported(j *judge) {
 		return
 	}
 	if !slices.Contains(j.Site.GresTypes, slurm.GPU) {
-		j.refuse(j.Site.Conf.Get("GresTypes").Pos, "GresTypes= has shares of GPUs but not gpu", slurmStops, "add gpu to it")
+		j.refuse(
+			j.Site.Conf.Get("GresTypes").Pos,
+			"GresTypes= has shares of GPUs but not gpu",
+			slurmStops,
+			"add gpu to it",
+		)
 	}
 	if !j.usesConsTres() {
 		j.refuse(j.Site.Conf.Get("SelectType").Pos, "mps and shard need select/cons_tres", slurmctldStops, useConsTres)
@@ -69,15 +74,24 @@ func (j *judge) compareShares(name string, wanted slurm.Gres) {
 	someLackFiles := slices.ContainsFunc(merged, func(r slurm.Record) bool { return r.Files == nil })
 	switch at := j.Def.Gres.Pos; {
 	case !j.offersGPUs() || j.GPUsKnown() && len(j.gpus) == 0:
-		j.refuse(at, "the node has "+name+" but no GPU to share", slurmdStops, "give it GPUs in both files, or remove "+name)
+		j.refuse(
+			at,
+			"the node has "+name+" but no GPU to share",
+			slurmdStops,
+			"give it GPUs in both files, or remove "+name,
+		)
 	case someLackFiles && len(merged) > 1:
 		j.refuse(at, fmt.Sprintf("Gres= has %s, which is neither one total nor all on lines with File=, which give %d",
 			wanted, slurm.Implied(j.LinesOf(name)).Total()),
 			slurmdStops, "make the counts and types of the two files equal, or keep one untyped total")
 	case j.reportsTooFew(name):
-		j.refuse(at, fmt.Sprintf("Gres= has %s, but only %d of them belong to a configured GPU", wanted, reported.Total()),
-			nodeInvalid, "give each "+name+" line a GPU's File=, spelled as on its gpu line, and a Count= that divides "+
-				"evenly; slices can have only one total without File=")
+		j.refuse(
+			at,
+			fmt.Sprintf("Gres= has %s, but only %d of them belong to a configured GPU", wanted, reported.Total()),
+			nodeInvalid,
+			"give each "+name+" line a GPU's File=, spelled as on its gpu line, and a Count= that divides "+
+				"evenly; slices can have only one total without File=",
+		)
 	case j.knowsReported(name) && j.typesRefused(name):
 		j.refuse(at, fmt.Sprintf("Gres= has %s, but shares take their GPUs' types, which makes %s", wanted, reported),
 			nodeInvalid, fmt.Sprintf("write %s:%d in Gres=, without a type", name, wanted.Total()))
@@ -87,7 +101,10 @@ func (j *judge) compareShares(name string, wanted slurm.Gres) {
 // severalGPUsHaveMPS works from the files alone where AutoDetect's GPUs are not known.
 func (j *judge) severalGPUsHaveMPS() bool {
 	if j.GPUsKnown() {
-		withShares := slices.DeleteFunc(slices.Clone(j.Reported[slurm.MPS]), func(r slurm.Record) bool { return r.Count == 0 })
+		withShares := slices.DeleteFunc(
+			slices.Clone(j.Reported[slurm.MPS]),
+			func(r slurm.Record) bool { return r.Count == 0 },
+		)
 		return len(withShares) > 1
 	}
 	if files := len(slurm.Split(j.Merged[slurm.MPS])); files > 0 {
@@ -124,7 +141,8 @@ func sharesBesideSlices(j *judge) {
 	i := slices.IndexFunc(j.gpus, func(held slurm.Held) bool { return held.Multiple && !held.Detected })
 	if i >= 0 && !j.Version.Has(slurm.SharesSlices) && slices.ContainsFunc(j.Site.GresTypes, slurm.IsShare) {
 		j.report(j.at(j.gpus[i].Record), "with mps or shard in GresTypes=, Slurm "+j.Version.String()+
-			" counts each slice as three GPUs, so slices cannot be shared and jobs for all but the first slice type fail",
+			" counts each slice as three GPUs, so slices cannot be shared "+
+			"and jobs for all but the first slice type fail",
 			"do without shares, or upgrade to 23.02.7 or later")
 	}
 }

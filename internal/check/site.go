@@ -117,7 +117,11 @@ func cloudLines(j *judge) {
 			continue
 		}
 		lines := j.Site.Gres.For(name)
-		if detector, from := slurm.DetectorOf(lines, j.Version); detector.On() && !j.Version.Has(slurm.SurvivesCloudAutoDetect) {
+		if detector, from := slurm.DetectorOf(
+			lines,
+			j.Version,
+		); detector.On() &&
+			!j.Version.Has(slurm.SurvivesCloudAutoDetect) {
 			add(problem{from, "cannot use AutoDetect", "give those nodes AutoDetect=off and explicit lines, " +
 				"as `gresgen migrate` writes them without --keep-nvml"}, name)
 		}

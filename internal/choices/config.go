@@ -177,7 +177,8 @@ func (n *names) ruleFor(gpu *inventory.GPU, types map[kind]string) string {
 	}
 	pattern := n.slicePattern(gpu.Model)
 	var exceptions string
-	for _, k := range slices.SortedFunc(maps.Keys(types), func(a, b kind) int { return strings.Compare(a.profile, b.profile) }) {
+	byProfile := func(a, b kind) int { return strings.Compare(a.profile, b.profile) }
+	for _, k := range slices.SortedFunc(maps.Keys(types), byProfile) {
 		if k != whole && types[k] != pattern.nameFor(k.profile) {
 			exceptions += fmt.Sprintf("{{else if eq .Profile %q}}%s", k.profile, types[k])
 		}
@@ -233,7 +234,10 @@ func (n *Node) misnamedBy(options Options) []*deviceChoice {
 	// Survey names the devices even if it then finds the names in conflict.
 	planned, _, _ := generator.Survey(n.node.Inv, policy)
 	return slices.DeleteFunc(n.offeredDevices(), func(d *deviceChoice) bool {
-		return slices.ContainsFunc(planned, func(p generator.Device) bool { return p.UUID == d.UUID() && p.Type == d.typ })
+		return slices.ContainsFunc(
+			planned,
+			func(p generator.Device) bool { return p.UUID == d.UUID() && p.Type == d.typ },
+		)
 	})
 }
 

@@ -28,9 +28,11 @@ func (n *Node) Policy() (generator.Policy, error) {
 // options returns all of the node's choices but its name and its type rules.
 func (n *Node) options() Options {
 	o := Options{
-		Exclude:     n.selectorsFor(func(d deviceChoice) bool { return d.use == fence }),
-		Omit:        n.selectorsFor(func(d deviceChoice) bool { return d.use == omit }),
-		Include:     n.selectorsFor(func(d deviceChoice) bool { return d.use == offer && gpuname.IsDisplayCard(d.GPU.Model) }),
+		Exclude: n.selectorsFor(func(d deviceChoice) bool { return d.use == fence }),
+		Omit:    n.selectorsFor(func(d deviceChoice) bool { return d.use == omit }),
+		Include: n.selectorsFor(
+			func(d deviceChoice) bool { return d.use == offer && gpuname.IsDisplayCard(d.GPU.Model) },
+		),
 		TypeOrder:   n.typeOrder,
 		SocketModel: n.node.Counting.Model,
 		AllowECores: n.node.Counting.AllowEfficiencyCores && !n.node.Inv.CPU.Efficiency.IsZero(),
@@ -86,7 +88,9 @@ func (n *Node) doesWithoutLinks() bool {
 	if !n.hasExplicitLinesWithout(func(line *slurm.GresLine) string { return line.Links }) {
 		return false
 	}
-	return slurm.AnyLinked(slices.DeleteFunc(n.node.Inv.Devices(), func(d inventory.Device) bool { return !n.offered[d] }))
+	return slurm.AnyLinked(
+		slices.DeleteFunc(n.node.Inv.Devices(), func(d inventory.Device) bool { return !n.offered[d] }),
+	)
 }
 
 // selectorsFor picks exactly the wanted devices, with selectors that last as long as they can.

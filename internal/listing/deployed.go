@@ -46,7 +46,10 @@ func (n *Nodes) AddDeployed(site *slurm.Site, target slurm.Target) {
 		addRow("", slurm.Held{Record: slurm.Record{Files: d.Files()}, Device: d}, "none: open to every job")
 	}
 	if len(broken) == 0 && len(check.Errors(site, target)) > 0 {
-		broken = append(broken, errors.New("the files have errors, so Slurm may not have these devices; see `gresgen check`"))
+		broken = append(
+			broken,
+			errors.New("the files have errors, so Slurm may not have these devices; see `gresgen check`"),
+		)
 	}
 	n.add(target.Name, inv, rows, broken)
 }

@@ -57,8 +57,12 @@ func (s *syncer) planNode(model *slurm.Node) (*node, error) {
 		}
 	}
 	if coresLeftOut && n.lines.writes(slurm.GPU) {
-		s.notices.Warn(n.Name, fmt.Sprintf("Cores= is left out, since the node line (%s) does not have the sockets that "+
-			"it needs; to keep jobs near their GPUs, take the counts from `gresgen --format slurm.conf`", n.def.Pos))
+		s.notices.Warn(
+			n.Name,
+			fmt.Sprintf("Cores= is left out, since the node line (%s) does not have the sockets that "+
+				"it needs; to keep jobs near their GPUs, "+
+				"take the counts from `gresgen --format slurm.conf`", n.def.Pos),
+		)
 	}
 	if n.detects && model.WhyUndetected() != "" {
 		s.notices.Warn(n.Name, "Gres= has only the devices that AutoDetect finds"+model.WhyUndetected())

@@ -78,7 +78,10 @@ func (s *site) knownOfOthers(host string) (known []string) {
 			}
 			known = append(known, fmt.Sprint(keys))
 			for _, line := range loaded.Gres.For(def.Names[i]) {
-				pairs := slices.DeleteFunc(slices.Clone(line.Pairs), func(p slurm.Pair) bool { return p.Is("NodeName") })
+				pairs := slices.DeleteFunc(
+					slices.Clone(line.Pairs),
+					func(p slurm.Pair) bool { return p.Is("NodeName") },
+				)
 				known = append(known, fmt.Sprint(pairs, line.Comment))
 			}
 		}

@@ -88,7 +88,9 @@ func (s *syncer) hintAtWorkingFencedGPUs(n *node) {
 		if d.State == generator.Fenced && worksWhole && !n.settings.Gives("exclude") &&
 			slices.ContainsFunc(devices, hasScheduledTwin) {
 			s.notices.Hint(n.Name, fmt.Sprintf(
-				"GPU %s works, and stays fenced; to offer it again, run sync for this node with --include %[1]s", d.PCI))
+				"GPU %s works, and stays fenced; to offer it again, run sync for this node with --include %[1]s",
+				d.PCI,
+			))
 		}
 	}
 }

@@ -108,7 +108,8 @@ func (n *Node) WhyUndetected() string {
 	case n.LacksNVMLPlugin:
 		return " (this Slurm has no NVML plugin)"
 	case slices.ContainsFunc(n.Inv.Devices(), func(d inventory.Device) bool { return n.cannotPlace(d.GPU) }):
-		return " (AutoDetect drops GPUs where offline CPUs leave gaps in the CPU numbers; plain `gresgen` lists them all)"
+		return " (AutoDetect drops GPUs where offline CPUs leave gaps in the CPU numbers; " +
+			"plain `gresgen` lists them all)"
 	}
 	return " (AutoDetect stops at a gap in a GPU's MIG indexes; plain `gresgen` lists every slice)"
 }

@@ -27,7 +27,14 @@ func TestLinesAreReadAsSlurmReadsThem(t *testing.T) {
 		"Name=gpu File=/dev/nvidia[0, 1]\n": `1-1 [{Name gpu} {File /dev/nvidia[0,}] "1]"`,
 	} {
 		all, rests := statements(content)
-		if got := fmt.Sprintf("%d-%d %v %q", all[0].Line, strings.Count(content[:all[0].End-1], "\n")+1, all[0].Pairs, rests[0]); len(all) != 1 || got != want {
+		if got := fmt.Sprintf(
+			"%d-%d %v %q",
+			all[0].Line,
+			strings.Count(content[:all[0].End-1], "\n")+1,
+			all[0].Pairs,
+			rests[0],
+		); len(all) != 1 ||
+			got != want {
 			t.Errorf("%q: got %s, want %s", content, got, want)
 		}
 	}
@@ -53,7 +60,8 @@ func FuzzStatements(f *testing.F) {
 		all, _ := statements(content)
 		for _, s := range all {
 			// Slurm has no way to write a quote inside a value, so none comes back.
-			if len(s.Pairs) == 0 || slices.ContainsFunc(s.Pairs, func(p Pair) bool { return strings.ContainsAny(p.Value, "\"\n") }) {
+			if len(s.Pairs) == 0 ||
+				slices.ContainsFunc(s.Pairs, func(p Pair) bool { return strings.ContainsAny(p.Value, "\"\n") }) {
 				continue
 			}
 			written := ""

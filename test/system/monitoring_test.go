@@ -95,7 +95,11 @@ func TestTheWayOutOfAutoDetectWithALostGPUWorks(t *testing.T) {
 		broken.GPUs[1].State = sim.Lost
 		m.Reboot(broken)
 		m.Configure(sim.Case{Node: "quad", Gres: "gpu:4"}.SlurmConf(), "AutoDetect=nvml\n")
-		advice := regexp.MustCompile("`gresgen (--node-name [^`]*)`").FindStringSubmatch(m.Try("gresgen", "check").Stdout)
+		advice := regexp.MustCompile(
+			"`gresgen (--node-name [^`]*)`",
+		).FindStringSubmatch(
+			m.Try("gresgen", "check").Stdout,
+		)
 		lines, gresConf := generate(m, strings.Fields(advice[1])...)
 		m.MustStart(lines, "AutoDetect=nvml\n"+gresConf)
 		equal(t, "the GPUs in service", len(records(m)), 3)

@@ -216,7 +216,12 @@ func TestSyncLetsUsersChooseByConstraint(t *testing.T) {
 		c.sync("--inventory", c.save(sitetest.ClusterNodes()...), "--feature", "architecture", "--feature", "memory")
 		equal(t, "the job's GPUs", len(c.job("--constraint=gpu_volta&gpu_32gb&nvlink", "--gres=gpu:1")), 1)
 		equal(t, "another generation is refused", c.Refuses("--nodelist=volta02", "--constraint=gpu_ampere"), true)
-		equal(t, "the features of a node with slices", c.Run("sinfo", "-h", "--nodes=mig01", "-o", "%f"), "gpu_ampere\n")
+		equal(
+			t,
+			"the features of a node with slices",
+			c.Run("sinfo", "-h", "--nodes=mig01", "-o", "%f"),
+			"gpu_ampere\n",
+		)
 	})
 }
 
