@@ -80,7 +80,7 @@ func TestNodesWithDifferentFeaturesNeverMerge(t *testing.T) {
 }
 
 func TestAFeatureCannotBeATypingErrorOrSlurmSyntax(t *testing.T) {
-	for _, value := range []string{"modle", "arch", "a b", "a&b", "a|b", "x Weight=1", "{{"} {
+	for _, value := range []string{"models", "arch", "a b", "a&b", "a|b", "x Weight=1", "{{"} {
 		if _, err := generator.ParseFeature(value); err == nil {
 			t.Errorf("%q is accepted", value)
 		}

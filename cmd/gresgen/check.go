@@ -61,9 +61,8 @@ func (c *checkCommand) run(cmd *cobra.Command) error {
 		return err
 	}
 	if err := c.fetchConfig(cmd); err != nil {
-		// slurmd waits for its controller by itself, and must not be kept from trying.
 		say(cmd, generator.Warning, "nothing is checked, since "+err.Error())
-		return nil
+		return nil //nolint:nilerr // slurmd waits for its controller by itself, and must not be kept from trying.
 	}
 	site, err := c.site.load(cmd)
 	if err != nil {

@@ -68,6 +68,10 @@ func (c *syncCommand) run(cmd *cobra.Command) error {
 		return err
 	}
 	dir := filepath.Dir(c.site.slurmConf)
+	// A gres.conf that is named must exist, unless it is where sync would create one anyway.
+	if filepath.Clean(c.site.gresConf) == filepath.Join(dir, "gres.conf") {
+		c.site.gresConf = ""
+	}
 	if c.write {
 		lock, err := output.LockDir(dir, sayWaiting(cmd))
 		if err != nil {

@@ -64,8 +64,8 @@ func (j *judge) harmIfUnconstrained() string {
 	}
 	numbersDiffer := len(j.Wanted.Of(slurm.GPU)) > 1 || slices.ContainsFunc(j.gpus, listsSlice)
 	if j.Inv != nil {
-		comparable := j.GPUsKnown() && len(j.gpus) > 0 && !slices.ContainsFunc(j.gpus, j.IsUnverifiable)
-		numbersDiffer = comparable && !slurm.InCUDAOrder(slurm.DevicesOf(j.gpus), j.Inv)
+		allKnown := j.GPUsKnown() && len(j.gpus) > 0 && !slices.ContainsFunc(j.gpus, j.IsUnverifiable)
+		numbersDiffer = allKnown && !slurm.InCUDAOrder(slurm.DevicesOf(j.gpus), j.Inv)
 	}
 	if numbersDiffer {
 		return "CUDA_VISIBLE_DEVICES holds Slurm's numbers, which are not CUDA's here, " +

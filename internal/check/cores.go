@@ -74,6 +74,8 @@ func (j *judge) coresFix(r slurm.Record) string {
 		return "write " + j.trueCounts() + " on the node line"
 	case j.Inv == nil && j.CoresPerSocket == 1:
 		return "give the node line its Sockets=, CoresPerSocket= and ThreadsPerCore=, as `slurmd -C` prints them"
+	case r.Detected && j.HasGapInCPUNumbers():
+		return "switch to explicit lines with `gresgen migrate`, since offline CPUs mislead AutoDetect"
 	case r.Detected:
 		return "switch to explicit lines with `gresgen migrate`, " +
 			"or set SlurmdParameters=numa_node_as_socket and the node line's counts to match"

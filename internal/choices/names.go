@@ -186,7 +186,8 @@ func (p slicePattern) nameFor(profile string) string {
 
 func patternOf(typ string) slicePattern {
 	_, spelled := gpuname.FindProfile(typ)
-	pattern := slicePattern{prefix: typ[:strings.Index(typ, spelled)]}
+	prefix, _, _ := strings.Cut(typ, spelled)
+	pattern := slicePattern{prefix: prefix}
 	if i := strings.IndexAny(spelled, "._"); i >= 0 {
 		pattern.dot = spelled[i : i+1]
 	}

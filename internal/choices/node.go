@@ -353,7 +353,7 @@ func (n *Node) chooseShares() {
 	}
 	var stated map[inventory.Device]uint64
 	if n.isConfigured {
-		stated = n.evidence.shares(habit.name)
+		stated = n.shares(habit.name)
 	}
 	devices := n.offeredDevices()
 	var counts []uint64

@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -94,7 +95,7 @@ func (c *comparison) findLostStatements() {
 		for _, pair := range old.Pairs {
 			pairs = append(pairs, pair.Key+"="+pair.Value)
 		}
-		c.add("", change{what: old.Pos.String() + ": this line would be lost", old: strings.Join(pairs, " ")})
+		c.add("", change{what: fmt.Sprintf("%s: this line would be lost", old.Pos), old: strings.Join(pairs, " ")})
 	}
 }
 

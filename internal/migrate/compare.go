@@ -166,8 +166,8 @@ func (m *migration) compareLinks(
 	isWritten := old.Line != nil && old.Line.Links != ""
 	switch {
 	case isWritten && !maps.Equal(linkedPeers(slurm.ParseLinks(old.Line.Links), oldOrder), newPeers):
-		m.notices.Warn(name, old.Line.Pos.String()+": Links="+old.Line.Links+
-			" is dropped, since the hardware reports other direct links; put it back by hand if you meant it")
+		m.notices.Warn(name, fmt.Sprintf("%s: Links=%s is dropped, since the hardware reports other direct links; "+
+			"put it back by hand if you meant it", old.Line.Pos, old.Line.Links))
 	case maps.Equal(oldPeers, newPeers):
 	case old.Links == nil:
 		m.notices.Hint(name, "Links= is added, so that jobs can get linked GPUs")

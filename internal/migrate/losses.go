@@ -33,7 +33,7 @@ func (m *migration) warnOfLosses(n *node) {
 	gpus := n.before.Held(slurm.GPU)
 	if i := slices.IndexFunc(gpus, func(held slurm.Held) bool { return held.Flags.Has(slurm.EnvUUID) }); i >= 0 {
 		m.notices.Warn(n.before.Name,
-			gpus[i].Line.Pos.String()+": Flags=env_uuid needs AutoDetect's UUIDs, and will be lost")
+			fmt.Sprintf("%s: Flags=env_uuid needs AutoDetect's UUIDs, and will be lost", gpus[i].Line.Pos))
 	}
 	if n.losesMIGUUIDs() {
 		m.notices.Warn(n.before.Name, "MIG UUIDs in CUDA_VISIBLE_DEVICES will be lost, "+

@@ -121,7 +121,7 @@ func (m *migration) study(targets []slurm.Target, result *Result) error {
 		}
 		// What the site meant is what AutoDetect would find if nothing kept it from working.
 		target.LacksNVMLPlugin = false
-		target.DetectsDespiteCPUGaps = true
+		target.DetectsTrueCores = true
 		if model := m.site.Resolve(target); m.hasNVIDIAGPUs(model) {
 			models = append(models, model)
 		}

@@ -164,13 +164,14 @@ func TestEfficiencyCoresCountWhereTheSiteAllowsThem(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	const withoutEfficiencyCores = "NodeName=node1 Sockets=2 CoresPerSocket=8 ThreadsPerCore=2"
 	for slurmConf, want := range map[string]string{
-		"SlurmdParameters=allow_ecores\n" + pascalAndVolta:            "File=/dev/nvidia2 Cores=10-19 ",
-		"NodeName=node1 Sockets=2 CoresPerSocket=8 ThreadsPerCore=2 ": "File=/dev/nvidia2 Cores=8-15 ",
+		"SlurmdParameters=allow_ecores\n" + pascalAndVolta: "File=/dev/nvidia2 Cores=10-19 ",
+		withoutEfficiencyCores:                             "File=/dev/nvidia2 Cores=8-15 ",
 	} {
 		gresConf, said := site{
 			example:   "pascal-and-volta",
-			slurmConf: "GresTypes=gpu\n" + slurmConf + "Gres=gpu:3\n",
+			slurmConf: "GresTypes=gpu\n" + slurmConf + " Gres=gpu:3\n",
 			adjust:    func(inv *inventory.Inventory) { inv.CPU.Efficiency = efficiency },
 		}.migrate(t)
 		contains(t, gresConf, want)

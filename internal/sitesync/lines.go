@@ -127,7 +127,8 @@ func (r *reconciler) newGroup(existing []*slurm.GresLine, wanted []generator.Lin
 		existing: existing,
 		wanted:   wanted,
 		isSound: func(line *slurm.GresLine) bool {
-			return !r.untrue[line.Pos] && !(mustMatchSpelling && r.isSpelledDifferently(line))
+			needsRespelling := mustMatchSpelling && r.isSpelledDifferently(line)
+			return !r.untrue[line.Pos] && !needsRespelling
 		},
 	}
 }

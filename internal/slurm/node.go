@@ -19,8 +19,8 @@ type Target struct {
 	LacksNVMLPlugin bool
 	// BuiltWithNVML says that it will try to load that plugin all the same.
 	BuiltWithNVML bool
-	// DetectsDespiteCPUGaps models an AutoDetect that does not drop GPUs over offline CPUs.
-	DetectsDespiteCPUGaps bool
+	// DetectsTrueCores models an AutoDetect that neither offline CPUs nor a wrong node line can mislead.
+	DetectsTrueCores bool
 }
 
 // Node is what Slurm makes of the site's files on one node.

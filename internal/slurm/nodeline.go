@@ -158,7 +158,8 @@ func (c *Conf) addNodes(r *reader, statement Statement) error {
 		}
 	}
 	if len(repeated) > 0 {
-		r.fail(statement.Pos, hostlist.Compress(repeated)+" is already defined at "+c.byName[repeated[0]].Pos.String(),
+		first := c.byName[repeated[0]].Pos
+		r.fail(statement.Pos, hostlist.Compress(repeated)+" is already defined at "+first.String(),
 			"keep one node line for each node")
 	}
 	return nil

@@ -221,9 +221,9 @@ func TestAnsibleLoadsTheGalaxyVariablesWithTextAsText(t *testing.T) {
 		`{"File":"/dev/nvidia0","Flags":"nvidia_gpu_env","Name":"gpu","NodeName":"007","Type":"yes"}`,
 		`{"AutoDetect":"off","NodeName":"gpu[1-2]"}`,
 		`{"File":"/dev/nvidia0","Flags":"nvidia_gpu_env","Name":"gpu","NodeName":"gpu[1-2]","Type":"tesla_t4"}`,
-		`{"CPUs":4,"CoresPerSocket":2,"Gres":"gpu:yes:1","RealMemory":498688,` +
+		`{"CPUs":4,"CoresPerSocket":2,"Gres":"gpu:yes:1","RealMemory":14336,` +
 			`"Sockets":1,"ThreadsPerCore":2,"name":"007"}`,
-		`{"CPUs":4,"CoresPerSocket":2,"Gres":"gpu:tesla_t4:1","RealMemory":498688,` +
+		`{"CPUs":4,"CoresPerSocket":2,"Gres":"gpu:tesla_t4:1","RealMemory":14336,` +
 			`"Sockets":1,"ThreadsPerCore":2,"name":"gpu[1-2]"}`,
 	})
 }

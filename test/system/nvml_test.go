@@ -134,7 +134,7 @@ func TestCheckKnowsWhatKeepNVMLDoesBesideAGPUWithoutMIGInstances(t *testing.T) {
 		forThisSlurm := m.Try(append(generating, "--slurm-version", m.Version)...)
 		if m.Version < "24.11" {
 			equal(t, "the state", m.Start(), cluster.SlurmdExits)
-			expectResult(t, m.Try("gresgen", "check"), 1, "[mig-without-instances]")
+			expectResult(t, m.Try("gresgen", "check"), 1, "[mig-stops-autodetect]")
 			expectResult(t, forThisSlurm, 2, "does not accept")
 		} else {
 			equal(t, "the state", m.Start(), cluster.Idle)

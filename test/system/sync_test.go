@@ -74,9 +74,9 @@ func (c *exampleCluster) start() {
 	c.shell("systemctl restart slurmctld; systemctl restart slurmd")
 }
 
-func (c *exampleCluster) shell(script string) string {
+func (c *exampleCluster) shell(script string) {
 	c.t.Helper()
-	return c.Run("sh", "-ec", "PATH=/etc/slurm:$PATH; "+script)
+	c.Run("sh", "-ec", "PATH=/etc/slurm:$PATH; "+script)
 }
 
 func (c *exampleCluster) waitUntil(state string) {

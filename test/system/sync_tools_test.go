@@ -76,11 +76,11 @@ func TestSyncLeavesWholeFilesAfterAKillOrAFailure(t *testing.T) {
 		const killed = 128 + 9
 		s.expect(at(c.call, c.file, "error=EIO:signal=KILL"), killed)
 		equal(t, "the files after a kill at "+c.file, bothFiles(), c.want)
-		s.expect(shell("gresgen check --offline"), 1, "interrupted")
+		s.expect(shell("gresgen check --offline --strict"), 1, "[sync-interrupted]")
 		s.expect(shell(sync), 2, "interrupted")
 		s.expect(shell(write), 0, "put back")
 		equal(t, "the files after the next run", bothFiles(), after)
-		s.expect(shell("gresgen check --offline"), 0)
+		s.expect(shell("gresgen check --offline --strict"), 0)
 	}
 
 	for _, file := range []string{".gresgen-sync-journal", "gres.conf", "nodes.conf"} {
