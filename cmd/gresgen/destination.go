@@ -77,7 +77,7 @@ func (d *destination) write(cmd *cobra.Command, result []byte, judge judgeFunc) 
 	}
 
 	// What --force overrides may be lines that an admin added by hand.
-	needsBackup := judge == nil || verdict.Kept != nil || !file.Generated()
+	needsBackup := judge == nil || verdict.Kept != nil || !guard.IsGenerated(string(file.Old))
 	backup, err := file.Replace(result, needsBackup)
 	if err != nil {
 		return err

@@ -143,13 +143,12 @@ func (c *generateCommand) replacement(
 	cmd *cobra.Command, file *output.File, result []byte, plan *generator.Plan,
 ) guard.Replacement {
 	replacement := guard.Replacement{
-		Path:           file.Path,
-		Old:            string(file.Old),
-		New:            string(result),
-		OldIsGenerated: file.Generated(),
-		Plan:           plan,
-		Machines:       c.machines,
-		SlurmConf:      host.SlurmConfIn(filepath.Dir(file.Path), filepath.Dir(file.Target)),
+		Path:      file.Path,
+		Old:       string(file.Old),
+		New:       string(result),
+		Plan:      plan,
+		Machines:  c.machines,
+		SlurmConf: host.SlurmConfIn(filepath.Dir(file.Path), filepath.Dir(file.Target)),
 	}
 	if replacement.SlurmConf == "" {
 		// The file may be included from there, as on a configless node.

@@ -90,7 +90,7 @@ func (s *siteFlags) forVersion(site *slurm.Site) string {
 	why := map[versionOrigin]string{
 		fromFlag:      "as asked",
 		fromInstalled: "which is installed",
-		fromNewest:    "the newest that gresgen was run on",
+		fromNewest:    "since no Slurm was found (see --slurm-version)",
 	}
 	return "for Slurm " + site.Version.String() + ", " + why[s.versionFrom]
 }

@@ -145,6 +145,9 @@ func (j *judge) reportTypeMismatch(name string, line *slurm.GresLine, isMerged b
 	problem := fmt.Sprintf("the line has %s, but Gres= has %s, and the two must be equal, case included",
 		has, j.Wanted.Of(name))
 	fix := "make them equal, for example with Gres=" + slurm.Implied(j.LinesOf(name)).String()
+	if j.Inv != nil && name == slurm.GPU {
+		fix += ", or " + runSync
+	}
 	if j.reportsTooFew(name) || isMerged && j.knowsReported(name) && j.typesRefused(name) {
 		j.refuse(line.Pos, problem, nodeInvalid, fix).under(name)
 	} else {

@@ -45,11 +45,6 @@ func (j *judge) howToRunWithout(fault inventory.Fault) string {
 	if fault.PCI != "" {
 		flags = "--exclude " + string(fault.PCI)
 	}
-	// AutoDetect keeps a lost GPU's column in Links=, so a smaller Gres= makes the node invalid.
-	if j.Detects() {
-		return "stop using AutoDetect on the node, since it cannot leave a GPU out: " +
-			"give the node the lines and the Gres= from `gresgen --node-name " + j.Name + " " + flags + "`"
-	}
 	return "take it out of service with `gresgen sync " + flags + "`"
 }
 
@@ -63,9 +58,19 @@ func gpuUnavailable(j *judge) {
 	for _, fault := range slices.Concat(j.Inv.Faults, j.Inv.Warnings) {
 		_, offered := j.recordOffering(fault)
 		if fault.Unavailable() && !offered || fault.Kind == inventory.WarningMIGPending {
-			j.report(j.atGPULines(), fault.Cause(), fault.Remedy())
+			j.report(j.atFenceOf(fault), fault.Cause(), fault.Remedy())
 		}
 	}
+}
+
+// atFenceOf points at the fence of a faulty GPU, or else at the node's gpu lines.
+func (j *judge) atFenceOf(fault inventory.Fault) slurm.Pos {
+	for _, held := range j.fences {
+		if held.IsFor(fault) {
+			return held.Line.Pos
+		}
+	}
+	return j.atGPULines()
 }
 
 // gpuAt returns the working GPU with this address, or nil.

@@ -129,9 +129,9 @@ func nameOf(held slurm.Held) string { return held.Files[len(held.Files)-1] }
 func kindOf(d inventory.Device) string { return strings.TrimSpace(d.GPU.Model + " " + d.Profile()) }
 
 // runSync is the fix where the files no longer describe the hardware.
-const runSync = "run `gresgen sync` to see the change, and add --write to make it"
+const runSync = "run `gresgen sync`, which shows the change and how to apply it"
 
 // syncWith is the fix where sync needs a flag.
 func syncWith(flags string) string {
-	return "run `gresgen sync " + flags + "` to see the change, and add --write to make it"
+	return "run `gresgen sync " + flags + "`, which shows the change and how to apply it"
 }

@@ -66,3 +66,14 @@ func blameOtherNodesFile(site *slurm.Site, targets []slurm.Target, byNode [][]fi
 		}}}
 	}
 }
+
+// Refuses reports whether Slurm would stop, or mark the node invalid.
+func Refuses(site *slurm.Site, target slurm.Target) bool {
+	return slices.ContainsFunc(Errors(site, target), func(f Finding) bool { return f.Refused })
+}
+
+// HasOwnGresConf reports whether a node must read another gres.conf than the site's,
+// since it could not run with that one.
+func HasOwnGresConf(site *slurm.Site, name string) bool {
+	return Refuses(site, slurm.Target{Name: name})
+}

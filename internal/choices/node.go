@@ -16,6 +16,8 @@ type Node struct {
 	// Similar is the line of the nodes that a new node follows. It is nil for a node
 	// that has GPUs in slurm.conf, and in a site without such nodes.
 	Similar *slurm.NodeDef
+	// Guesses says that the files do not tell which type or shares a device should get.
+	Guesses bool
 
 	*evidence
 	site      *Site
@@ -74,8 +76,13 @@ func (s *Site) ForAsked(model *slurm.Node, asked Asked) *Node {
 	} else {
 		n.selectDevices(asked)
 	}
+	peer := n.findPeer()
+	if peer != nil && n.isTyped {
+		n.takeTypesOf(peer)
+	}
 	n.chooseTypeOrder()
-	n.chooseShares()
+	n.chooseShares(peer)
+	n.Guesses = peer == nil && n.intact && slices.ContainsFunc(n.offeredDevices(), n.isGuess)
 	return n
 }
 
@@ -346,7 +353,7 @@ func (n *Node) chooseTypeOrder() {
 	}
 }
 
-func (n *Node) chooseShares() {
+func (n *Node) chooseShares(peer *evidence) {
 	habit := n.habits.shares
 	if habit.name == "" {
 		return
@@ -354,6 +361,9 @@ func (n *Node) chooseShares() {
 	var stated map[inventory.Device]uint64
 	if n.isConfigured {
 		stated = n.shares(habit.name)
+	}
+	if peer != nil {
+		stated = n.withSharesOf(peer, stated)
 	}
 	devices := n.offeredDevices()
 	var counts []uint64

@@ -15,6 +15,8 @@ type GresLines struct {
 	// ForAllNodes says that every node which uses the lines without NodeName= gets
 	// the same change, so that the lines can stay without it.
 	ForAllNodes bool
+	// NotFor are nodes that do not read the file, and so are not named when a line gets a NodeName=.
+	NotFor map[string]bool
 	// Heading is put before lines that are added at the end of a file.
 	Heading []Text
 
@@ -127,6 +129,7 @@ func (g *GresLines) scope(line *slurm.GresLine) error {
 			users = append(users, def.Names...)
 		}
 	}
+	users = slices.DeleteFunc(users, func(node string) bool { return g.NotFor[node] })
 	users = append(g.staying(line, users), g.joining[line]...)
 	if len(users) == 0 {
 		g.editor.Delete(line)

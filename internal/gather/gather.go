@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -124,8 +125,8 @@ func decode(item Item, doc document) Item {
 	}
 	// pdsh reached the host by its label, so slurm.conf may know it by that name.
 	label, _, _ := strings.Cut(doc.label, ".")
-	isAddress := strings.Trim(doc.label, "0123456789.") == "" && label != doc.label
-	if label != "" && label != inv.Host && !isAddress {
+	address, _ := netip.ParseAddr(doc.label)
+	if label != "" && label != inv.Host && !address.IsValid() {
 		inv.Aliases = append(inv.Aliases, label)
 	}
 	item.Inv = inv

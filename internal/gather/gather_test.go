@@ -49,15 +49,17 @@ func TestAStreamMayHoldSeveralInventories(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, stream := range map[string]string{
-		"in a row":            inARow,
-		"on one line":         strings.ReplaceAll(inARow, "\n", ""),
-		"each with a BOM":     "\ufeff" + probe(t, "a") + "\n\ufeff" + probe(t, "b"),
-		"with braces in text": strings.ReplaceAll(inARow, "Tesla T4", `T4 \" } {{ \\`),
-		"labelled":            labelled,
-		"from a terminal":     strings.ReplaceAll(labelled, "\n", "\r\n"),
-		"in UTF-16":           utf16,
-		"with empty lines":    "a: \n\n" + labelled + "b:\n",
-		"half labelled":       interleaved(t, "a") + probe(t, "b"),
+		"in a row":             inARow,
+		"on one line":          strings.ReplaceAll(inARow, "\n", ""),
+		"each with a BOM":      "\ufeff" + probe(t, "a") + "\n\ufeff" + probe(t, "b"),
+		"with braces in text":  strings.ReplaceAll(inARow, "Tesla T4", `T4 \" } {{ \\`),
+		"labelled":             labelled,
+		"labelled with a user": strings.ReplaceAll("\n"+labelled, "\na: ", "\nroot@a: "),
+		"labelled with IPv6":   strings.ReplaceAll("\n"+labelled, "\na: ", "\nfd00::1: "),
+		"from a terminal":      strings.ReplaceAll(labelled, "\n", "\r\n"),
+		"in UTF-16":            utf16,
+		"with empty lines":     "a: \n\n" + labelled + "b:\n",
+		"half labelled":        interleaved(t, "a") + probe(t, "b"),
 	} {
 		if hosts, problems := read(stream); !slices.Equal(hosts, []string{"a", "b"}) || problems != "" {
 			t.Errorf("%s: got %q and %s", name, hosts, problems)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 
 	"gresgen/internal/hostlist"
 	"gresgen/internal/text"
@@ -98,7 +99,16 @@ func (s *splitter) cutLabel(line []byte) (label string, rest []byte) {
 	if s.open[""] != nil {
 		return "", line
 	}
+	if before, after, found := bytes.Cut(line, []byte(": ")); found && bytes.Contains(before, []byte(":")) {
+		if _, err := netip.ParseAddr(string(before)); err == nil {
+			return string(before), after
+		}
+	}
 	before, after, found := bytes.Cut(line, []byte(":"))
+	// clush repeats the user of user@host.
+	if user, host, hasUser := bytes.Cut(before, []byte("@")); hasUser && hostlist.ValidName(string(user)) {
+		before = host
+	}
 	if !found || !hostlist.ValidName(string(before)) {
 		return "", line
 	}

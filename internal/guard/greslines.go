@@ -75,7 +75,7 @@ func (c *comparison) describedNodes(planned map[string]generator.Needs) []string
 	detector, _ := slurm.DetectorOf(unscoped, slurm.LastKnown())
 	definesGres := detector.On() || len(slurm.Implied(unscoped)) > 0
 	// A generated file for a node without GPUs has only AutoDetect=off.
-	saysNoGPUs := len(unscoped) > 0 && c.OldIsGenerated
+	saysNoGPUs := len(unscoped) > 0 && IsGenerated(c.Old)
 	if !definesGres && !saysNoGPUs {
 		return nodes
 	}

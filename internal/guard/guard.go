@@ -20,8 +20,6 @@ func (k *Kept) Error() string { return k.Report }
 type Replacement struct {
 	Path     string
 	Old, New string
-	// OldIsGenerated says that gresgen wrote the old text.
-	OldIsGenerated bool
 	// Plan is what the new text was made from, and Machines are what the plan was made from.
 	Plan     *generator.Plan
 	Machines []Machine
@@ -63,10 +61,11 @@ func Judge(r Replacement) Verdict {
 	if err != nil {
 		return keep("%s is kept, since it cannot be read: %v\nrun again with --force to replace it", r.Path, err)
 	}
-	if old.kind == otherText {
-		return Verdict{}
-	}
 	fresh, _ := read(r.Path, r.New)
+	c := &comparison{Replacement: r, old: old, fresh: fresh, changes: map[change][]string{}}
+	if old.kind == otherText {
+		return Verdict{Warnings: c.warningsAboutFirstFile()}
+	}
 	const lookAtFormat = "look at --format, --template and the file's name"
 	if fresh.kind != old.kind {
 		return keep("%s is kept, since it holds %s and the new text is something else\n%s",
@@ -77,7 +76,6 @@ func Judge(r Replacement) Verdict {
 			r.Path, problems[0].Line, problems[0].Problem, lookAtFormat)
 	}
 
-	c := &comparison{Replacement: r, old: old, fresh: fresh, changes: map[change][]string{}}
 	c.loadSite()
 	if old.kind == gresLines {
 		c.compareGresLines()

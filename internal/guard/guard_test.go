@@ -91,7 +91,11 @@ func TestGresLinesAreReplacedOnlyIfTheNodeGoesOnWorking(t *testing.T) {
 	const unconfirmed = "node1: the new Cores= needs Sockets=2 CoresPerSocket=64"
 	for name, c := range map[string]guardCase{
 		"Cores= is added under the right sockets": {slurmConf: nodeLine, old: byHand},
-		"Cores= is added without slurm.conf":      {old: byHand, warning: unconfirmed},
+		"a first file fits the node line":         {slurmConf: nodeLine},
+		"a first file contradicts the node line": {
+			slurmConf: "NodeName=node1 Sockets=2 CoresPerSocket=64 Gres=gpu:t4:8\n", warning: "Slurm will refuse",
+		},
+		"Cores= is added without slurm.conf": {old: byHand, warning: unconfirmed},
 		"Cores= is added under only CPUs=": {
 			slurmConf: "NodeName=node1 CPUs=32 Gres=gpu:8\n", old: byHand, kept: "old: CPUs=32, with no Cores=",
 		},

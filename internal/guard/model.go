@@ -109,15 +109,41 @@ func (c *comparison) askModel() {
 }
 
 // otherReaders returns the GPU nodes that were not probed and may read the file.
-// Those that the old text does not fit must have a gres.conf of their own.
 func (c *comparison) otherReaders(probed []slurm.Target) (readers []slurm.Target) {
 	for _, name := range c.before.GPUNodesBesides(probed) {
-		other := slurm.Target{Name: name}
-		if !slices.ContainsFunc(check.Errors(c.before, other), func(f check.Finding) bool { return f.Refused }) {
-			readers = append(readers, other)
+		if !check.HasOwnGresConf(c.before, name) {
+			readers = append(readers, slurm.Target{Name: name})
 		}
 	}
 	return readers
+}
+
+// warningsAboutFirstFile is for a node's first gres.conf. There is no working node to
+// protect, but a node line that is already there should not be contradicted in silence.
+func (c *comparison) warningsAboutFirstFile() (warnings []string) {
+	if c.fresh.kind != gresLines || c.SlurmConf == "" || !c.slurmConfIsBeside() {
+		return nil
+	}
+	site, err := slurm.Load(slurm.Files{c.Path: c.New}, c.SlurmConf, c.Path, c.Version)
+	if err != nil || len(site.Conf.Errors) > 0 {
+		return nil
+	}
+	var refused []string
+	for _, machine := range c.Machines {
+		node := site.Conf.NodeOfHost(machine.Inv.Host, machine.Inv.Aliases...)
+		def := site.Conf.Def(node)
+		if def == nil || def.Offers.Of(slurm.GPU).Total() == 0 {
+			continue
+		}
+		if check.Refuses(site, slurm.Target{Name: node, Inv: machine.Inv}) {
+			refused = append(refused, node)
+		}
+	}
+	if len(refused) == 0 {
+		return nil
+	}
+	return []string{hostlist.Compress(refused) + ": Slurm will refuse this file beside today's " + c.SlurmConf +
+		"; `gresgen check` says why, and `gresgen sync` makes the two agree"}
 }
 
 // warnOfRenumbering is for --keep-nvml, under which Slurm sorts the devices in its own way.

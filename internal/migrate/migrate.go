@@ -65,6 +65,10 @@ func Run(site *slurm.Site, targets []slurm.Target, options Options) (*Result, er
 	if err := check.Unreadable(site); err != nil {
 		return nil, err
 	}
+	if content, exists := site.Files[site.Gres.Path]; exists && content == "" && len(site.GPUNodesBesides(nil)) > 0 {
+		return nil, fmt.Errorf("%s is empty, although slurm.conf has GPU nodes; "+
+			"if a shell's > has just emptied it, restore it and use --output instead", site.Gres.Path)
+	}
 	m := &migration{Options: options, site: site}
 	result := &Result{}
 	if err := m.study(targets, result); err != nil {

@@ -261,3 +261,15 @@ func TestKeepingNVMLIsRefusedWhereItStopsTheController(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAFileThatAShellHasEmptiedIsAnError(t *testing.T) {
+	loaded, err := slurm.Load(slurm.Files{"slurm.conf": dgxA100, "gres.conf": ""}, "slurm.conf", "", 2411)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = migrate.Run(loaded, nil, migrate.Options{})
+	if err == nil {
+		t.Fatal("an empty gres.conf is migrated")
+	}
+	contains(t, err.Error(), "gres.conf is empty", "--output")
+}

@@ -30,6 +30,10 @@ func Patch(dir string, changes []Change) string {
 	var patch strings.Builder
 	for _, change := range changes {
 		name := text.Line(relativeTo(dir, change.Path))
+		// patch ends a name at a space, unless a tab ends it.
+		if strings.Contains(name, " ") {
+			name += "\t"
+		}
 		oldName := "a/" + name
 		if change.Creates {
 			oldName = os.DevNull
@@ -49,14 +53,21 @@ func Outside(dir string, changes []Change) (paths []string) {
 	return paths
 }
 
+// relativeTo follows symbolic links, since patch and git refuse to.
 func relativeTo(dir, path string) string {
-	absoluteDir, _ := filepath.Abs(dir)
-	absolutePath, _ := filepath.Abs(path)
-	relative, err := filepath.Rel(absoluteDir, absolutePath)
+	relative, err := filepath.Rel(realPlace(dir), realPlace(path))
 	if err != nil {
 		return path
 	}
 	return relative
+}
+
+func realPlace(path string) string {
+	path, _ = filepath.Abs(path)
+	if followed, err := follow(path); err == nil {
+		return followed
+	}
+	return path
 }
 
 // Linux cannot rename two files in one step. So a journal with the old texts exists

@@ -95,3 +95,16 @@ func TestARollBackKeepsALaterEdit(t *testing.T) {
 	}
 	wantFiles(t, dir, "new.conf: created\n", "old.conf: edited\n")
 }
+
+func TestAPatchNamesFilesAsPatchAndGitCanFindThem(t *testing.T) {
+	dir := t.TempDir()
+	putFile(t, filepath.Join(dir, "real gres.conf"), []byte("old\n"))
+	link := filepath.Join(dir, "gres.conf")
+	if err := os.Symlink("real gres.conf", link); err != nil {
+		t.Fatal(err)
+	}
+	patch := Patch(dir, []Change{{Path: link, Old: []byte("old\n"), New: []byte("new\n")}})
+	if want := "--- a/real gres.conf\t\n+++ b/real gres.conf\t\n"; !strings.HasPrefix(patch, want) {
+		t.Errorf("got %q, want it to start with %q", patch, want)
+	}
+}

@@ -1,5 +1,6 @@
-// Package planner makes plans and verifies them. Every command that plans goes
-// through it, so that none can offer lines that the model of Slurm finds wrong.
+// Package planner makes plans and verifies them. Every command that prints a plan's
+// lines goes through it, so that none can offer lines that the model of Slurm finds wrong.
+// sync uses only parts of a plan, so it has check judge the edited files instead.
 package planner
 
 import (

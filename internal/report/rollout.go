@@ -37,7 +37,7 @@ func (r Rollout) Steps() string {
 	} else {
 		add(r.Restart, "on the nodes: pdsh -w %s systemctl restart slurmd")
 	}
-	add(r.Drain, "resume: scontrol update NodeName=%s State=RESUME")
+	add(r.Drain, "resume, once the nodes have registered: scontrol update NodeName=%s State=RESUME")
 	steps = append(steps, r.After...)
 
 	var list strings.Builder

@@ -9,7 +9,7 @@ func TestTheStepsComeInOrderAndQuoteTheirNodes(t *testing.T) {
 2. copy
 3. on the controller: systemctl restart slurmctld
 4. on the nodes: pdsh -w 'it'\''s' systemctl restart slurmd
-5. resume: scontrol update NodeName='n[1-2]' State=RESUME`
+5. resume, once the nodes have registered: scontrol update NodeName='n[1-2]' State=RESUME`
 	if got := rollout.Steps(); got != want {
 		t.Errorf("got%s\nwant%s", got, want)
 	}

@@ -52,8 +52,7 @@ func (g group) reconcile() lineChanges {
 func (g group) cover() []*slurm.GresLine {
 	indexOf := make(map[string]int, len(g.wanted))
 	for i, line := range g.wanted {
-		files := strings.Split(line.File+line.MultipleFiles, ",")
-		indexOf[g.model.Paths.Resolve(files[len(files)-1])] = i
+		indexOf[g.ownFileOf(line)] = i
 	}
 	coveredBy := make([]*slurm.GresLine, len(g.wanted))
 	for _, line := range g.existing {
@@ -128,12 +127,36 @@ func (g group) rewriteAll() lineChanges {
 		return lineChanges{}
 	}
 	changes := lineChanges{drop: g.existing, add: make([]newLine, 0, len(g.wanted))}
-	var last *slurm.GresLine
-	if len(g.existing) > 0 {
-		last = slices.MaxFunc(g.existing, func(a, b *slurm.GresLine) int { return a.Order - b.Order })
+	if len(g.existing) == 0 {
+		for _, line := range g.wanted {
+			changes.add = append(changes.add, newLine{Line: line})
+		}
+		return changes
 	}
+	// A device's new line takes the place of its old one, and so stays below the admin's
+	// comments about it. Where that would change the devices' order, it follows the line before.
+	oldLineOf := g.linesByFile()
+	place := slices.MinFunc(g.existing, func(a, b *slurm.GresLine) int { return a.Order - b.Order })
 	for _, line := range g.wanted {
-		changes.add = append(changes.add, newLine{Line: line, after: last})
+		if old := oldLineOf[g.ownFileOf(line)]; old != nil && old.Order > place.Order {
+			place = old
+		}
+		changes.add = append(changes.add, newLine{Line: line, after: place})
 	}
 	return changes
+}
+
+// linesByFile returns the existing lines by their devices' own files.
+func (g group) linesByFile() map[string]*slurm.GresLine {
+	lines := map[string]*slurm.GresLine{}
+	for _, held := range g.model.IdentifyLines(g.existing) {
+		lines[ownFile(held)] = held.Line
+	}
+	return lines
+}
+
+// ownFileOf is ownFile for a planned line.
+func (g group) ownFileOf(line generator.Line) string {
+	files := strings.Split(line.File+line.MultipleFiles, ",")
+	return g.model.Paths.Resolve(files[len(files)-1])
 }

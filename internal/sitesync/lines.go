@@ -99,9 +99,9 @@ func (r *reconciler) managedLines() []*slurm.GresLine {
 	return lines
 }
 
-func (r *reconciler) plannedLines(isWanted func(generator.Line) bool) []generator.Line {
+func (n *node) plannedLines(isWanted func(generator.Line) bool) []generator.Line {
 	var lines []generator.Line
-	for _, line := range r.plan.Groups[0].Lines {
+	for _, line := range n.plan.Groups[0].Lines {
 		if isWanted(line) {
 			lines = append(lines, line)
 		}
@@ -204,7 +204,7 @@ func (r *reconciler) attrs() (changes lineChanges) {
 		count, _ := slurm.ParseCount(wanted.Count)
 		onlyInGres := len(existing) == 0 && r.model.Def.Offers.Of(wanted.Name).Total() == count
 		if !onlyInGres && (len(existing) != 1 || !saysTotal(existing[0], wanted)) {
-			changes.include(group{existing: existing, wanted: []generator.Line{wanted}}.rewriteAll())
+			changes.include(r.newGroup(existing, []generator.Line{wanted}).rewriteAll())
 		}
 	}
 	return changes

@@ -44,8 +44,14 @@ func (s *syncer) followNeighbors(changes []*change) error {
 func (s *syncer) follow(c *change, neighbors []string) error {
 	for _, neighbor := range neighbors {
 		def := s.Site.Conf.Def(neighbor)
-		if !c.takeSpellingOf(def) {
+		if c.changesFeatures() && sameSet(splitList(c.features), splitList(def.Text("Features"))) {
+			c.features = def.Text("Features")
+		}
+		if !c.getsGresOf(def) {
 			continue
+		}
+		if c.changesGres() {
+			c.gres = def.Gres.Value
 		}
 		sameCores := def.Sockets == c.def.Sockets && def.CoresPerSocket == c.def.CoresPerSocket
 		hasOtherLines := !slices.Equal(s.Site.Gres.For(neighbor), c.oldLines)
@@ -64,20 +70,11 @@ func (s *syncer) follow(c *change, neighbors []string) error {
 	return nil
 }
 
-// takeSpellingOf writes new values as another line has the same ones. It reports whether Gres= is the same.
-func (c *change) takeSpellingOf(def *slurm.NodeDef) bool {
-	if c.changesFeatures() && sameSet(splitList(c.features), splitList(def.Text("Features"))) {
-		c.features = def.Text("Features")
-	}
+// getsGresOf reports whether the node's new Gres= means the same as another line's.
+func (c *change) getsGresOf(def *slurm.NodeDef) bool {
 	gres, _ := slurm.ParseGres(c.gres)
 	sameOrder := slices.Equal(gres.Of(slurm.GPU), def.Offers.Of(slurm.GPU))
-	if !sameOrder || !slices.Equal(gres.Sorted(), def.Offers.Sorted()) {
-		return false
-	}
-	if c.changesGres() {
-		c.gres = def.Gres.Value
-	}
-	return true
+	return sameOrder && slices.Equal(gres.Sorted(), def.Offers.Sorted())
 }
 
 // linesOf returns the change that gives the node a neighbor's lines in place of its own, if they are true of it.

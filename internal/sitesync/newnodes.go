@@ -1,7 +1,9 @@
 package sitesync
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -30,8 +32,15 @@ func (s *syncer) addNodeLines(editor *edit.Editor, changes []*change) {
 			order = append(order, line)
 		}
 		names[line] = append(names[line], c.Name)
-		s.notices.Hint(c.Name, "new in slurm.conf, so add it to a partition, unless one has Nodes=ALL"+
-			keysToCopy(c.similar))
+		s.notices.Hint(c.Name, "a new node needs a partition, unless one has Nodes=ALL"+keysToCopy(c.similar))
+		if inherited := c.inheritedFromOtherNodes(line.after); inherited != "" {
+			s.notices.Warn(c.Name, "the new line gets "+inherited+" from a NodeName=DEFAULT that was written "+
+				"for other nodes; make sure that this is true of it")
+		}
+		if aliases := c.Inv.Aliases; len(aliases) > 0 && c.Name == c.Inv.Host {
+			s.notices.Warn(c.Name, "the new node is named after its host; if Slurm should call it "+aliases[0]+
+				", run sync for it alone with --node-name "+aliases[0])
+		}
 		if s.Site.Dynamic() {
 			s.notices.Warn(c.Name, "if this is a dynamic node, leave its inventory out: a node line makes it static")
 		}
@@ -46,6 +55,28 @@ func (s *syncer) addNodeLines(editor *edit.Editor, changes []*change) {
 	}
 }
 
+func isWrittenForNewNodes(key string) bool {
+	return slurm.Pair{Key: key}.Is("NodeName", "CPUs", "Procs", "Boards", "SocketsPerBoard", "Sockets",
+		"CoresPerSocket", "ThreadsPerCore", "RealMemory", "Gres")
+}
+
+// inheritedFromOtherNodes returns the defaults that a new node gets although
+// the line that it follows is about other GPUs or cloud nodes, or "".
+func (c *change) inheritedFromOtherNodes(after *slurm.NodeDef) string {
+	gres, _ := slurm.ParseGres(c.gres)
+	if after == nil || slices.Equal(after.Offers.Of(slurm.GPU), gres.Of(slurm.GPU)) && !after.IsCloud() {
+		return ""
+	}
+	var inherited []string
+	for _, key := range slices.Sorted(maps.Keys(after.Defaults)) {
+		word, _ := slurm.NodeKey.Find(key)
+		if !isWrittenForNewNodes(key) {
+			inherited = append(inherited, cmp.Or(word.Name, key)+"="+after.Defaults[key].Value)
+		}
+	}
+	return strings.Join(inherited, " ")
+}
+
 // keysToCopy names what similar nodes have that the hardware does not tell, as the end of a hint.
 func keysToCopy(similar *slurm.NodeDef) string {
 	if similar == nil {
@@ -53,9 +84,7 @@ func keysToCopy(similar *slurm.NodeDef) string {
 	}
 	var keys []string
 	for _, pair := range similar.Pairs {
-		isHardware := pair.Is("NodeName", "CPUs", "Procs", "Boards", "SocketsPerBoard", "Sockets",
-			"CoresPerSocket", "ThreadsPerCore", "RealMemory", "Gres")
-		if !isHardware {
+		if !isWrittenForNewNodes(pair.Key) {
 			keys = append(keys, pair.Key+"=")
 		}
 	}
@@ -66,13 +95,19 @@ func keysToCopy(similar *slurm.NodeDef) string {
 }
 
 // lastDefLike returns the last line with the same Gres= as similar, or else the last line of all.
+// Cloud nodes come into question only if there are no others.
 func (s *syncer) lastDefLike(similar *slurm.NodeDef) *slurm.NodeDef {
+	var lastCloud *slurm.NodeDef
 	for _, def := range slices.Backward(s.Site.Conf.Defs) {
-		if similar == nil || def.Gres.Value == similar.Gres.Value {
+		if similar != nil && def.Gres.Value != similar.Gres.Value {
+			continue
+		}
+		if !def.IsCloud() {
 			return def
 		}
+		lastCloud = cmp.Or(lastCloud, def)
 	}
-	return nil
+	return lastCloud
 }
 
 // nodeKeys returns a new node's line without its name. It overrides whatever the defaults say about hardware.

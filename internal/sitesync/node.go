@@ -68,6 +68,7 @@ func (s *syncer) planNode(model *slurm.Node) (*node, error) {
 		s.notices.Warn(n.Name, "Gres= has only the devices that AutoDetect finds"+model.WhyUndetected())
 	}
 	s.hintAtWorkingFencedGPUs(n)
+	s.warnOfLosses(n)
 	return n, nil
 }
 
@@ -98,6 +99,10 @@ func (s *syncer) settle(n *node, asked []config.Change) error {
 
 	n.detects = n.chosen.Detects()
 	if n.detects {
+		if origin := n.selectorOfWorkingDevice(alone.Exclude); origin != "" {
+			return fmt.Errorf("%s cannot hide a device while the node is on AutoDetect; "+
+				"run `gresgen migrate` for the node first", origin)
+		}
 		n.settings = keepLinesOf(policy, config.Apply(makeWayFor(policy, &alone), asked))
 		if alone.Gives(optionsForLines...) {
 			s.notices.Hint(n.Name, "the node stays on AutoDetect, so options about gres.conf's lines do not apply; "+
@@ -153,14 +158,32 @@ func (s *syncer) needsExplicitLines(n *node, asked *config.Settings) bool {
 	if !n.model.Detects() {
 		return false
 	}
-	if n.isNew && (asked.KeepNVML || asked.DeviceNames == generator.NamesStable || !n.autoDetectWorks()) {
+	asksForLines := asked.KeepNVML || asked.DeviceNames == generator.NamesStable ||
+		n.selectorOfWorkingDevice(asked.Exclude) != ""
+	if n.isNew && asksForLines {
+		return true
+	}
+	if n.isNew && !n.autoDetectWorks() {
+		s.notices.Warn(n.Name, "Slurm would refuse or miss what AutoDetect finds here, so the new node gets "+
+			"explicit lines; to keep GPU accounting and --gpu-freq, add --keep-nvml")
 		return true
 	}
 	if !n.takesOutWhatAutoDetectCannot(asked) {
 		return false
 	}
-	s.notices.Warn(n.Name, "AutoDetect cannot take a lost GPU out of service, so the node gets explicit lines")
+	s.notices.Warn(n.Name, "AutoDetect cannot take a lost GPU out of service, so the node gets explicit lines; "+
+		"to keep GPU accounting and --gpu-freq, add --keep-nvml")
 	return true
+}
+
+// selectorOfWorkingDevice returns the origin of a selector that picks one of the node's devices, or "".
+func (n *node) selectorOfWorkingDevice(selectors []generator.Selector) string {
+	for _, selector := range selectors {
+		if slices.ContainsFunc(n.Inv.Devices(), selector.Matches) {
+			return selector.Origin
+		}
+	}
+	return ""
 }
 
 // autoDetectWorks reports whether Slurm would accept what AutoDetect finds on a new node.

@@ -80,7 +80,7 @@ func (r *reconciler) reconcileTotal(existing []*slurm.GresLine, total generator.
 	if len(existing) == 1 && saysTotal(existing[0], total) && sharesAllGPUs(existing[0].Flags) == allSharing {
 		return lineChanges{}
 	}
-	return group{existing: existing, wanted: []generator.Line{total}}.rewriteAll()
+	return r.newGroup(existing, []generator.Line{total}).rewriteAll()
 }
 
 func saysTotal(line *slurm.GresLine, total generator.Line) bool {

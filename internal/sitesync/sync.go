@@ -46,6 +46,8 @@ type syncer struct {
 	Request
 	chosen  *choices.Site
 	notices report.Notices
+	// withOwnFiles are the GPU nodes that cannot be reading this gres.conf.
+	withOwnFiles map[string]bool
 }
 
 // Run returns the change, after check has found no new error in it.
@@ -76,6 +78,7 @@ func (s *syncer) resultOf(changes []*change) (*Result, error) {
 	if err := s.followNeighbors(changes); err != nil {
 		return nil, err
 	}
+	s.findNodesWithOwnFiles()
 	files, err := s.edit(changes)
 	if err != nil {
 		return nil, err
@@ -84,6 +87,23 @@ func (s *syncer) resultOf(changes []*change) (*Result, error) {
 	result := &Result{Files: files, GresChanges: describeGresChanges(changes), Steps: s.rollout(changes, files).Steps()}
 	// This comes last, so that a fleet's changes are freed while its new files are read.
 	return result, s.verify(targetsAfter(changes), files)
+}
+
+// findNodesWithOwnFiles recognizes a site in which each node, or each kind of node, has its own gres.conf.
+func (s *syncer) findNodesWithOwnFiles() {
+	s.withOwnFiles = map[string]bool{}
+	if len(slurm.LinesOf(s.Site.Gres.Lines, slurm.GPU)) == 0 {
+		return
+	}
+	named := map[string]bool{}
+	for _, name := range s.Site.Gres.Nodes() {
+		named[name] = true
+	}
+	for _, name := range s.Site.GPUNodesBesides(s.Targets) {
+		if !named[name] && check.HasOwnGresConf(s.Site, name) {
+			s.withOwnFiles[name] = true
+		}
+	}
 }
 
 // planNodes returns a change for each node that needs one.
@@ -167,7 +187,21 @@ func (s *syncer) rollout(changes []*change, files slurm.Files) report.Rollout {
 		rollout.RestartAll = rollout.RestartAll || c.isNew
 	}
 	rollout.RestartAll = rollout.RestartAll || len(s.missingGresTypes(changes)) > 0
-	rollout.Install = []string{"copy " + strings.Join(slices.Sorted(maps.Keys(files)), " and ") +
-		" to the controller, and to every node unless the cluster is configless"}
+	rollout.Install = s.installSteps(files, rollout.Restart)
 	return rollout
+}
+
+func (s *syncer) installSteps(files slurm.Files, changed []string) (steps []string) {
+	shared := slices.Sorted(maps.Keys(files))
+	gresConf := s.Site.Gres.Path
+	if _, changes := files[gresConf]; changes && len(s.withOwnFiles) > 0 {
+		shared = slices.DeleteFunc(shared, func(path string) bool { return path == gresConf })
+		steps = append(steps, "put "+gresConf+" on "+hostlist.Compress(changed)+" only; "+
+			"it does not fit "+hostlist.Compress(slices.Collect(maps.Keys(s.withOwnFiles)))+", which must have their own")
+	}
+	if len(shared) > 0 {
+		steps = append(steps, "copy "+strings.Join(shared, " and ")+
+			" to the controller, and to every node unless the cluster is configless")
+	}
+	return steps
 }

@@ -40,7 +40,7 @@ func (s *syncer) verify(targets []slurm.Target, files slurm.Files) error {
 	if len(problems) > 0 {
 		return errors.Join(problems...)
 	}
-	if others := othersAffected(s.Site, after, targets); len(others) > 0 {
+	if others := s.othersAffected(after, targets); len(others) > 0 {
 		return fmt.Errorf("nothing is changed, since the change would also affect %s; "+
 			"give those nodes lines of their own, with NodeName= and their own lists", hostlist.Compress(others))
 	}
@@ -48,7 +48,8 @@ func (s *syncer) verify(targets []slurm.Target, files slurm.Files) error {
 }
 
 // othersAffected returns the nodes besides the targets of which Slurm would know something else.
-func othersAffected(before, after *slurm.Site, targets []slurm.Target) (affected []string) {
+func (s *syncer) othersAffected(after *slurm.Site, targets []slurm.Target) (affected []string) {
+	before := s.Site
 	isTarget := make(map[string]bool, len(targets))
 	for _, target := range targets {
 		isTarget[target.Name] = true
@@ -56,7 +57,8 @@ func othersAffected(before, after *slurm.Site, targets []slurm.Target) (affected
 	keysBefore := keysOfOthers(before, isTarget)
 	keysAfter := keysOfOthers(after, isTarget)
 	for name, keys := range keysBefore {
-		if !maps.Equal(keys, keysAfter[name]) || !slices.Equal(offeredLines(before, name), offeredLines(after, name)) {
+		sameLines := s.withOwnFiles[name] || slices.Equal(offeredLines(before, name), offeredLines(after, name))
+		if !maps.Equal(keys, keysAfter[name]) || !sameLines {
 			affected = append(affected, name)
 		}
 	}

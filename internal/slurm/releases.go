@@ -162,6 +162,8 @@ const Newest Version = 2605
 // Oldest returns the first release that gresgen supports.
 func Oldest() Version { return releases[0].version }
 
+func (v Version) isSupported() bool { return v >= Oldest() }
+
 // LastKnown returns the last release in the table, which can read the most.
 func LastKnown() Version { return releases[len(releases)-1].version }
 

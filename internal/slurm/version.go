@@ -22,7 +22,7 @@ func ParseVersion(s string) (Version, error) {
 		return 0, fmt.Errorf("%s is not a Slurm version; write it like 24.11 or 25.05", text.Quote(s))
 	}
 	number, err := strconv.Atoi(match[1] + match[2])
-	if Version(number) < Oldest() {
+	if !Version(number).isSupported() {
 		return 0, fmt.Errorf("gresgen supports Slurm %s and later, not %s", Oldest(), s)
 	}
 	return Version(number), err

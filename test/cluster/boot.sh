@@ -43,9 +43,6 @@ mkdir -p dev/shm usr/local/bin
 echo "127.0.0.1 localhost $host" >tmp/hosts
 touch etc/hosts
 mount --bind tmp/hosts etc/hosts
-# There is no DNS here, and slurmctld would wait for it ten times for each absent node.
-echo "hosts: files" >tmp/nsswitch.conf
-mount --bind tmp/nsswitch.conf etc/nsswitch.conf
 touch usr/local/bin/gresgen
 mount --bind "$GRESGEN" usr/local/bin/gresgen
 

@@ -138,6 +138,13 @@ func (m *Machine) Write(name, content string) {
 	must(m.t, os.WriteFile(filepath.Join(m.Dir, "etc", name), []byte(content), mode))
 }
 
+// AddHosts makes the names of other nodes resolve. slurmctld waits ten seconds for each that does not.
+func (m *Machine) AddHosts(names ...string) {
+	m.t.Helper()
+	const script = `for name; do echo "127.0.0.9 $name"; done >>/etc/hosts`
+	m.Run(append([]string{"sh", "-c", script, "sh"}, names...)...)
+}
+
 // Read returns a file below /mnt, or "" if there is none.
 func (m *Machine) Read(name string) string {
 	data, _ := os.ReadFile(filepath.Join(m.Dir, name))

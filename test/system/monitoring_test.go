@@ -95,13 +95,10 @@ func TestTheWayOutOfAutoDetectWithALostGPUWorks(t *testing.T) {
 		broken.GPUs[1].State = sim.Lost
 		m.Reboot(broken)
 		m.Configure(sim.Case{Node: "quad", Gres: "gpu:4"}.SlurmConf(), "AutoDetect=nvml\n")
-		advice := regexp.MustCompile(
-			"`gresgen (--node-name [^`]*)`",
-		).FindStringSubmatch(
-			m.Try("gresgen", "check").Stdout,
-		)
-		lines, gresConf := generate(m, strings.Fields(advice[1])...)
-		m.MustStart(lines, "AutoDetect=nvml\n"+gresConf)
+		report := m.Try("gresgen", "check").Stdout
+		advice := regexp.MustCompile("`(gresgen sync [^`]*)`").FindStringSubmatch(report)
+		m.Run(append(strings.Fields(advice[1]), "--write", "--force")...)
+		equal(t, "the state", m.Start(), cluster.Idle)
 		equal(t, "the GPUs in service", len(records(m)), 3)
 	})
 }

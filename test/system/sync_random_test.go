@@ -69,6 +69,7 @@ func syncRandomSite(t *testing.T, slurm cluster.Slurm, r *rand.Rand) {
 	m := cluster.Boot(t, slurm, group.Node(host))
 	m.Configure(site.Lines, site.GresConf)
 	m.Write("nodes.conf", site.NodesConf)
+	addHostsOf(t, m, site.Lines+"\n"+site.NodesConf)
 	isIdle := func(when string) {
 		t.Helper()
 		if state := m.Start(); state != cluster.Idle {

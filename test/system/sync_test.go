@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/hostlist"
 	"gresgen/internal/sim"
 	"gresgen/internal/sitetest"
 	"gresgen/test/cluster"
@@ -46,9 +47,24 @@ func bootExample(t *testing.T, slurm cluster.Slurm, node *sim.Node, name string)
 	c.Configure("GresTypes=gpu,shard,excluded\nInclude nodes.conf", files["gres.conf"])
 	nodes := regexp.MustCompile(`RealMemory=\d+`).ReplaceAllString(files["nodes.conf"], "RealMemory=1000")
 	c.Write("nodes.conf", strings.ReplaceAll(nodes, "=10.1.", "=127.1."))
+	addHostsOf(t, c.Machine, nodes+"NodeName=gpu[033-048]")
 	c.Write("pdsh", pdshHere)
 	c.Write("systemctl", systemctlHere)
 	return c
+}
+
+var namesOnNodeLine = regexp.MustCompile(`(?i)NodeName=(\S+)`)
+
+// addHostsOf lets the machine resolve every node that some lines define.
+func addHostsOf(t *testing.T, m *cluster.Machine, nodeLines string) {
+	t.Helper()
+	for _, match := range namesOnNodeLine.FindAllStringSubmatch(nodeLines, -1) {
+		names, err := hostlist.Expand(match[1])
+		if err != nil {
+			t.Fatal(err)
+		}
+		m.AddHosts(names...)
+	}
 }
 
 func small(node *sim.Node) *sim.Node {
@@ -97,11 +113,15 @@ func (c *exampleCluster) sync(args ...string) {
 		c.t.Fatalf("sync %q: %s", args, result)
 	}
 	for _, step := range steps {
-		// An admin resumes a node once its slurmd has registered.
-		if strings.HasSuffix(step[1], "RESUME") {
-			c.waitUntil("drained")
+		command := step[1]
+		// Slurm resumes only a node that has registered, and the others in the list have no slurmd.
+		if strings.HasSuffix(command, "RESUME") {
+			c.Eventually(c.name+" to register", func() bool {
+				return strings.Contains(c.Try("scontrol", "show", "node", c.name).Stdout, "State=IDLE+DRAIN ")
+			})
+			command = namesOnNodeLine.ReplaceAllString(command, "NodeName="+c.name)
 		}
-		c.shell(step[1])
+		c.shell(command)
 	}
 	c.waitUntil("idle")
 	c.Run("gresgen", "check")
@@ -235,7 +255,7 @@ func TestSyncKeepsANodeOnAutoDetect(t *testing.T) {
 		c.Reboot(node)
 		c.sync("--force", "--feature", "model")
 		equal(t, "gres.conf", c.Read("etc/gres.conf"), gresConf)
-		open := c.job("--constraint=gpu_b200", "--gres=gpu:b200_7g.180gb:1")
+		open := c.job("--constraint=gpu_b200", "--gres=gpu:nvidia_b200_7g.180gb:1")
 		equal(t, "the job's slice", deviceOf(t, c.Machine, open).Profile, "7g.180gb")
 		equal(t, "the job's whole GPUs", len(c.job("--gres=gpu:b200:7")), 7)
 	})
@@ -244,7 +264,7 @@ func TestSyncKeepsANodeOnAutoDetect(t *testing.T) {
 func TestSyncFindsDriftThatSlurmWouldRefuse(t *testing.T) {
 	onExample(t, "volta05", "volta05", func(t *testing.T, c *exampleCluster) {
 		inventories := c.save(sitetest.ClusterNodes()...)
-		equal(t, "without drift", c.Try("gresgen", "sync", "--inventory", inventories), cluster.Result{})
+		equal(t, "the patch without drift", c.Run("gresgen", "sync", "--inventory", inventories), "")
 
 		node := sitetest.ClusterNode("volta05")
 		node.GPUs = slices.Delete(node.GPUs, 7, 8)
