@@ -98,7 +98,8 @@
     - name: Fence dead GPUs, and offer repaired ones
       ansible.builtin.command:
         argv: "{{ sync + ([] if ansible_check_mode else ['--force']) + ['--inventory', '-'] + exclude + include }}"
-        stdin: "{{ hostvars[item].probe.stdout }}"
+        # Without the filter, Ansible turns JSON text into a Python value.
+        stdin: "{{ hostvars[item].probe.stdout | string }}"
       vars:
         exclude: "{{ hostvars[item].gresgen_dead_gpus | default([]) | map('regex_replace', '^', '--exclude=') }}"
         include: "{{ hostvars[item].gresgen_repaired_gpus | default([]) | map('regex_replace', '^', '--include=') }}"

@@ -138,11 +138,11 @@ func mpsOneGPU(j *judge) {
 }
 
 func sharesBesideSlices(j *judge) {
-	i := slices.IndexFunc(j.gpus, func(held slurm.Held) bool { return held.Multiple && !held.Detected })
+	i := slices.IndexFunc(j.gpus, func(held slurm.Held) bool { return held.Multiple })
 	if i >= 0 && !j.Version.Has(slurm.SharesSlices) && slices.ContainsFunc(j.Site.GresTypes, slurm.IsShare) {
 		j.report(j.at(j.gpus[i].Record), "with mps or shard in GresTypes=, Slurm "+j.Version.String()+
 			" counts each slice as three GPUs, so slices cannot be shared "+
-			"and jobs for all but the first slice type fail",
+			"and some jobs for the node's other types fail",
 			"do without shares, or upgrade to 23.02.7 or later")
 	}
 }

@@ -96,7 +96,7 @@ func judge(files slurm.Files, inv *inventory.Inventory, version slurm.Version) e
 	}
 	for _, f := range check.Errors(site, slurm.Target{Name: anyName, Inv: inv}) {
 		problems = append(problems, fmt.Errorf(
-			"the result would be wrong: %s [%s]; look at --type and the rest of the policy", f.Message, f.Rule))
+			"the result would be wrong: %s [%s]; look at your flags and config file", f.Message, f.Rule))
 	}
 	return errors.Join(problems...)
 }

@@ -135,7 +135,7 @@ func TestCheckKnowsWhatKeepNVMLDoesBesideAGPUWithoutMIGInstances(t *testing.T) {
 		if m.Version < "24.11" {
 			equal(t, "the state", m.Start(), cluster.SlurmdExits)
 			expectResult(t, m.Try("gresgen", "check"), 1, "[mig-stops-autodetect]")
-			expectResult(t, forThisSlurm, 2, "does not accept")
+			expectResult(t, forThisSlurm, 2, "[mig-stops-autodetect]")
 		} else {
 			equal(t, "the state", m.Start(), cluster.Idle)
 			m.Run("gresgen", "check")

@@ -257,6 +257,11 @@ func TestSyncKeepsANodeOnAutoDetect(t *testing.T) {
 		equal(t, "gres.conf", c.Read("etc/gres.conf"), gresConf)
 		open := c.job("--constraint=gpu_b200", "--gres=gpu:nvidia_b200_7g.180gb:1")
 		equal(t, "the job's slice", deviceOf(t, c.Machine, open).Profile, "7g.180gb")
+		// The example has shards, beside which 22.05 miscounts a node with slices.
+		if c.Version == "22.05" {
+			expectResult(t, c.Try("gresgen", "check"), 0, "[shares-beside-slices]")
+			return
+		}
 		equal(t, "the job's whole GPUs", len(c.job("--gres=gpu:b200:7")), 7)
 	})
 }
