@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"syscall"
 
@@ -62,6 +63,8 @@ func (c *syncCommand) run(cmd *cobra.Command) error {
 	if err := cmp.Or(c.site.source.open(cmd), c.openPolicy(cmd), c.site.findSlurmConf()); err != nil {
 		return err
 	}
+	// A whole fleet stays in memory, and by default Go lets the heap grow to twice that.
+	debug.SetGCPercent(70)
 	// Reading from pdsh can take long, so it comes before the lock.
 	inventories, err := c.readInventories(cmd)
 	if err != nil {

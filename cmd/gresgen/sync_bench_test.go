@@ -2,14 +2,13 @@ package main
 
 import (
 	"fmt"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
-
-	"os/exec"
 
 	"gresgen/internal/sim"
 	"gresgen/internal/sitetest"

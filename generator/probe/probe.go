@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/text"
@@ -29,6 +30,13 @@ func (o Options) library() string { return cmp.Or(o.Library, "libnvidia-ml.so.1"
 // leaves the call running.
 func Run(ctx context.Context, opts Options) *inventory.Inventory {
 	fs := opts.root()
+	// The driver starts while the system's files are read.
+	view := sync.OnceValue(func() nvmlView { return askNVML(opts.library()) })
+	platform := fs.unsupportedPlatform()
+	if platform == "" {
+		go view()
+	}
+
 	system := inventory.Inventory{Version: inventory.Version, Host: fs.hostname()}
 	system.Aliases = fs.aliases(system.Host)
 	var cpuErr, memoryErr error
@@ -39,8 +47,11 @@ func Run(ctx context.Context, opts Options) *inventory.Inventory {
 	}
 
 	inv, finished := waitFor(ctx, func() inventory.Inventory {
+		if platform != "" {
+			return *withFault(system, inventory.Fault{Kind: inventory.FaultPlatform, Detail: platform})
+		}
 		inv := system
-		addGPUs(&inv, fs, opts)
+		addGPUs(&inv, fs, view())
 		return inv
 	})
 	if !finished {
@@ -98,12 +109,7 @@ type nvmlView struct {
 	warnings []inventory.Fault
 }
 
-func addGPUs(inv *inventory.Inventory, fs root, opts Options) {
-	if platform := fs.unsupportedPlatform(); platform != "" {
-		inv.Faults = append(inv.Faults, inventory.Fault{Kind: inventory.FaultPlatform, Detail: platform})
-		return
-	}
-	view := askNVML(opts.library())
+func addGPUs(inv *inventory.Inventory, fs root, view nvmlView) {
 	inv.Driver = text.Line(view.driver)
 	inv.GPUs = view.gpus
 	inv.Warnings = view.warnings
