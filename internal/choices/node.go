@@ -1,9 +1,7 @@
 package choices
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 
 	"gresgen/generator"
 	"gresgen/generator/inventory"
@@ -133,69 +131,6 @@ func (n *Node) offeredDevices() (devices []*deviceChoice) {
 	return devices
 }
 
-// chooseTypes keeps the types that are still true, and names the other devices by their kind.
-func (n *Node) chooseTypes() {
-	byKind := map[kind]string{}
-	counts := map[kind]uint64{}
-	for i := range n.devices {
-		d := &n.devices[i]
-		k := kindOf(d.Device)
-		counts[k]++
-		typ := n.types[d.Device]
-		// Lines without NodeName= reach a new node by accident, and may be about other hardware.
-		if typ != "" && (n.isConfigured || !n.site.names.isOthers(typ, k)) {
-			d.typ = typ
-			byKind[k] = cmp.Or(byKind[k], typ)
-		}
-	}
-	for i := range n.devices {
-		d := &n.devices[i]
-		k := kindOf(d.Device)
-		// The type of a fenced device matters only if the fence turns out to be meant for another.
-		if byKind[k] == "" && (d.use == offer || !n.intact) {
-			byKind[k] = n.nameKind(k, counts[k], byKind)
-		}
-		d.typ = cmp.Or(d.typ, byKind[k])
-	}
-}
-
-func (n *Node) nameKind(k kind, count uint64, named map[kind]string) string {
-	site := n.site.names
-	candidates := []string{
-		site.bestFit(gpuTypes(n.node.Def.Offers), k),
-		site.voted(k),
-		n.typeWithCount(k, count),
-		site.typeFor(k),
-	}
-	for _, typ := range candidates {
-		isTaken := false
-		for _, other := range named {
-			isTaken = isTaken || strings.EqualFold(other, typ)
-		}
-		if slurm.ValidateType(typ) == nil && !isTaken {
-			return typ
-		}
-	}
-	return k.defaultType()
-}
-
-// typeWithCount recognizes a name of the site's own, such as "large", by its count,
-// after minors or instance ids have moved. It returns "" unless exactly one matches.
-func (n *Node) typeWithCount(k kind, count uint64) (found string) {
-	for _, entry := range n.node.Def.Offers.Of(slurm.GPU) {
-		isOwnName := !gpuname.NamesAModel(entry.Type) && !gpuname.HasProfile(entry.Type)
-		wasSameShape := n.sliceTypes[entry.Type] == (k.profile != "")
-		if entry.Count != count || !isOwnName || !wasSameShape || n.site.names.isOthers(entry.Type, k) {
-			continue
-		}
-		if found != "" {
-			return ""
-		}
-		found = entry.Type
-	}
-	return found
-}
-
 // keepDisplayFenced finds a fenced display card again after its file has moved. A
 // fence's line has no type, but the card is the device that Gres= has no room for.
 // Any other GPU could as well be a replacement, so there the fence stays on its file.
@@ -233,123 +168,6 @@ func (n *Node) keepDisplayFenced() {
 		} else if d.use == fence {
 			d.use = offer
 		}
-	}
-}
-
-// chooseHabits takes a new node's habits from nodes with the same GPUs, or else from the usual node.
-func (n *Node) chooseHabits() {
-	n.habits = readHabits(n.node)
-	if n.isConfigured {
-		n.takeBackMPS()
-		return
-	}
-	for _, d := range n.offeredDevices() {
-		n.Similar = cmp.Or(n.Similar, n.site.byType[d.typ])
-	}
-	hasSameGPUs := n.Similar != nil
-	if !hasSameGPUs {
-		n.Similar = n.site.usualDef()
-	}
-	if n.Similar == nil {
-		return
-	}
-	n.habits = n.site.habitsOf(n.Similar)
-	if hasSameGPUs {
-		n.fenceLikePeers()
-		return
-	}
-	if !n.site.allOffer(n.habits.shares.name) {
-		n.habits.shares = shareHabits{}
-	}
-	isLocal := func(a attr) bool { return !n.site.allOffer(a.name) }
-	n.habits.attrs = slices.DeleteFunc(slices.Clone(n.habits.attrs), isLocal)
-}
-
-// fenceLikePeers fences the cards of a new node that its peers do not offer, if they fence as many.
-func (n *Node) fenceLikePeers() {
-	offeredByPeers := func(d *deviceChoice) bool {
-		if !n.isTyped {
-			return !gpuname.IsForDisplay(d.GPU)
-		}
-		return slices.Contains(gpuTypes(n.Similar.Offers), d.typ)
-	}
-	others := slices.DeleteFunc(n.offeredDevices(), offeredByPeers)
-	if n.habits.fence == "" || uint64(len(others)) != n.Similar.Offers.Of(n.habits.fence).Total() {
-		return
-	}
-	for _, d := range others {
-		d.use = fence
-	}
-}
-
-// takeBackMPS gives a node that had only slices, which cannot have MPS, the shares
-// of the nodes with the same GPUs once it has whole ones.
-func (n *Node) takeBackMPS() {
-	hadOnlySlices := !slices.ContainsFunc(gpuTypes(n.node.Def.Offers), func(typ string) bool {
-		return !n.sliceTypes[typ] && !gpuname.HasProfile(typ)
-	})
-	if !hadOnlySlices || n.habits.shares.name != "" || n.reading == AsIs {
-		return
-	}
-	for _, d := range n.offeredDevices() {
-		if d.Slice != nil {
-			continue
-		}
-		lacksType := func(def *slurm.NodeDef) bool { return !slices.Contains(gpuTypes(def.Offers), d.typ) }
-		peers := nearest(slices.DeleteFunc(slices.Clone(n.site.gpuDefs), lacksType), n.node.Def)
-		if peers != nil && peers.Offers.Of(slurm.MPS).Total() > 0 {
-			n.habits.shares = n.site.habitsOf(peers).shares
-			return
-		}
-	}
-}
-
-// fitAutoDetect keeps to the devices that AutoDetect finds, and to types that are a part of its names.
-func (n *Node) fitAutoDetect() {
-	// What Slurm holds today may include lines that match no detected GPU, and are used as they are written.
-	if n.reading == AsIs {
-		return
-	}
-	detected := map[inventory.Device]string{}
-	for _, held := range n.node.Identify(n.node.Detected()) {
-		detected[held.Device] = held.Type
-	}
-	for _, d := range n.offeredDevices() {
-		name, isDetected := detected[d.Device]
-		if !isDetected {
-			d.use = omit
-		} else if n.isTyped && !strings.Contains(name, strings.ToLower(d.typ)) {
-			// A type cannot have the brackets of nvidia_titan_x_(pascal), so it ends before them.
-			name, _, _ = strings.Cut(name, "(")
-			d.typ = slurm.CleanType(strings.TrimRight(name, "_"))
-		}
-	}
-}
-
-// chooseTypeOrder keeps the order of Gres=. If the types have changed, it follows a
-// line with the same ones, so that undoing a change gives back the original line.
-func (n *Node) chooseTypeOrder() {
-	var usual []string
-	for _, wantSlices := range []bool{false, true} {
-		for _, d := range n.offeredDevices() {
-			if (d.Slice != nil) == wantSlices && !slices.Contains(usual, d.typ) {
-				usual = append(usual, d.typ)
-			}
-		}
-	}
-	if len(usual) < 2 {
-		return
-	}
-	own := gpuTypes(n.node.Def.Offers)
-	if n.isConfigured && setOf(own) == setOf(usual) {
-		n.typeOrder = own
-		return
-	}
-	n.typeOrder = n.site.orderOf(usual, cmp.Or(n.Similar, n.node.Def))
-	kept := slices.DeleteFunc(own, func(typ string) bool { return !slices.Contains(usual, typ) })
-	keptInUsualOrder := slices.DeleteFunc(usual, func(typ string) bool { return !slices.Contains(kept, typ) })
-	if n.typeOrder == nil && !slices.Equal(kept, keptInUsualOrder) {
-		n.typeOrder = kept
 	}
 }
 

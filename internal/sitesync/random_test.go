@@ -17,7 +17,12 @@ import (
 var randomSites = flag.Uint64("sites", 200, "random sites to sync")
 
 func TestRandomChangesAreSyncedAndUndone(t *testing.T) {
+	// In this site, two lines beside a node have its type, and only one of them has MPS.
+	seeds := []uint64{1262}
 	for seed := range *randomSites {
+		seeds = append(seeds, seed)
+	}
+	for _, seed := range seeds {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			t.Parallel()
 			r := rand.New(rand.NewPCG(seed, 0))
