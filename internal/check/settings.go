@@ -92,7 +92,7 @@ func cgroupSetting(j *judge) {
 		for _, pair := range statement.Pairs {
 			if reason, fix := j.whyUnknown(slurm.CgroupKey, pair.Key); reason != "" {
 				j.refuse(statement.Pos, "the key "+pair.Key+" "+reason, slurmStops, fix)
-			} else if wanted := wantedCgroupValue(pair); wanted != "" {
+			} else if wanted := wantedCgroupValue(pair, j.Version); wanted != "" {
 				j.refuse(
 					statement.Pos,
 					pair.Key+"="+text.Quote(pair.Value)+" is not "+wanted,
@@ -105,11 +105,12 @@ func cgroupSetting(j *judge) {
 }
 
 // wantedCgroupValue says what a value should be, or returns "" if Slurm can read it.
-func wantedCgroupValue(pair slurm.Pair) string {
+func wantedCgroupValue(pair slurm.Pair, version slurm.Version) string {
 	matches := func(pattern, s string) bool { return regexp.MustCompile("(?i)" + pattern).MatchString(s) }
 	_, isBool := slurm.Setting{Value: pair.Value}.Bool()
 	switch {
-	case matches("^Constrain|^IgnoreSystemd|^(EnableControllers|SignalChildrenProcesses)$", pair.Key):
+	case matches("^Constrain|^IgnoreSystemd|^(EnableControllers|SignalChildrenProcesses)$", pair.Key),
+		pair.Is("CgroupAutomount") && !version.Has(slurm.IgnoresCgroupAutomount):
 		if !isBool {
 			return "yes or no"
 		}

@@ -145,7 +145,7 @@ func TestANewDeviceIsNamedAsTheSiteWouldNameIt(t *testing.T) {
 		{"gpu:h100_80gb:4", whole, "gpu:h100_80gb:1"},
 		{"gpu:v100:4", whole, "gpu:h100:1"},
 		{"gpu:V100:4", whole, "gpu:H100:1"},
-		{"gpu:h100_pcie:4", oneGPU("new", "NVIDIA H100 NVL", "9.0"), "gpu:h100:1"},
+		{"gpu:h100_pcie:4", oneGPU("new", "NVIDIA H100 NVL", "9.0"), "gpu:h100_nvl:1"},
 		{"gpu:tesla_v100-sxm2-32gb:4", whole, "gpu:nvidia_h100_80gb_hbm3:1"},
 		{"gpu:4", whole, "gpu:1"},
 		{"gpu:a100:4", sliced, "gpu:a100_3g.20gb:2"},

@@ -165,7 +165,11 @@ func (n *names) newModelName(k kind) string {
 		if inCapitals {
 			name = strings.ToUpper(name)
 		}
-		isTaken := slices.ContainsFunc(n.types, func(typ string) bool { return strings.EqualFold(typ, name) })
+		// Beside a100-pcie, plain a100 would be true of both models.
+		isTaken := slices.ContainsFunc(n.types, func(typ string) bool {
+			isVariant := !gpuname.HasProfile(typ) && slices.Contains(gpuname.Words(typ), strings.ToLower(name))
+			return strings.EqualFold(typ, name) || isVariant
+		})
 		if name != "" && !isTaken {
 			return name
 		}

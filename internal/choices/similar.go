@@ -59,9 +59,10 @@ func (n *Node) fenceLikePeers() {
 // takeBackMPS gives a node that had only slices, which cannot have MPS, the shares
 // of the nodes with the same GPUs once it has whole ones.
 func (n *Node) takeBackMPS() {
-	hadOnlySlices := !slices.ContainsFunc(gpuTypes(n.node.Def.Offers), func(typ string) bool {
-		return !n.sliceTypes[typ] && !gpuname.HasProfile(typ)
-	})
+	isWhole := func(line *slurm.GresLine) bool { return line.Files != nil && !line.Multiple }
+	namesWhole := func(typ string) bool { return !n.sliceTypes[typ] && !gpuname.HasProfile(typ) }
+	hadOnlySlices := !slices.ContainsFunc(n.node.LinesOf(slurm.GPU), isWhole) &&
+		!slices.ContainsFunc(gpuTypes(n.node.Def.Offers), namesWhole)
 	if !hadOnlySlices || n.habits.shares.name != "" || n.reading == AsIs {
 		return
 	}
@@ -71,12 +72,15 @@ func (n *Node) takeBackMPS() {
 			types = append(types, d.typ)
 		}
 	}
-	twins := nearest(n.site.byTypeSet[setOf(types)], n.node.Def)
+	isOwn := func(def *slurm.NodeDef) bool { return def == n.node.Def }
+	twins := nearest(slices.DeleteFunc(slices.Clone(n.site.byTypeSet[setOf(types)]), isOwn), n.node.Def)
 	for _, d := range n.offeredDevices() {
 		if d.Slice != nil {
 			continue
 		}
-		lacksType := func(def *slurm.NodeDef) bool { return !slices.Contains(gpuTypes(def.Offers), d.typ) }
+		lacksType := func(def *slurm.NodeDef) bool {
+			return isOwn(def) || !slices.Contains(gpuTypes(def.Offers), d.typ)
+		}
 		peers := cmp.Or(twins, nearest(slices.DeleteFunc(slices.Clone(n.site.gpuDefs), lacksType), n.node.Def))
 		if peers != nil && peers.Offers.Of(slurm.MPS).Total() > 0 {
 			n.habits.shares = n.site.habitsOf(peers).shares

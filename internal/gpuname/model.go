@@ -77,6 +77,12 @@ var dataCenterModels = strings.Fields(`k20 k40 k80 m40 m60 p40 p100 v100 t4 a10 
 // since sites call a V100S v100.
 func designations(name string) []string {
 	var found []string
+	// Titans have no number. The word alone could be a name of the site's own.
+	for _, titan := range []string{"titanx", "titanv", "titanrtx"} {
+		if strings.Contains(Bare(name), titan) {
+			found = append(found, "titan")
+		}
+	}
 	afterSeries := false
 	for _, word := range Words(name) {
 		inSeries := afterSeries

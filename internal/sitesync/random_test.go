@@ -17,8 +17,9 @@ import (
 var randomSites = flag.Uint64("sites", 200, "random sites to sync")
 
 func TestRandomChangesAreSyncedAndUndone(t *testing.T) {
-	// In this site, two lines beside a node have its type, and only one of them has MPS.
-	seeds := []uint64{1262}
+	// These sites have rare shapes: MPS on only some lines with a type, MPS without
+	// types, a Titan's name on another card, and two variants of one model.
+	seeds := []uint64{1262, 3417, 3789, 4218, 4260}
 	for seed := range *randomSites {
 		seeds = append(seeds, seed)
 	}

@@ -184,8 +184,14 @@ func (n *Node) autoDetect() []Record {
 func matches(wanted, detected Record) bool {
 	sameType := wanted.Type == "" || wanted.Type == detected.Type
 	// Slurm compares the text of the files, and does not follow links.
-	sameFiles := wanted.Files == nil || slices.Equal(wanted.Files, detected.Files)
+	sameFiles := wanted.Files == nil || slices.Equal(wanted.Files, detected.Files) && !keepsBrackets(wanted.Line)
 	return sameType && sameFiles
+}
+
+// keepsBrackets reports whether a line's files stay as written, as in /dev/nvidia[0].
+// Slurm expands a range only on a line for several devices.
+func keepsBrackets(line *GresLine) bool {
+	return line != nil && (line.Multiple || len(line.Files) == 1) && strings.Contains(line.FileList, "[")
 }
 
 // combine gives a detected GPU the flags of its line.

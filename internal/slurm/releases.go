@@ -34,6 +34,8 @@ const (
 	IncludesBesideSlurmConf
 	// SurvivesCloudAutoDetect logs an error for a cloud node on AutoDetect, and does not stop slurmctld.
 	SurvivesCloudAutoDetect
+	// IgnoresCgroupAutomount accepts any value for that key, which no longer does anything.
+	IgnoresCgroupAutomount
 	// StopsWithoutNVMLPlugin stops a slurmd that was built with NVML, if gpu_nvml.so is not installed.
 	// 23.02 and 23.11 do so too, but only on a node that has the development link libnvidia-ml.so.
 	StopsWithoutNVMLPlugin
@@ -113,7 +115,7 @@ var releases = []release{
 	},
 	{
 		version: 2311,
-		gains: DefaultsToConsTres | RefusesUnlistedTypes | SharesPlaceGPUs | KeepsCPUsOnlyNodeLine |
+		gains: IgnoresCgroupAutomount | DefaultsToConsTres | RefusesUnlistedTypes | SharesPlaceGPUs | KeepsCPUsOnlyNodeLine |
 			SurvivesCloudAutoDetect,
 		adds: words{DetectorName: "nrt", CgroupKey: "SignalChildrenProcesses"},
 		drops: words{
