@@ -2,6 +2,7 @@ package generator_test
 
 import (
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -145,5 +146,20 @@ func TestANodeWithFewerGPUsThanIdenticalOnesGetsAWarning(t *testing.T) {
 	})
 	if !isWarned {
 		t.Errorf("the notices are %v", plan.Notices)
+	}
+}
+
+func TestKeepNVMLWarnsOfAGPUWhoseFirstMIGIndexIsFree(t *testing.T) {
+	inv, err := examples.Load("a100-mig")
+	if err != nil {
+		t.Fatal(err)
+	}
+	inv.GPUs[0].Slices = inv.GPUs[0].Slices[1:]
+	plan, err := generator.Generate(inv, generator.Policy{KeepNVML: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if said := fmt.Sprint(plan.Notices); !strings.Contains(said, "no MIG device with index 0") {
+		t.Errorf("got %s, want a warning of the gap", said)
 	}
 }

@@ -51,8 +51,18 @@ func (n *nodePlan) reasonsToDistrust() error {
 
 // warnOfEmptyMIG is for an unknown Slurm. If an older one was named, verifying the lines refuses them.
 func (n *nodePlan) warnOfEmptyMIG() {
+	if !n.policy.KeepNVML || n.policy.SlurmVersion != 0 {
+		return
+	}
+	// AutoDetect stops looking at the first gap in a GPU's MIG indexes.
+	for _, gpu := range n.inv.GPUs {
+		if len(gpu.Slices) > 0 && gpu.Slices[0].Index != 0 {
+			n.warn("GPU %s has no MIG device with index 0, so before Slurm %s --keep-nvml stops slurmd",
+				gpu.PCI, slurm.FirstWith(slurm.SurvivesEmptyMIG))
+		}
+	}
 	for _, fault := range n.inv.Faults {
-		if fault.Kind == inventory.FaultNoInstances && n.policy.KeepNVML && n.policy.SlurmVersion == 0 {
+		if fault.Kind == inventory.FaultNoInstances {
 			n.warn("%s, so before Slurm %s --keep-nvml stops slurmd",
 				fault.Cause(), slurm.FirstWith(slurm.SurvivesEmptyMIG))
 		}

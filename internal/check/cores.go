@@ -70,7 +70,8 @@ func (j *judge) coresFor(sockets []int) string {
 // coresFix gives the right value for a record, as far as it is known.
 func (j *judge) coresFix(r slurm.Record) string {
 	switch {
-	case j.Inv != nil && (j.totalCores() != j.Layout.Cores() || j.Sockets != j.Layout.Sockets):
+	case j.Inv != nil && (j.totalCores() != j.Layout.Cores() || j.Sockets != j.Layout.Sockets),
+		r.Detected && j.ThreadsPerCore != j.Layout.ThreadsPerCore:
 		return "write " + j.trueCounts() + " on the node line"
 	case j.Inv == nil && j.CoresPerSocket == 1:
 		return "give the node line its Sockets=, CoresPerSocket= and ThreadsPerCore=, as `slurmd -C` prints them"

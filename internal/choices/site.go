@@ -1,6 +1,7 @@
 package choices
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -103,8 +104,12 @@ func (s *Site) allOffer(name string) bool {
 }
 
 // orderOf returns the order in which the nearest line with the same types lists them, or nil.
-func (s *Site) orderOf(types []string, near *slurm.NodeDef) []string {
-	if def := nearest(s.byTypeSet[setOf(types)], near); def != nil {
+// A line that also has the same number of devices comes first.
+func (s *Site) orderOf(types []string, devices int, near *slurm.NodeDef) []string {
+	defs := s.byTypeSet[setOf(types)]
+	hasOtherCount := func(def *slurm.NodeDef) bool { return def.Offers.Of(slurm.GPU).Total() != uint64(devices) }
+	twin := nearest(slices.DeleteFunc(slices.Clone(defs), hasOtherCount), near)
+	if def := cmp.Or(twin, nearest(defs, near)); def != nil {
 		return gpuTypes(def.Offers)
 	}
 	return nil

@@ -116,7 +116,7 @@ func (n *Node) chooseTypeOrder() {
 		n.typeOrder = own
 		return
 	}
-	n.typeOrder = n.site.orderOf(usual, cmp.Or(n.Similar, n.node.Def))
+	n.typeOrder = n.site.orderOf(usual, len(n.offeredDevices()), cmp.Or(n.Similar, n.node.Def))
 	kept := slices.DeleteFunc(own, func(typ string) bool { return !slices.Contains(usual, typ) })
 	keptInUsualOrder := slices.DeleteFunc(usual, func(typ string) bool { return !slices.Contains(kept, typ) })
 	if n.typeOrder == nil && !slices.Equal(kept, keptInUsualOrder) {

@@ -18,8 +18,8 @@ var randomSites = flag.Uint64("sites", 200, "random sites to sync")
 
 func TestRandomChangesAreSyncedAndUndone(t *testing.T) {
 	// These sites have rare shapes: MPS on only some lines with a type, MPS without
-	// types, a Titan's name on another card, and two variants of one model.
-	seeds := []uint64{1262, 3417, 3789, 4218, 4260}
+	// types, a Titan's name on another card, two variants of one model, and two orders of the same types.
+	seeds := []uint64{1262, 3417, 3789, 4218, 4260, 20230}
 	for seed := range *randomSites {
 		seeds = append(seeds, seed)
 	}

@@ -49,61 +49,6 @@ func (n *Node) Detected() []Record {
 	return found
 }
 
-// detectedCores returns the cores that AutoDetect finds near a GPU. Slurm's
-// xcpuinfo_mac_to_abs looks only at as many CPUs and cores as slurmd registers.
-func (n *Node) detectedCores(gpu *inventory.GPU) []inventory.Core {
-	if n.DetectsTrueCores {
-		return n.Layout.CoresOf(gpu.CPUs)
-	}
-	registeredCores := n.Sockets * n.CoresPerSocket
-	limit := n.onlineCPUs()
-	if registeredCores < n.Layout.Cores() {
-		limit = min(limit, registeredCores*n.Layout.ThreadsPerCore)
-	}
-	var seen inventory.CPUSet
-	for cpu := range gpu.CPUs.All() {
-		if int(cpu) < limit {
-			seen.Add(cpu)
-		}
-	}
-	isUnregistered := func(core inventory.Core) bool { return int(core) >= registeredCores }
-	return slices.DeleteFunc(n.Layout.CoresOf(seen), isUnregistered)
-}
-
-// cannotPlace reports whether NVML's detector drops a GPU because of its CPU numbers.
-// The mask that removes efficiency cores also removes the numbers that would do that.
-func (n *Node) cannotPlace(gpu *inventory.GPU) bool {
-	masksCPUs := n.Version.Has(IgnoresEfficiencyCores) && !n.hasParameter(allowECores)
-	if n.Detector != DetectNVML || n.DetectsTrueCores || masksCPUs {
-		return false
-	}
-	return n.reachesPastOnlineCount(gpu.CPUs)
-}
-
-// HasGapInCPUNumbers reports whether offline CPUs can mislead AutoDetect on the node.
-func (n *Node) HasGapInCPUNumbers() bool {
-	return slices.ContainsFunc(n.Inv.CPU.Packages, n.reachesPastOnlineCount)
-}
-
-// reachesPastOnlineCount reports whether xcpuinfo_mac_to_abs fails on some CPUs.
-// It has room only for the numbers below the count of online CPUs.
-func (n *Node) reachesPastOnlineCount(cpus inventory.CPUSet) bool {
-	online := n.onlineCPUs()
-	for cpu := range cpus.All() {
-		if int(cpu) >= online {
-			return true
-		}
-	}
-	return false
-}
-
-func (n *Node) onlineCPUs() (count int) {
-	for _, cpus := range n.Inv.CPU.Packages {
-		count += cpus.Len()
-	}
-	return count
-}
-
 // detectSlices makes a record like the parent's for each slice. NVML's detector
 // stops at the first gap in the MIG indexes.
 func (n *Node) detectSlices(gpu *inventory.GPU, parent Record) []Record {

@@ -38,8 +38,8 @@ type Node struct {
 	// CountsOnEfficiencyCores says that the node line fits only if Slurm uses them
 	// unasked, as it does when it is built with an old hwloc. Layout then has them.
 	CountsOnEfficiencyCores bool
-	// Sockets and CoresPerSocket are what slurmd registers.
-	Sockets, CoresPerSocket int
+	// Sockets, CoresPerSocket and ThreadsPerCore are what slurmd registers.
+	Sockets, CoresPerSocket, ThreadsPerCore int
 
 	// Lines are the gres.conf lines that apply.
 	Lines   []*GresLine

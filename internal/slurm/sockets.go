@@ -92,6 +92,7 @@ func (n *Node) chooseRegisteredSockets() {
 	def := n.Def
 	n.Sockets = def.Sockets
 	n.CoresPerSocket = def.CoresPerSocket
+	n.ThreadsPerCore = def.ThreadsPerCore
 	if n.Inv == nil || n.TrustsNodeLine() {
 		return
 	}
@@ -105,5 +106,8 @@ func (n *Node) chooseRegisteredSockets() {
 	if hardwareIsSmaller || sameNumberOfCores && !n.Version.Has(UsesNodeLineSockets) {
 		n.Sockets = hardware.Sockets
 		n.CoresPerSocket = hardware.CoresPerSocket
+	}
+	if hardwareIsSmaller {
+		n.ThreadsPerCore = hardware.ThreadsPerCore
 	}
 }

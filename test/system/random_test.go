@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"gresgen/internal/check"
@@ -41,6 +42,12 @@ func TestRandomNodesReachIdle(t *testing.T) {
 	onRandomNodes(t, *randomNodes, func(t *testing.T, m *cluster.Machine, policy sim.Policy, r *rand.Rand) {
 		policy.AddFileNames(r)
 		m.Run("gresgen", "link")
+		warnings := m.Try(append([]string{"gresgen"}, policy.Flags...)...).Stderr
+		if strings.Contains(warnings, "before Slurm 24.11 --keep-nvml stops slurmd") && m.Version < "24.11" {
+			m.Configure(generate(m, policy.Flags...))
+			equal(t, "the state that gresgen warned of", m.Start(), cluster.SlurmdExits)
+			return
+		}
 		m.MustStart(generate(m, policy.Flags...))
 		var wantErrors []string
 		if leavesATwinOpen(m.Node, policy) {
