@@ -109,7 +109,8 @@ func (n *Node) autoDetect() []Record {
 	for _, wanted := range configured {
 		i := slices.IndexFunc(found, func(detected Record) bool { return matches(wanted, detected) })
 		if i < 0 {
-			if wanted.Files != nil {
+			// As without AutoDetect, the controller drops a name in another letter case.
+			if wanted.Files != nil && (wanted.Line == nil || wanted.Line.Name == GPU) {
 				gpus = append(gpus, wanted)
 			}
 			continue
