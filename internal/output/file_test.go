@@ -21,11 +21,11 @@ func mustWork(t *testing.T, err error) {
 	}
 }
 
-// oldFile returns the path of a gres.conf in a directory of its own.
-func oldFile(t *testing.T, content string) string {
+// oldFile returns the path of a gres.conf that holds "first", in a directory of its own.
+func oldFile(t *testing.T) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "gres.conf")
-	mustWork(t, os.WriteFile(path, []byte(content), 0o644))
+	mustWork(t, os.WriteFile(path, []byte("first"), 0o644))
 	return path
 }
 
@@ -59,7 +59,7 @@ func expectBeside(t *testing.T, path string, want ...string) {
 }
 
 func TestEachOldContentIsBackedUpOnce(t *testing.T) {
-	path := oldFile(t, "first")
+	path := oldFile(t)
 	for range 3 {
 		replace(t, path, "second")
 		replace(t, path, "first")
@@ -73,7 +73,7 @@ func TestEachOldContentIsBackedUpOnce(t *testing.T) {
 }
 
 func TestALinkIsNotTakenForABackup(t *testing.T) {
-	path := oldFile(t, "first")
+	path := oldFile(t)
 	mustWork(t, os.Symlink("gres.conf", path+".bak"))
 	if backup := replace(t, path, "second"); backup != path+".bak.1" {
 		t.Errorf("the backup is %s", backup)
@@ -81,7 +81,7 @@ func TestALinkIsNotTakenForABackup(t *testing.T) {
 }
 
 func TestAFailedRenameLeavesNoBackup(t *testing.T) {
-	path := oldFile(t, "first")
+	path := oldFile(t)
 	file := open(t, path)
 	defer file.Close()
 	// Nothing can be renamed over a directory, just as over a mount point.
@@ -136,7 +136,7 @@ func attribute(path, name string) []byte {
 func TestTheNewFileAndTheBackupHaveTheOldAttributes(t *testing.T) {
 	for name, value := range map[string][]byte{"user.origin": []byte("puppet"), accessACL: aclFor(0)} {
 		t.Run(name, func(t *testing.T) {
-			path := oldFile(t, "first")
+			path := oldFile(t)
 			setAttribute(t, path, name, value)
 			backup := replace(t, path, "second")
 			for _, file := range []string{path, backup} {
@@ -149,7 +149,7 @@ func TestTheNewFileAndTheBackupHaveTheOldAttributes(t *testing.T) {
 }
 
 func TestTheNewFileGainsNoACLFromItsDirectory(t *testing.T) {
-	path := oldFile(t, "first")
+	path := oldFile(t)
 	setAttribute(t, filepath.Dir(path), defaultACL, aclFor(0))
 	replace(t, path, "second")
 	if acl := attribute(path, accessACL); acl != nil {
@@ -158,7 +158,7 @@ func TestTheNewFileGainsNoACLFromItsDirectory(t *testing.T) {
 }
 
 func TestALockedDirectoryIsNamedAndGivenUpOn(t *testing.T) {
-	path := oldFile(t, "first")
+	path := oldFile(t)
 	holder := open(t, path)
 	synctest.Test(t, func(t *testing.T) {
 		var waitedFor []string

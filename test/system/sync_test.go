@@ -95,10 +95,10 @@ func (c *exampleCluster) shell(script string) {
 	c.Run("sh", "-ec", "PATH=/etc/slurm:$PATH; "+script)
 }
 
-func (c *exampleCluster) waitUntil(state string) {
+func (c *exampleCluster) waitUntilIdle() {
 	c.t.Helper()
-	c.Eventually(c.name+" to be "+state, func() bool {
-		return strings.TrimSpace(c.Try("sinfo", "--noheader", "--nodes", c.name, "--format=%T").Stdout) == state
+	c.Eventually(c.name+" to be idle", func() bool {
+		return strings.TrimSpace(c.Try("sinfo", "--noheader", "--nodes", c.name, "--format=%T").Stdout) == "idle"
 	})
 }
 
@@ -123,7 +123,7 @@ func (c *exampleCluster) sync(args ...string) {
 		}
 		c.shell(command)
 	}
-	c.waitUntil("idle")
+	c.waitUntilIdle()
 	c.Run("gresgen", "check")
 }
 
@@ -162,7 +162,7 @@ func TestSyncTakesADeadGPUOutOfServiceAndBack(t *testing.T) {
 		const dead = "0000:47:00.0"
 		all := c.Node.DeviceFiles()
 		c.start()
-		c.waitUntil("idle")
+		c.waitUntilIdle()
 		others := settingsOfOthers(c.Machine, c.name)
 		original := c.Read("etc/nodes.conf") + c.Read("etc/gres.conf")
 
@@ -202,7 +202,7 @@ func TestSyncGivesExplicitLinesToAnAutoDetectNodeWithADeadGPU(t *testing.T) {
 func TestSyncNamesNewSlicesInTheSitesStyle(t *testing.T) {
 	onExample(t, "teach06", "mig06", func(t *testing.T, c *exampleCluster) {
 		c.start()
-		c.waitUntil("idle")
+		c.waitUntilIdle()
 		var resliced []*sim.Node
 		for n := 5; n <= 8; n++ {
 			resliced = append(resliced, sitetest.Resliced(sitetest.ClusterNode(fmt.Sprintf("teach%02d", n))))
@@ -232,7 +232,7 @@ func TestSyncGivesNewNodesTheSitesTypeName(t *testing.T) {
 func TestSyncLetsUsersChooseByConstraint(t *testing.T) {
 	onExample(t, "volta02", "volta02", func(t *testing.T, c *exampleCluster) {
 		c.start()
-		c.waitUntil("idle")
+		c.waitUntilIdle()
 		c.sync("--inventory", c.save(sitetest.ClusterNodes()...), "--feature", "architecture", "--feature", "memory")
 		equal(t, "the job's GPUs", len(c.job("--constraint=gpu_volta&gpu_32gb&nvlink", "--gres=gpu:1")), 1)
 		equal(t, "another generation is refused", c.Refuses("--nodelist=volta02", "--constraint=gpu_ampere"), true)
@@ -248,7 +248,7 @@ func TestSyncLetsUsersChooseByConstraint(t *testing.T) {
 func TestSyncKeepsANodeOnAutoDetect(t *testing.T) {
 	onExample(t, "b2", "b2", func(t *testing.T, c *exampleCluster) {
 		c.start()
-		c.waitUntil("idle")
+		c.waitUntilIdle()
 		gresConf := c.Read("etc/gres.conf")
 		node := sitetest.ClusterNode("b2")
 		node.GPUs[7].MIG = []sim.Slice{{Profile: "7g.180gb", GI: 0, MemoryMiB: 180 << 10}}

@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	refreshUnit = "gresgen.service"
-	linkUnit    = "gresgen-link.service"
-	checkUnit   = "gresgen-check.service"
-	unitFolder  = "/etc/systemd/system/"
+	refreshUnit   = "gresgen.service"
+	linkUnit      = "gresgen-link.service"
+	checkUnit     = "gresgen-check.service"
+	unitDirectory = "/etc/systemd/system/"
 )
 
 // withSystemd runs a shell command beside a real service manager that has the
@@ -44,10 +44,10 @@ sh -ec "$1"
 func newUnitSandbox(t *testing.T) *sandbox {
 	t.Helper()
 	s := newGPUSandbox(t)
-	s.run("sh", "-c", "rm /etc/init.d/slurmd && cp /srv/packaging/systemd/* "+unitFolder)
+	s.run("sh", "-c", "rm /etc/init.d/slurmd && cp /srv/packaging/systemd/* "+unitDirectory)
 	s.write("/usr/bin/with-systemd", withSystemd)
 	s.write("/usr/sbin/note-start", "#!/bin/sh\necho slurmd >>/mnt/applied\ncat /etc/slurm/gres.conf >/mnt/seen || :\n")
-	s.write(unitFolder+"slurmd.service",
+	s.write(unitDirectory+"slurmd.service",
 		"[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/usr/sbin/note-start\n")
 	return s
 }
@@ -73,7 +73,7 @@ func TestSystemdVerifiesTheUnits(t *testing.T) {
 	for _, unit := range []string{linkUnit, refreshUnit, checkUnit} {
 		// verify only warns about most faults, so any output counts.
 		complaints := func() string {
-			result := s.try("systemd-analyze", "verify", "--man=no", unitFolder+unit)
+			result := s.try("systemd-analyze", "verify", "--man=no", unitDirectory+unit)
 			if result.Status != 0 {
 				return result.String()
 			}
@@ -82,7 +82,7 @@ func TestSystemdVerifiesTheUnits(t *testing.T) {
 		s.run("systemctl", "enable", unit)
 		equal(t, "complaints about "+unit, complaints(), "")
 
-		source := s.read(unitFolder + unit)
+		source := s.read(unitDirectory + unit)
 		for _, fault := range []struct{ old, new, want string }{
 			{old: "Before=", new: "Befor=", want: "Unknown key"},
 			{old: "ExecStart=gresgen", new: "ExecStart=gresgem", want: "not executable"},
@@ -92,12 +92,12 @@ func TestSystemdVerifiesTheUnits(t *testing.T) {
 				want: "ordering cycle",
 			},
 		} {
-			s.write(unitFolder+unit, strings.Replace(source, fault.old, fault.new, 1))
+			s.write(unitDirectory+unit, strings.Replace(source, fault.old, fault.new, 1))
 			if got := complaints(); !strings.Contains(got, fault.want) {
 				t.Errorf("%s with %q: want %q, got %q", unit, fault.new, fault.want, got)
 			}
 		}
-		s.write(unitFolder+unit, source)
+		s.write(unitDirectory+unit, source)
 	}
 }
 
@@ -152,7 +152,7 @@ func TestSystemdUnitsWaitForNVIDIAsServicesAndTakeSettings(t *testing.T) {
 	for _, service := range []string{"nvidia-persistenced", "nvidia-fabricmanager", "nvidia-mig-manager"} {
 		// The device file appears only as the service ends.
 		s.run("rm", "-f", "/mnt/node/dev/nvidia1", "/mnt/own lines.conf")
-		s.write(unitFolder+service+".service",
+		s.write(unitDirectory+service+".service",
 			"[Service]\nType=oneshot\nExecStart=sh -c 'sleep 1; touch /dev/nvidia1'\n")
 		s.run("with-systemd", "systemctl --user start --no-block "+service+"; systemctl --user start slurmd")
 		s.holds("/mnt/own lines.conf", "NodeName=node1 "+sandboxV100Line)
@@ -168,7 +168,7 @@ func TestSystemdLinksTheDevicesBeforeTheOtherUnitsAndSlurmd(t *testing.T) {
 	s.write("/usr/sbin/note-start", "#!/bin/sh\necho slurmd >>/mnt/applied\nrealpath /dev/gresgen/gpu* >/mnt/seen\n")
 	// The check fails without the links. The slow start would let it run first, if it could.
 	s.run("systemctl", "enable", linkUnit, refreshUnit, checkUnit)
-	s.write(unitFolder+linkUnit+".d/slow.conf", "[Service]\nExecStartPre=sleep 1\n")
+	s.write(unitDirectory+linkUnit+".d/slow.conf", "[Service]\nExecStartPre=sleep 1\n")
 	s.loseDeviceFile()
 	startSlurmd(s)
 	equal(t, "the links", s.read("/mnt/seen"), "/dev/nvidia0\n/dev/nvidia1\n/dev/nvidia2\n")
