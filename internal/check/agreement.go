@@ -41,9 +41,10 @@ func notInGrestypes(j *judge) {
 	}
 	for _, line := range j.gresLines() {
 		i := slices.IndexFunc(known, line.Is)
+		keepsItsName := !j.Detects() || slices.Contains(j.Misnamed, line)
 		if i < 0 {
 			reportMissing(line.Pos, line.Name)
-		} else if !slices.Contains(known, line.Name) && !j.Detects() {
+		} else if !slices.Contains(known, line.Name) && keepsItsName {
 			j.report(line.Pos,
 				"Name="+line.Name+" is in another letter case than in GresTypes=, so the controller drops the line",
 				"write Name="+known[i]).under(known[i])

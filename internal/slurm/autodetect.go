@@ -109,9 +109,12 @@ func (n *Node) autoDetect() []Record {
 	for _, wanted := range configured {
 		i := slices.IndexFunc(found, func(detected Record) bool { return matches(wanted, detected) })
 		if i < 0 {
-			// As without AutoDetect, the controller drops a name in another letter case.
-			if wanted.Files != nil && (wanted.Line == nil || wanted.Line.Name == GPU) {
+			switch {
+			case wanted.Files == nil:
+			case wanted.Line.Name == GPU:
 				gpus = append(gpus, wanted)
+			default:
+				n.Misnamed = append(n.Misnamed, wanted.Line)
 			}
 			continue
 		}

@@ -63,6 +63,9 @@ type Node struct {
 	// Rejected are the GPUs that AutoDetect drops because their line has other
 	// Cores= or Links= than it finds.
 	Rejected []Record
+	// Misnamed are the gpu lines in another letter case that match no detected GPU.
+	// They keep their name, so the controller drops them as it does without AutoDetect.
+	Misnamed []*GresLine
 }
 
 // Record is an amount of one GRES.
