@@ -163,9 +163,15 @@ func (n *nodePlan) withoutMPS() (unshared []*device) {
 			unshared = append(unshared, d)
 		}
 	}
-	if n.schedulesSlices() && n.policy.version().Has(slurm.InventsShareRecords) {
+	switch {
+	case !n.policy.version().Has(slurm.InventsShareRecords):
+	case n.schedulesSlices():
 		n.warn("on a node with MIG slices, Slurm %s and later let only one GPU serve MPS jobs at a time, "+
 			"in spite of --mps-sharing all", slurm.FirstWith(slurm.InventsShareRecords))
+	case n.policy.KeepNVML && len(unshared) > 0:
+		n.warn("with --keep-nvml and a GPU that has no MPS, Slurm %s and later let only one GPU serve MPS jobs "+
+			"at a time, in spite of --mps-sharing all; give every GPU shares, or leave --keep-nvml off for this node",
+			slurm.FirstWith(slurm.InventsShareRecords))
 	}
 	return unshared
 }

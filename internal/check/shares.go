@@ -125,10 +125,15 @@ func mpsOneGPU(j *judge) {
 	gpuLacksLine := slices.ContainsFunc(j.Reported[slurm.MPS], func(r slurm.Record) bool { return r.Line == nil })
 	switch {
 	case notAllSharing < 0 && gpuLacksLine && j.Version.Has(slurm.InventsShareRecords):
-		j.report(j.at(merged[0]), "all_sharing does nothing while a device of the node has no mps line, "+
-			"so only one GPU at a time will serve MPS jobs",
-			"put a line with Count=0 and the same Flags= for each such GPU before the others; "+
-				"a MIG slice cannot have such a line")
+		cause := "has no mps line"
+		fix := "put a line with Count=0 and the same Flags= for each such GPU before the others; " +
+			"a MIG slice cannot have such a line"
+		if j.DropsEmptyLines() {
+			cause = "has no MPS shares and AutoDetect is on"
+			fix = "give every GPU shares, or turn AutoDetect off for the node and " + fix
+		}
+		j.report(j.at(merged[0]), "all_sharing does nothing while a device of the node "+cause+
+			", so only one GPU at a time will serve MPS jobs", fix)
 	case notAllSharing >= 0 && !isMeant:
 		j.report(j.at(merged[notAllSharing]),
 			"several GPUs have MPS, but only one at a time will serve MPS jobs while the others queue",

@@ -133,12 +133,19 @@ func (n *Node) mergeLines() {
 	n.Reported = map[string][]Record{}
 	for _, name := range n.Site.GresTypes {
 		n.Merged[name] = n.merge(name, flags)
+		if IsShare(name) && n.DropsEmptyLines() {
+			n.Merged[name] = slices.DeleteFunc(n.Merged[name], func(r Record) bool { return r.Count == 0 })
+		}
 		n.Reported[name] = slices.DeleteFunc(slices.Clone(n.Merged[name]), func(r Record) bool {
 			inOtherLetterCase := r.Line != nil && r.Line.Name != name
 			return inOtherLetterCase || name == GPU && r.Files == nil
 		})
 	}
 }
+
+// DropsEmptyLines reports whether lines with Count=0 are lost. Slurm's
+// _merge_system_gres_conf skips them, and it runs whenever a detector does.
+func (n *Node) DropsEmptyLines() bool { return n.Detector.On() && !n.LacksNVMLPlugin }
 
 func (n *Node) attachShares() {
 	n.Counted = maps.Clone(n.Reported)

@@ -105,6 +105,22 @@ func TestMPSOnSomeGPUsStillUsesAllOfThose(t *testing.T) {
 	})
 }
 
+func TestKeepingNVMLWarnsExactlyWhereMPSGoesBackToOneGPU(t *testing.T) {
+	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
+		policy := []string{"--mps", "name:RTX=100", "--mps-sharing", "all", "--keep-nvml", "--slurm-version", m.Version}
+		deploy(m, policy...)
+		usesOneGPU := m.Version != "22.05"
+		running := 2
+		if usesOneGPU {
+			running = 1
+		}
+		m.Hold(running, times(3, "--gres=mps:100")...)
+		warnings := m.Try(append([]string{"gresgen"}, policy...)...).Stderr
+		equal(t, "whether gresgen warns", strings.Contains(warnings, "only one GPU"), usesOneGPU)
+		equal(t, "whether check warns", strings.Contains(m.Run("gresgen", "check"), "mps-one-gpu"), usesOneGPU)
+	})
+}
+
 func TestMPSGoesOnlyToTheVoltaBesidePascals(t *testing.T) {
 	onEachSlurm(t, "pascal-and-volta", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--mps", "200", "--mps-sharing", "all")
