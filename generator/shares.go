@@ -163,15 +163,17 @@ func (n *nodePlan) withoutMPS() (unshared []*device) {
 			unshared = append(unshared, d)
 		}
 	}
+	if !n.policy.version().Has(slurm.InventsShareRecords) {
+		return unshared
+	}
+	harm := "Slurm " + slurm.FirstWith(slurm.InventsShareRecords).String() +
+		" and later let only one GPU serve MPS jobs at a time, in spite of --mps-sharing all"
 	switch {
-	case !n.policy.version().Has(slurm.InventsShareRecords):
 	case n.schedulesSlices():
-		n.warn("on a node with MIG slices, Slurm %s and later let only one GPU serve MPS jobs at a time, "+
-			"in spite of --mps-sharing all", slurm.FirstWith(slurm.InventsShareRecords))
+		n.warn("on a node with MIG slices, %s", harm)
 	case n.policy.KeepNVML && len(unshared) > 0:
-		n.warn("with --keep-nvml and a GPU that has no MPS, Slurm %s and later let only one GPU serve MPS jobs "+
-			"at a time, in spite of --mps-sharing all; give every GPU shares, or leave --keep-nvml off for this node",
-			slurm.FirstWith(slurm.InventsShareRecords))
+		n.warn("with --keep-nvml and a GPU that has no MPS, %s; "+
+			"give every GPU shares, or leave --keep-nvml off for this node", harm)
 	}
 	return unshared
 }
