@@ -161,7 +161,7 @@ var refusalRules = []Rule{{
 }, {
 	Name: "not-in-grestypes", Severity: Error, run: notInGrestypes,
 	Summary:  "A name in `Gres=` or gres.conf is not in `GresTypes=`, letter for letter.",
-	Explains: []string{"count-low", "gpu-left-open", "gpu-in-no-gres"},
+	Explains: []string{"count-low", "share-mismatch", "gpu-left-open", "gpu-in-no-gres"},
 }, {
 	Name: "no-lines", Severity: Error, run: noLines,
 	Summary:  "`Gres=` has GPUs, but gres.conf has neither a line nor AutoDetect for the node.",

@@ -79,11 +79,11 @@ func (j *judge) compareShares(name string, wanted slurm.Gres) {
 			"the node has "+name+" but no GPU to share",
 			slurmdStops,
 			"give it GPUs in both files, or remove "+name,
-		)
+		).under(name)
 	case someLackFiles && len(merged) > 1:
 		j.refuse(at, fmt.Sprintf("Gres= has %s, which is neither one total nor all on lines with File=, which give %d",
 			wanted, slurm.Implied(j.LinesOf(name)).Total()),
-			slurmdStops, "make the counts and types of the two files equal, or keep one untyped total")
+			slurmdStops, "make the counts and types of the two files equal, or keep one untyped total").under(name)
 	case j.reportsTooFew(name):
 		j.refuse(
 			at,
@@ -91,10 +91,10 @@ func (j *judge) compareShares(name string, wanted slurm.Gres) {
 			nodeInvalid,
 			"give each "+name+" line a GPU's File=, spelled as on its gpu line, and a Count= that divides "+
 				"evenly; slices can have only one total without File=",
-		)
+		).under(name)
 	case j.knowsReported(name) && j.typesRefused(name):
 		j.refuse(at, fmt.Sprintf("Gres= has %s, but shares take their GPUs' types, which makes %s", wanted, reported),
-			nodeInvalid, fmt.Sprintf("write %s:%d in Gres=, without a type", name, wanted.Total()))
+			nodeInvalid, fmt.Sprintf("write %s:%d in Gres=, without a type", name, wanted.Total())).under(name)
 	}
 }
 

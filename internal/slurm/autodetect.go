@@ -109,12 +109,8 @@ func (n *Node) autoDetect() []Record {
 	for _, wanted := range configured {
 		i := slices.IndexFunc(found, func(detected Record) bool { return matches(wanted, detected) })
 		if i < 0 {
-			switch {
-			case wanted.Files == nil:
-			case wanted.Line.Name == GPU:
+			if wanted.Files != nil {
 				gpus = append(gpus, wanted)
-			default:
-				n.Misnamed = append(n.Misnamed, wanted.Line)
 			}
 			continue
 		}

@@ -63,8 +63,8 @@ type Node struct {
 	// Rejected are the GPUs that AutoDetect drops because their line has other
 	// Cores= or Links= than it finds.
 	Rejected []Record
-	// Misnamed are the gpu lines in another letter case that match no detected GPU.
-	// They keep their name, so the controller drops them as it does without AutoDetect.
+	// Misnamed are the lines that the controller drops because their name is in
+	// another letter case than in GresTypes=.
 	Misnamed []*GresLine
 }
 
@@ -111,6 +111,7 @@ func (s *Site) ResolveFor(target Target, version Version) *Node {
 	if n.Detector.NVIDIA() && n.Inv != nil {
 		n.Reported[GPU] = n.autoDetect()
 	}
+	n.dropMisnamed()
 	n.attachShares()
 	return n
 }
@@ -133,13 +134,27 @@ func (n *Node) mergeLines() {
 	n.Reported = map[string][]Record{}
 	for _, name := range n.Site.GresTypes {
 		n.Merged[name] = n.merge(name, flags)
-		if IsShare(name) && n.DropsEmptyLines() {
+		if n.DropsEmptyLines() {
 			n.Merged[name] = slices.DeleteFunc(n.Merged[name], func(r Record) bool { return r.Count == 0 })
 		}
 		n.Reported[name] = slices.DeleteFunc(slices.Clone(n.Merged[name]), func(r Record) bool {
-			inOtherLetterCase := r.Line != nil && r.Line.Name != name
-			return inOtherLetterCase || name == GPU && r.Files == nil
+			return name == GPU && r.Files == nil
 		})
+	}
+}
+
+// dropMisnamed comes after AutoDetect, because a detected GPU has the right name
+// whatever its line says.
+func (n *Node) dropMisnamed() {
+	for _, name := range n.Site.GresTypes {
+		isMisnamed := func(r Record) bool { return r.Line != nil && r.Line.Name != name && !r.Detected }
+		mayBeDetected := name == GPU && !n.GPUsKnown()
+		for _, r := range n.Reported[name] {
+			if isMisnamed(r) && !mayBeDetected {
+				n.Misnamed = append(n.Misnamed, r.Line)
+			}
+		}
+		n.Reported[name] = slices.DeleteFunc(n.Reported[name], isMisnamed)
 	}
 }
 
