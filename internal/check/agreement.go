@@ -59,6 +59,20 @@ func (j *judge) gresIsMisread() bool {
 	return len(misread) > 0
 }
 
+// givenByLines returns the Gres= that offers the node's lines for one GRES. The name
+// is spelled as in GresTypes=, because Slurm ignores an entry in another letter case.
+func (j *judge) givenByLines(name string) slurm.Gres {
+	var given slurm.Gres
+	for _, entry := range slurm.Implied(j.LinesOf(name)) {
+		isSameName := func(known string) bool { return strings.EqualFold(known, entry.Name) }
+		if i := slices.IndexFunc(j.Site.GresTypes, isSameName); i >= 0 {
+			entry.Name = j.Site.GresTypes[i]
+		}
+		given.Add(entry)
+	}
+	return given
+}
+
 // reportsTooFew reports whether slurmd reports less under a name than Gres= promises.
 func (j *judge) reportsTooFew(name string) bool {
 	return j.knowsReported(name) && slurm.Total(j.Counted[name]) < j.Wanted.Of(name).Total() && !j.gresIsMisread()
@@ -145,7 +159,7 @@ func (j *judge) reportTypeMismatch(name string, line *slurm.GresLine, isMerged b
 	}
 	problem := fmt.Sprintf("the line has %s, but Gres= has %s, and the two must be equal, case included",
 		has, j.Wanted.Of(name))
-	fix := "make them equal, for example with Gres=" + slurm.Implied(j.LinesOf(name)).String()
+	fix := "make them equal, for example with Gres=" + j.givenByLines(name).String()
 	if j.Inv != nil && name == slurm.GPU {
 		fix += ", or " + runSync
 	}
@@ -222,7 +236,7 @@ func (j *judge) compareCount(name string) {
 	if !refused && !uncovered {
 		return
 	}
-	given := slurm.Implied(j.LinesOf(name))
+	given := j.givenByLines(name)
 	problem := fmt.Sprintf("Gres= has %s, but gres.conf gives %s", j.Wanted.Of(name), given)
 	fix := "list the missing devices, or write " + given.String() + " in Gres="
 	if refused {
@@ -251,7 +265,7 @@ func countHigh(j *judge) {
 		if r.Count == 0 || isDetected || isMissing || j.mayNotRead(r.Line) {
 			continue
 		}
-		given := slurm.Implied(j.LinesOf(name))
+		given := j.givenByLines(name)
 		has := "Gres= has only " + wanted.String()
 		if j.Def.Gres.Value == "" {
 			has = "the node line has no Gres="
@@ -288,7 +302,7 @@ func typesDropped(j *judge) {
 			if r.Line != nil && r.Line.Type != "" && r.Type == "" {
 				j.report(r.Line.Pos,
 					"Gres= gives "+name+" no type, so Slurm drops gres.conf's, and no job can ask for one",
-					"write "+slurm.Implied(j.LinesOf(name)).String()+" in Gres=")
+					"write "+j.givenByLines(name).String()+" in Gres=")
 			}
 		}
 	}

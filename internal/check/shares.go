@@ -82,7 +82,7 @@ func (j *judge) compareShares(name string, wanted slurm.Gres) {
 		).under(name)
 	case someLackFiles && len(merged) > 1:
 		j.refuse(at, fmt.Sprintf("Gres= has %s, which is neither one total nor all on lines with File=, which give %d",
-			wanted, slurm.Implied(j.LinesOf(name)).Total()),
+			wanted, j.givenByLines(name).Total()),
 			slurmdStops, "make the counts and types of the two files equal, or keep one untyped total").under(name)
 	case j.reportsTooFew(name):
 		j.refuse(
