@@ -40,14 +40,14 @@ func notInGrestypes(j *judge) {
 		}
 	}
 	for _, line := range j.gresLines() {
-		i := slices.IndexFunc(known, line.Is)
+		name := j.Site.SpellingOf(line.Name)
 		keepsItsName := !j.Detects() || slices.Contains(j.Misnamed, line)
-		if i < 0 {
-			reportMissing(line.Pos, line.Name)
-		} else if !slices.Contains(known, line.Name) && keepsItsName {
+		if !slices.Contains(known, name) {
+			reportMissing(line.Pos, name)
+		} else if line.Name != name && keepsItsName {
 			j.report(line.Pos,
 				"Name="+line.Name+" is in another letter case than in GresTypes=, so the controller drops the line",
-				"write Name="+known[i]).under(known[i])
+				"write Name="+name).under(name)
 		}
 	}
 }
@@ -59,15 +59,12 @@ func (j *judge) gresIsMisread() bool {
 	return len(misread) > 0
 }
 
-// givenByLines returns the Gres= that offers the node's lines for one GRES. The name
-// is spelled as in GresTypes=, because Slurm ignores an entry in another letter case.
+// givenByLines returns the Gres= that offers the node's lines for one of GresTypes=.
+// It has that name whatever the lines say, because Slurm ignores an entry in another letter case.
 func (j *judge) givenByLines(name string) slurm.Gres {
 	var given slurm.Gres
 	for _, entry := range slurm.Implied(j.LinesOf(name)) {
-		isSameName := func(known string) bool { return strings.EqualFold(known, entry.Name) }
-		if i := slices.IndexFunc(j.Site.GresTypes, isSameName); i >= 0 {
-			entry.Name = j.Site.GresTypes[i]
-		}
+		entry.Name = name
 		given.Add(entry)
 	}
 	return given
@@ -257,8 +254,8 @@ func (j *judge) mayNotRead(line *slurm.GresLine) bool {
 
 func countHigh(j *judge) {
 	for _, r := range j.Surplus {
-		name := strings.ToLower(r.Line.Name)
-		wanted := j.Wanted.Of(r.Line.Name)
+		name := j.Site.SpellingOf(r.Line.Name)
+		wanted := j.Wanted.Of(name)
 		isDetected := name == slurm.GPU && r.Type == "" && wanted.Typed() && j.Detects()
 		// On a node without GPUs, the harm is that the file is missing.
 		isMissing := j.hasNoGPUs() && slices.ContainsFunc(r.Files, devfile.IsNVIDIA)

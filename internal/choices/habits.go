@@ -51,7 +51,7 @@ func readHabits(n *slurm.Node) habits {
 		attrs:     readAttrs(n),
 	}
 	if fences := n.FenceLines(); len(fences) > 0 {
-		h.fence = fences[0].Name
+		h.fence = n.Site.SpellingOf(fences[0].Name)
 	}
 	if gpus := n.Reported[slurm.GPU]; len(gpus) > 0 {
 		h.flags = 0

@@ -193,7 +193,10 @@ func sameNumbers(a, b string, cores int) bool {
 func (r *reconciler) fences() lineChanges {
 	g := r.newGroup(r.model.FenceLines(), r.plannedLines(isFence))
 	g.agrees = func(held slurm.Held, wanted generator.Line) bool {
-		return held.Line.Name == wanted.Name || !r.settings.Gives("fence")
+		if r.settings.Gives("fence") {
+			return held.Line.Name == wanted.Name
+		}
+		return held.Line.Name == r.model.Site.SpellingOf(held.Line.Name)
 	}
 	return g.reconcile()
 }

@@ -140,6 +140,10 @@ func TestWhatCheckAdvisesRepairsTheNode(t *testing.T) {
 			gres: "gpu:v100:1,excluded:1", lines: fenced, flags: "--fence nic", node: pair("n1"),
 			wantGres: "gpu:v100:1,nic:1", wantLines: strings.Replace(fenced, "excluded", "nic", 1),
 		},
+		"the fence is in another letter case than in GresTypes=": {
+			gres: "gpu:v100:1,excluded:1", lines: strings.Replace(fenced, "excluded", "Excluded", 1), node: pair("n1"),
+			wantGres: "gpu:v100:1,excluded:1", wantLines: fenced,
+		},
 		"Cores= is added": {
 			gres: "gpu:v100:2", lines: plain, flags: "--no-cores false", node: pair("n1"),
 			wantGres: "gpu:v100:2", wantLines: pairLines,

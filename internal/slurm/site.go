@@ -25,6 +25,16 @@ type Site struct {
 	Files Files
 }
 
+// SpellingOf returns a GRES name as GresTypes= has it, or unchanged if it is not there.
+// slurmd matches a line's name in any letter case, but the controller only in this one.
+func (s *Site) SpellingOf(name string) string {
+	i := slices.IndexFunc(s.GresTypes, func(known string) bool { return strings.EqualFold(known, name) })
+	if i < 0 || slices.Contains(s.GresTypes, name) {
+		return name
+	}
+	return s.GresTypes[i]
+}
+
 // ConfiglessCache is where a configless slurmd shows the controller's files.
 const ConfiglessCache = "/run/slurm/conf"
 
