@@ -122,7 +122,9 @@ func (n *nodePlan) addShareLines(name string, shared []*device) {
 	if name == slurm.MPS && len(shared) > 1 {
 		switch n.policy.MPSSharing {
 		case SharingAll:
-			shared = append(n.withoutMPS(), shared...)
+			unshared := n.withoutMPS()
+			n.warnOfCanceledSharing(unshared)
+			shared = append(unshared, shared...)
 		case SharingOne:
 		default:
 			n.warn("by default only one of the %d MPS GPUs serves MPS jobs at a time, and the rest queue; "+
@@ -163,8 +165,14 @@ func (n *nodePlan) withoutMPS() (unshared []*device) {
 			unshared = append(unshared, d)
 		}
 	}
+	return unshared
+}
+
+// warnOfCanceledSharing covers the devices that a line with Count=0 cannot help:
+// a slice can have no such line, and Slurm drops it under --keep-nvml.
+func (n *nodePlan) warnOfCanceledSharing(unshared []*device) {
 	if !n.policy.version().Has(slurm.InventsShareRecords) {
-		return unshared
+		return
 	}
 	harm := "Slurm " + slurm.FirstWith(slurm.InventsShareRecords).String() +
 		" and later let only one GPU serve MPS jobs at a time, in spite of --mps-sharing all"
@@ -175,7 +183,6 @@ func (n *nodePlan) withoutMPS() (unshared []*device) {
 		n.warn("with --keep-nvml and a GPU that has no MPS, %s; "+
 			"give every GPU shares, or leave --keep-nvml off for this node", harm)
 	}
-	return unshared
 }
 
 // runsMPS reports whether the device can serve MPS jobs, and warns if not.

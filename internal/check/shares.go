@@ -72,29 +72,24 @@ func (j *judge) compareShares(name string, wanted slurm.Gres) {
 	merged := j.Merged[name]
 	reported := gresOf(name, j.Reported[name])
 	someLackFiles := slices.ContainsFunc(merged, func(r slurm.Record) bool { return r.Files == nil })
-	switch at := j.Def.Gres.Pos; {
+	refuse := func(problem string, result outcome, fix string) {
+		j.refuse(j.Def.Gres.Pos, problem, result, fix).under(name)
+	}
+	switch {
 	case !j.offersGPUs() || j.GPUsKnown() && len(j.gpus) == 0:
-		j.refuse(
-			at,
-			"the node has "+name+" but no GPU to share",
-			slurmdStops,
-			"give it GPUs in both files, or remove "+name,
-		).under(name)
+		refuse("the node has "+name+" but no GPU to share",
+			slurmdStops, "give it GPUs in both files, or remove "+name)
 	case someLackFiles && len(merged) > 1:
-		j.refuse(at, fmt.Sprintf("Gres= has %s, which is neither one total nor all on lines with File=, which give %d",
+		refuse(fmt.Sprintf("Gres= has %s, which is neither one total nor all on lines with File=, which give %d",
 			wanted, j.givenByLines(name).Total()),
-			slurmdStops, "make the counts and types of the two files equal, or keep one untyped total").under(name)
+			slurmdStops, "make the counts and types of the two files equal, or keep one untyped total")
 	case j.reportsTooFew(name):
-		j.refuse(
-			at,
-			fmt.Sprintf("Gres= has %s, but only %d of them belong to a configured GPU", wanted, reported.Total()),
-			nodeInvalid,
-			"give each "+name+" line a GPU's File=, spelled as on its gpu line, and a Count= that divides "+
-				"evenly; slices can have only one total without File=",
-		).under(name)
+		refuse(fmt.Sprintf("Gres= has %s, but only %d of them belong to a configured GPU", wanted, reported.Total()),
+			nodeInvalid, "give each "+name+" line a GPU's File=, spelled as on its gpu line, and a Count= that "+
+				"divides evenly; slices can have only one total without File=")
 	case j.knowsReported(name) && j.typesRefused(name):
-		j.refuse(at, fmt.Sprintf("Gres= has %s, but shares take their GPUs' types, which makes %s", wanted, reported),
-			nodeInvalid, fmt.Sprintf("write %s:%d in Gres=, without a type", name, wanted.Total())).under(name)
+		refuse(fmt.Sprintf("Gres= has %s, but shares take their GPUs' types, which makes %s", wanted, reported),
+			nodeInvalid, fmt.Sprintf("write %s:%d in Gres=, without a type", name, wanted.Total()))
 	}
 }
 
