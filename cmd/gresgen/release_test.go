@@ -1,7 +1,8 @@
 package main
 
 // These tests hold the compatibility promise. testdata/release has what users could
-// rely on at release 6a9919e. Later releases may add to it, but never change it.
+// rely on at release 6a9919e, and in a directory of its own what each later release
+// added. Nothing there may change.
 
 import (
 	"encoding/json"
@@ -29,7 +30,8 @@ const releaseDir = "testdata/release"
 // stillThere fails for each line of a released list that today's list lacks.
 func stillThere(t *testing.T, file string, today []string) {
 	t.Helper()
-	released := strings.Split(strings.TrimSpace(read(t, filepath.Join(releaseDir, file))), "\n")
+	lists := read(t, filepath.Join(releaseDir, file)) + read(t, filepath.Join(secondReleaseDir, file))
+	released := strings.Split(strings.TrimSpace(lists), "\n")
 	for _, line := range released {
 		if !slices.Contains(today, line) {
 			t.Errorf("%s: this was released, and is gone or has changed: %s", file, line)

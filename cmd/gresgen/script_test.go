@@ -17,15 +17,17 @@ import (
 //
 //	status N ARG...                      runs gresgen, and wants exit status N
 //	inventory FILE EXAMPLE HOST [A B]... saves an example as HOST's, with each A replaced by B
-func TestScripts(t *testing.T) {
-	testscript.Run(t, testscript.Params{
-		Dir:                 "testdata/script",
+func TestScripts(t *testing.T) { testscript.Run(t, scriptsIn("testdata/script")) }
+
+func scriptsIn(dir string) testscript.Params {
+	return testscript.Params{
+		Dir:                 dir,
 		RequireExplicitExec: true,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"status":    statusCommand,
 			"inventory": inventoryCommand,
 		},
-	})
+	}
 }
 
 func statusCommand(ts *testscript.TestScript, _ bool, args []string) {
