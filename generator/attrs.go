@@ -21,6 +21,13 @@ type Attr struct {
 	// fact is nil for a literal.
 	fact    *attrFact
 	literal uint64
+	// comment is for the line of a literal.
+	comment string
+}
+
+// FixedAttr returns an attribute with a known amount. The comment goes on its line, and may be empty.
+func FixedAttr(name string, amount uint64, comment string) Attr {
+	return Attr{Origin: name, name: name, literal: amount, comment: text.Line(comment)}
 }
 
 // attrFact is something about a device that an attribute can state.
@@ -82,7 +89,7 @@ func (n *nodePlan) addAttrs() error {
 		if replaced || len(n.scheduled) == 0 {
 			continue
 		}
-		line := Line{Name: attr.name, Flags: countOnly}
+		line := Line{Name: attr.name, Flags: countOnly, Comment: attr.comment}
 		value := attr.literal
 		if attr.fact != nil {
 			var err error

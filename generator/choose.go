@@ -50,8 +50,17 @@ func (n *nodePlan) stateByPolicy(d inventory.Device) (state State, reason string
 	if rule := lastMatch(n.policy.Omit, d); rule >= 0 {
 		return Excluded, text.Line(n.policy.Omit[rule].Origin)
 	}
-	return Scheduled, ""
+	switch n.policy.Devices[d.ID()].State {
+	case Fenced:
+		return n.stateOfExcluded(), chosenEarlier
+	case Excluded:
+		return Excluded, chosenEarlier
+	default:
+		return Scheduled, ""
+	}
 }
+
+const chosenEarlier = "chosen earlier"
 
 func (n *nodePlan) stateOfExcluded() State {
 	if n.policy.fence() == FenceOff {
@@ -65,6 +74,7 @@ func (n *nodePlan) considerDisplay(d *device) {
 	gpu := d.source.GPU
 	switch {
 	case lastMatch(n.policy.Include, d.source) >= 0:
+	case gpuname.IsDisplayCard(gpu.Model) && n.policy.Devices[d.source.ID()].State == Scheduled:
 	case gpuname.IsDisplayCard(gpu.Model):
 		d.State = n.stateOfExcluded()
 		d.Reason = "this model only drives a screen"

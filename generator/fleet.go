@@ -37,7 +37,7 @@ type Fleet struct {
 	sources map[string]string // by node name
 	groups  map[groupKey]*growingGroup
 	nodes   map[nodeKey]*Node
-	notices map[Notice][]string
+	notices hostlist.Groups[Notice]
 	census  census
 }
 
@@ -72,7 +72,6 @@ func (f *Fleet) Add(source string, inv *inventory.Inventory, policy Policy) (isN
 		f.sources = map[string]string{}
 		f.groups = map[groupKey]*growingGroup{}
 		f.nodes = map[nodeKey]*Node{}
-		f.notices = map[Notice][]string{}
 		f.census = census{}
 	}
 	n := &nodePlan{inv: inv, policy: &policy}
@@ -92,7 +91,7 @@ func (f *Fleet) Add(source string, inv *inventory.Inventory, policy Policy) (isN
 	node := n.nodeLine()
 	f.addToNodeLine(node, hosts)
 	for _, notice := range n.notices {
-		f.notices[notice] = append(f.notices[notice], hosts...)
+		f.notices.Add(notice, hosts...)
 	}
 	f.census.add(n, hosts)
 	return f.addToGroup(n, node.Needs, hosts), nil
@@ -117,7 +116,7 @@ func (f *Fleet) claimNames(source string, inv *inventory.Inventory, policy Polic
 	hosts := []string{inv.Host}
 	if policy.NodeName != "" {
 		var err error
-		hosts, err = nodeNames(policy.NodeName)
+		hosts, err = hostlist.Names(policy.NodeName)
 		if err != nil {
 			return nil, err
 		}
@@ -230,9 +229,9 @@ func accountingTRES(all slurm.Gres) []string {
 // mergeNotices gives each notice once, with the hosts that it is about. Warnings come first.
 func (f *Fleet) mergeNotices(plan *Plan) []Notice {
 	notices := f.census.missingGPUs()
-	for notice, hosts := range f.notices {
+	for notice, hosts := range f.notices.All() {
 		if !f.single {
-			notice.Text = hostlist.Compress(hosts) + ": " + notice.Text
+			notice.Text = hosts.String() + ": " + notice.Text
 		}
 		notices = append(notices, notice)
 	}

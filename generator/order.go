@@ -52,7 +52,7 @@ func wholeGPUsFirst(a, b *device) int {
 // needsLinksForOrder reports whether only Links= can keep the MPS GPUs before the
 // slices, which warnOfHiddenShares explains.
 func (n *nodePlan) needsLinksForOrder() bool {
-	return n.policy.KeepNVML && len(n.policy.MPS) > 0 && n.schedulesSlices()
+	return n.policy.KeepNVML && n.shareName() == slurm.MPS && n.schedulesSlices()
 }
 
 // warnOfHiddenShares is about Slurm's _get_dev_count, which finds a GPU's MPS count

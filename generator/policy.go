@@ -53,11 +53,23 @@ type Policy struct {
 	// FeaturePrefix replaces "gpu_" at the start of each feature.
 	FeaturePrefix string
 
+	// Devices holds what was chosen for single devices, by their inventory.Device.ID.
+	// A selector that picks a device wins over it.
+	Devices map[string]Choice
+
 	// NodeName is the name or hostlist to put on each line.
 	NodeName string
 	// SlurmVersion is the release that will read the result, as the number YYMM
 	// (24.11 is 2411), or 0 for any from 22.05 on.
 	SlurmVersion int
+}
+
+// Choice is what becomes of one device. An empty State or Type leaves that to the rest of the policy.
+type Choice struct {
+	// State is Scheduled, Fenced or Excluded.
+	State       State
+	Type        string
+	MPS, Shards int
 }
 
 // FenceOff leaves excluded devices out of gres.conf, and so open to every job.

@@ -15,7 +15,7 @@ import (
 const maxShares = 100_000
 
 // ShareRule gives the devices that its selector picks a number of MPS shares or
-// shards: a count, or one for so much memory.
+// shards: a count, or one for so much memory. A count of 0 gives them none.
 type ShareRule struct {
 	Selector
 	// Either count or bytes is set.
@@ -48,13 +48,13 @@ func ParseShareRule(s string) (ShareRule, error) {
 	}
 	selector.Origin = s
 	amount = strings.TrimSpace(amount)
-	if count, err := strconv.ParseUint(amount, 10, 32); err == nil && 0 < count && count <= maxShares {
+	if count, err := strconv.ParseUint(amount, 10, 32); err == nil && count <= maxShares {
 		return ShareRule{Selector: selector, count: count}, nil
 	}
 	if bytes := parseSize(amount); bytes > 0 {
 		return ShareRule{Selector: selector, bytes: bytes}, nil
 	}
-	return ShareRule{}, fmt.Errorf("the amount %s must be a count from 1 to %d, "+
+	return ShareRule{}, fmt.Errorf("the amount %s must be a count from 0 to %d, "+
 		"or a whole memory size such as 4G or 512M", text.Quote(amount), maxShares)
 }
 
@@ -74,27 +74,78 @@ func (r ShareRule) amount(d *device) (int, error) {
 	return int(count), nil
 }
 
+func (r ShareRule) givesShares() bool { return r.count > 0 || r.bytes > 0 }
+
+func (p *Policy) rulesFor(share string) []ShareRule {
+	if share == slurm.MPS {
+		return p.MPS
+	}
+	return p.Shards
+}
+
+// sharesOf returns how many shares of one kind the policy gives a device.
+func (n *nodePlan) sharesOf(d *device, name string) (int, error) {
+	rules := n.policy.rulesFor(name)
+	if rule := lastMatch(rules, d.source); rule >= 0 {
+		return rules[rule].amount(d)
+	}
+	if name == slurm.MPS {
+		return n.policy.Devices[d.source.ID()].MPS, nil
+	}
+	return n.policy.Devices[d.source.ID()].Shards, nil
+}
+
+// shareName returns the kind of share that the node has. A rule decides before the choices for single devices.
+func (n *nodePlan) shareName() string {
+	switch {
+	case slices.ContainsFunc(n.policy.MPS, ShareRule.givesShares):
+		return slurm.MPS
+	case slices.ContainsFunc(n.policy.Shards, ShareRule.givesShares):
+		return slurm.Shard
+	case slices.ContainsFunc(n.scheduled, n.hadMPS):
+		return slurm.MPS
+	}
+	return slurm.Shard
+}
+
+func (n *nodePlan) hadMPS(d *device) bool { return n.policy.Devices[d.source.ID()].MPS > 0 }
+
+// refuseBothShares is for a rule that leaves some devices with the other kind of share that was chosen for them.
+func (n *nodePlan) refuseBothShares(name string) error {
+	other := slurm.MPS
+	if name == slurm.MPS {
+		other = slurm.Shard
+	}
+	for _, d := range n.scheduled {
+		if count, _ := n.sharesOf(d, other); count > 0 && lastMatch(n.policy.rulesFor(name), d.source) < 0 {
+			return fmt.Errorf("%s has %s, and other devices would get %s: %s", d.source, other, name, bothShares)
+		}
+	}
+	return nil
+}
+
 func (n *nodePlan) addShares() error {
-	name := slurm.Shard
-	rules := n.policy.Shards
-	if len(n.policy.MPS) > 0 {
-		name = slurm.MPS
-		rules = n.policy.MPS
-	} else if n.policy.MPSSharing != "" && len(n.scheduled) > 0 {
+	name := n.shareName()
+	if err := n.refuseBothShares(name); err != nil {
+		return err
+	}
+	hasMPS := name == slurm.MPS || slices.ContainsFunc(n.scheduled, n.hadMPS)
+	if !hasMPS && n.policy.MPSSharing != "" && len(n.scheduled) > 0 {
 		n.warn("--mps-sharing does nothing without --mps")
 	}
 	var shared []*device
 	for _, d := range n.scheduled {
-		rule := lastMatch(rules, d.source)
-		if rule < 0 || name == slurm.MPS && !n.runsMPS(d) {
+		count, err := n.sharesOf(d, name)
+		if name == slurm.MPS && (count > 0 || err != nil) && !n.runsMPS(d) {
 			continue
 		}
-		var err error
-		d.Shares, err = rules[rule].amount(d)
 		if err != nil {
 			return err
 		}
-		shared = append(shared, d)
+		d.Shares = count
+		if count > 0 {
+			shared = append(shared, d)
+		}
 	}
 	if len(shared) == 0 {
 		return nil
@@ -104,7 +155,7 @@ func (n *nodePlan) addShares() error {
 			"and jobs for all but the first slice type fail; 23.02.7 fixes that", version)
 	}
 	if slices.ContainsFunc(shared, (*device).isSlice) {
-		return n.addShardTotal(rules[len(rules)-1].Origin)
+		return n.addShardTotal()
 	}
 	if name == slurm.MPS {
 		n.warnOfHiddenShares(shared)
@@ -206,7 +257,11 @@ func (n *nodePlan) runsMPS(d *device) bool {
 
 // addShardTotal writes the only form in which Slurm shards slices: one total,
 // which it spreads evenly over every device.
-func (n *nodePlan) addShardTotal(origin string) error {
+func (n *nodePlan) addShardTotal() error {
+	origin := "--shards"
+	if rules := n.policy.Shards; len(rules) > 0 {
+		origin = rules[len(rules)-1].Origin
+	}
 	first := n.scheduled[0]
 	for _, d := range n.scheduled {
 		if d.Shares != first.Shares {

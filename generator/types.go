@@ -89,11 +89,11 @@ func (n *nodePlan) nameType(d *device, styled string) error {
 		d.Type = name
 		return nil
 	}
-	d.Type = styled
-	if n.policy.TypeStyle == TypeNone {
+	d.Type = cmp.Or(n.policy.Devices[d.source.ID()].Type, styled)
+	if d.Type == "" && n.policy.TypeStyle == TypeNone {
 		return nil
 	}
-	if err := slurm.ValidateType(styled); err != nil {
+	if err := slurm.ValidateType(d.Type); err != nil {
 		return fmt.Errorf("%s: %w; name it with --type %s=NAME", d.source, err, d.PCI)
 	}
 	return nil

@@ -37,7 +37,7 @@ func (p *Policy) validateNames() error {
 		}
 	}
 	if p.NodeName != "" {
-		if _, err := nodeNames(p.NodeName); err != nil {
+		if _, err := hostlist.Names(p.NodeName); err != nil {
 			return err
 		}
 	}
@@ -55,8 +55,10 @@ func (p *Policy) validateNames() error {
 }
 
 func (p *Policy) validateShares() error {
-	if len(p.MPS) > 0 && len(p.Shards) > 0 {
-		return fmt.Errorf("%s and %s: %s", p.MPS[0].Origin, p.Shards[0].Origin, bothShares)
+	mps := slices.IndexFunc(p.MPS, ShareRule.givesShares)
+	shards := slices.IndexFunc(p.Shards, ShareRule.givesShares)
+	if mps >= 0 && shards >= 0 {
+		return fmt.Errorf("%s and %s: %s", p.MPS[mps].Origin, p.Shards[shards].Origin, bothShares)
 	}
 	return nil
 }
@@ -123,19 +125,4 @@ func validateGPUFlags(names []string) error {
 		return errors.New("no_gpu_env cannot be given with another environment flag")
 	}
 	return nil
-}
-
-// nodeNames returns the names in a hostlist, sorted and each once.
-func nodeNames(list string) ([]string, error) {
-	names, err := hostlist.Expand(list)
-	if err != nil {
-		return nil, err
-	}
-	isInvalid := func(name string) bool { return !hostlist.ValidName(name) }
-	// Slurm would also split at white space, but a value with a space is more likely a mistake.
-	if len(names) == 0 || strings.ContainsAny(list, " \t\n") || slices.ContainsFunc(names, isInvalid) {
-		return nil, fmt.Errorf("%s is not a node name, or a hostlist such as gpu[01-16]", text.Quote(list))
-	}
-	slices.SortFunc(names, hostlist.Compare)
-	return slices.Compact(names), nil
 }

@@ -13,7 +13,9 @@ import (
 	"gresgen/generator"
 	"gresgen/internal/check"
 	"gresgen/internal/errlist"
+	"gresgen/internal/gather"
 	"gresgen/internal/host"
+	"gresgen/internal/notice"
 	"gresgen/internal/output"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
@@ -61,31 +63,32 @@ func (c *checkCommand) run(cmd *cobra.Command) error {
 		return err
 	}
 	if err := c.fetchConfig(cmd); err != nil {
-		say(cmd, generator.Warning, "nothing is checked, since "+err.Error())
+		say(cmd, notice.Warning, "nothing is checked, since "+err.Error())
 		return nil //nolint:nilerr // slurmd waits for its controller by itself, and must not be kept from trying.
 	}
 	site, err := c.site.load(cmd)
 	if err != nil {
 		return err
 	}
-	targets, err := c.targets(cmd, site)
+	matched, err := c.targets(cmd, site)
 	if err != nil {
 		return err
 	}
+	targets := matched.Targets
 	judged, unknown, hardwareErr := c.setAsideUnknown(site, targets)
-	if hardwareErr != nil && !c.json && !c.prometheus {
+	if len(judged) == 0 && hardwareErr != nil && !c.json && !c.prometheus {
 		return hardwareErr
 	}
 
 	findings := check.Run(site, judged, check.Options{
-		WholeFleet:      c.site.source.isFleet && hardwareErr == nil,
-		InterruptedSync: output.Interrupted(filepath.Dir(site.Conf.Path)),
+		WithoutInventory: matched.Missing,
+		InterruptedSync:  output.Interrupted(filepath.Dir(site.Conf.Path)),
 	})
-	v := newVerdict(site, c.site.versionFrom, targets, append(unknown, findings...))
-	if err := cmp.Or(c.print(cmd, site, v), hardwareErr); err != nil {
+	r := newReport(site, c.site.versionFrom, targets, append(unknown, findings...))
+	if err := cmp.Or(c.print(cmd, site, r), hardwareErr); err != nil {
 		return err
 	}
-	if v.Errors > 0 || c.strict && v.Warnings > 0 {
+	if r.Errors > 0 || c.strict && r.Warnings > 0 {
 		return errFound
 	}
 	return nil
@@ -98,7 +101,7 @@ func (c *checkCommand) fetchConfig(cmd *cobra.Command) (err error) {
 	}
 	slurmd := host.ParseSlurmdOptions(os.Getenv("SLURMD_OPTIONS"))
 	c.site.nodeName = cmp.Or(c.site.nodeName, slurmd.NodeName())
-	if !slurmd.IsConfigless() {
+	if !systemOf(cmd).IsConfigless(slurmd) {
 		c.site.slurmConf = slurmd.SlurmConf()
 		return nil
 	}
@@ -106,26 +109,27 @@ func (c *checkCommand) fetchConfig(cmd *cobra.Command) (err error) {
 	defer cancel()
 	// A configless slurmd reads the controller's gres.conf, whatever is on the node.
 	c.site.gresConf = ""
-	c.site.slurmConf, err = slurmd.FetchConfig(ctx)
+	c.site.slurmConf, err = systemOf(cmd).FetchConfig(ctx, slurmd)
 	return err
 }
 
-func (c *checkCommand) targets(cmd *cobra.Command, site *slurm.Site) ([]slurm.Target, error) {
+func (c *checkCommand) targets(cmd *cobra.Command, site *slurm.Site) (gather.Matched, error) {
 	if !c.offline {
 		return c.site.readTargets(cmd, site)
 	}
-	names, err := c.site.namesOr(site.Conf.Nodes...)
-	if err != nil {
-		return nil, err
+	names, err := c.site.givenNames()
+	switch {
+	case err != nil:
+		return gather.Matched{}, err
+	case c.site.nodes.names != nil:
+		names = c.site.nodes.names
+	case names == nil:
+		names = site.Conf.Nodes
 	}
 	if len(names) == 0 && !site.Dynamic() && len(site.Conf.Errors) == 0 {
-		return nil, fmt.Errorf("%s defines no node, so it is empty or is not a slurm.conf", site.Conf.Path)
+		return gather.Matched{}, fmt.Errorf("%s defines no node, so it is empty or is not a slurm.conf", site.Conf.Path)
 	}
-	targets := make([]slurm.Target, len(names))
-	for i, name := range names {
-		targets[i].Name = name
-	}
-	return targets, nil
+	return gather.Matched{Targets: slurm.TargetsNamed(names)}, nil
 }
 
 // setAsideUnknown separates the nodes whose hardware is not known well enough to
@@ -151,25 +155,25 @@ func (c *checkCommand) setAsideUnknown(
 	return judged, unknown, errors.Join(problems...)
 }
 
-func (c *checkCommand) print(cmd *cobra.Command, site *slurm.Site, v verdict) error {
+func (c *checkCommand) print(cmd *cobra.Command, site *slurm.Site, r report) error {
 	switch {
 	case c.json:
-		data, err := v.asJSON()
+		data, err := r.asJSON()
 		if err != nil {
 			return err
 		}
 		return emit(cmd, data)
 	case c.prometheus:
-		return emit(cmd, v.asMetrics())
+		return emit(cmd, r.asMetrics())
 	}
-	subject := text.Count(len(v.names), "node")
-	if len(v.names) == 1 {
-		subject = text.Line(v.names[0])
+	subject := text.Count(len(r.names), "node")
+	if len(r.names) == 1 {
+		subject = text.Line(r.names[0])
 	}
 	if c.offline {
 		subject += " (files only)"
 	} else if c.site.source.example != "" {
 		subject += " (built-in example)"
 	}
-	return emit(cmd, v.asText(subject+" judged "+c.site.forVersion(site), len(v.names) > 1 || c.offline))
+	return emit(cmd, r.asText(subject+" judged "+c.site.forVersion(site), len(r.names) > 1 || c.offline))
 }

@@ -23,7 +23,7 @@ func siteOf(t *testing.T, c sim.Case) string {
 
 func findingsOf(t *testing.T, r result) []check.Finding {
 	t.Helper()
-	var v verdict
+	var v report
 	if err := json.Unmarshal([]byte(r.stdout), &v); err != nil {
 		t.Fatalf("no JSON: %s", r)
 	}
@@ -138,7 +138,7 @@ func TestABrokenDriverStillGetsAVerdict(t *testing.T) {
 	m := install(t, node)
 
 	r := m.run(t, "check", "--slurm-conf", conf, "--json")
-	var v verdict
+	var v report
 	must(t, json.Unmarshal([]byte(r.stdout), &v))
 	equal(t, []int{r.status, v.Errors, len(v.Findings)}, []int{3, 1, 1})
 	equal(t, v.Findings[0].Rule, "hardware-unknown")

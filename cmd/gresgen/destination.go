@@ -2,14 +2,14 @@ package main
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"gresgen/generator"
-	"gresgen/internal/guard"
+	"gresgen/internal/deliver"
+	"gresgen/internal/notice"
 	"gresgen/internal/output"
+	"gresgen/internal/verdict"
 )
 
 // destination is the flags that say where a result goes.
@@ -34,56 +34,24 @@ func (d *destination) validate(cmd *cobra.Command) error {
 	return exclusive(cmd, "diff", "create-devices")
 }
 
-// judgeFunc asks the guard about a file.
-type judgeFunc func(*output.File) guard.Verdict
-
-// write delivers a result. Without a guard, which migrate does not need, the old file always gets a backup.
-func (d *destination) write(cmd *cobra.Command, result []byte, judge judgeFunc) error {
+// write delivers a result. Judge is nil for one that has been judged already.
+func (d *destination) write(cmd *cobra.Command, result []byte, judge func(*output.File) verdict.Verdict) error {
 	if !d.isFile() {
 		return emit(cmd, result)
 	}
-	file, err := output.Open(d.path, sayWaiting(cmd))
-	if err != nil {
-		return err
+	file := deliver.File{Path: d.path, DryRun: d.diff, Force: d.force, Waiting: sayWaiting(cmd), Judge: judge}
+	outcome, err := file.Replace(result)
+	sayAll(cmd, outcome.Notices)
+	if outcome.Stop != nil {
+		say(cmd, notice.Warning, "without --diff this would exit 4: "+outcome.Stop.Error())
 	}
-	defer file.Close()
-	if file.Holds(result) {
-		if d.diff {
-			return nil
-		}
-		return emitOutcome(cmd, false, d.path)
-	}
-	if guard.IsWholeSlurmConf(d.path, string(file.Old)) {
-		return fmt.Errorf("cannot write %s: it is a whole slurm.conf, which --output never replaces; "+
-			"`gresgen sync` changes its node lines", d.path)
-	}
-
-	var verdict guard.Verdict
-	if judge != nil {
-		verdict = judge(file)
-	}
-	for _, warning := range verdict.Warnings {
-		say(cmd, generator.Warning, warning)
-	}
-	isStopped := verdict.Kept != nil && !d.force
 	switch {
-	case d.diff && isStopped:
-		say(cmd, generator.Warning, "without --diff this would exit 4: "+verdict.Kept.Report)
-		fallthrough
-	case d.diff:
-		return emitDifference(cmd, file.Diff(result))
-	case isStopped:
-		return verdict.Kept
-	}
-
-	// What --force overrides may be lines that an admin added by hand.
-	needsBackup := judge == nil || verdict.Kept != nil || !guard.IsGenerated(string(file.Old))
-	backup, err := file.Replace(result, needsBackup)
-	if err != nil {
+	case err != nil:
 		return err
+	case !d.diff:
+		return emitOutcome(cmd, outcome.Differs, d.path)
+	case outcome.Differs:
+		return emitDifference(cmd, outcome.Diff)
 	}
-	if backup != "" {
-		say(cmd, generator.Hint, "the old file is kept as "+backup)
-	}
-	return emitOutcome(cmd, true, d.path)
+	return nil
 }

@@ -21,6 +21,7 @@ import (
 	"gresgen/generator/inventory"
 	"gresgen/internal/check"
 	"gresgen/internal/config"
+	"gresgen/internal/notice"
 )
 
 // commands returns gresgen and its own subcommands.
@@ -181,7 +182,7 @@ func configKeys() string {
 
 func ruleTables() string {
 	var out strings.Builder
-	for _, severity := range []check.Severity{check.Error, check.Warning, check.Note} {
+	for _, severity := range []notice.Severity{check.Error, check.Warning, check.Note} {
 		fmt.Fprintf(
 			&out,
 			"### %s%ss\n\n| Rule | Finds |\n|---|---|\n",
@@ -218,7 +219,7 @@ func TestEveryJSONFieldIsDocumented(t *testing.T) {
 	for _, typ := range []reflect.Type{
 		reflect.TypeFor[generator.Plan](),
 		reflect.TypeFor[inventory.Inventory](),
-		reflect.TypeFor[verdict](),
+		reflect.TypeFor[report](),
 	} {
 		visit(typ)
 	}

@@ -402,8 +402,9 @@ func TestWithoutCgoOnlyTheLiveProbeIsMissing(t *testing.T) {
 	build := exec.Command("go", "build", "-o", binary, ".")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	capture(t, build).ok(t)
-	capture(t, exec.Command(binary)).refused(t, 3, "without cgo", "--inventory")
-	equal(t, capture(t, exec.Command(binary, "--example", "dgx-1")).ok(t), run(t, "--example", "dgx-1").ok(t))
+	capture(t, exec.Command(binary, "--config", os.DevNull)).refused(t, 3, "without cgo", "--inventory")
+	example := capture(t, exec.Command(binary, "--example", "dgx-1", "--config", os.DevNull)).ok(t)
+	equal(t, example, run(t, "--example", "dgx-1").ok(t))
 }
 
 func TestTheKernelsNewerTopologyNamesWillDo(t *testing.T) {

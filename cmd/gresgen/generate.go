@@ -12,12 +12,15 @@ import (
 	"gresgen/generator"
 	"gresgen/generator/inventory"
 	"gresgen/internal/errlist"
+	"gresgen/internal/gather"
 	"gresgen/internal/guard"
 	"gresgen/internal/host"
+	"gresgen/internal/notice"
 	"gresgen/internal/output"
 	"gresgen/internal/planner"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
+	"gresgen/internal/verdict"
 	"gresgen/templates"
 )
 
@@ -92,9 +95,11 @@ func (c *generateCommand) run(cmd *cobra.Command) error {
 	if c.template != "" || c.format == "gres" {
 		c.source.sayIfExample(cmd)
 	}
-	sayAll(cmd, plan.Notices)
-	return c.destination.write(cmd, result, func(file *output.File) guard.Verdict {
-		return guard.Judge(c.replacement(cmd, file, result, plan))
+	for _, planned := range plan.Notices {
+		say(cmd, notice.FromPlan(planned).Severity, planned.Text)
+	}
+	return c.destination.write(cmd, result, func(file *output.File) verdict.Verdict {
+		return verdict.Judge(verdict.Output, c.replacement(cmd, file, result, plan).Impact(), true)
 	})
 }
 
@@ -116,7 +121,9 @@ func (c *generateCommand) layout() (*templates.Template, error) {
 func (c *generateCommand) plan(cmd *cobra.Command) (*generator.Plan, error) {
 	var plans planner.Planner
 	var lastInventory *inventory.Inventory
-	err := c.source.each(cmd, func(source string, inv *inventory.Inventory) error {
+	err := c.source.each(cmd, func(item gather.Item) error {
+		inv := item.Inv
+		warnOfLabel(cmd, item)
 		policy, err := c.policy.forNode(cmd, &c.source, inv, !c.destination.diff)
 		if err != nil {
 			return err
@@ -126,14 +133,14 @@ func (c *generateCommand) plan(cmd *cobra.Command) (*generator.Plan, error) {
 		if c.destination.isFile() {
 			c.machines = append(c.machines, guard.Machine{Inv: inv, NodeName: policy.NodeName})
 		}
-		return plans.Add(source, inv, policy)
+		return plans.Add(item.Source, inv, policy)
 	})
 	if err != nil {
 		return nil, err
 	}
 	plan, err := plans.Result(c.source.isFleet)
 	if err == nil && c.source.isLive() {
-		node := host.Node{Root: c.source.probe.options.Root, Inv: lastInventory, AskedVersion: c.askedVersion}
+		node := host.Node{System: systemOf(cmd), Root: c.source.probe.options.Root, Inv: lastInventory, AskedVersion: c.askedVersion}
 		plan.Notices = append(node.Warnings(cmd.Context(), plan.Groups[0]), plan.Notices...)
 	}
 	return plan, err
@@ -152,7 +159,7 @@ func (c *generateCommand) replacement(
 	}
 	if replacement.SlurmConf == "" {
 		// The file may be included from there, as on a configless node.
-		replacement.SlurmConf, _ = host.FindSlurmConf()
+		replacement.SlurmConf, _ = systemOf(cmd).FindSlurmConf()
 	}
 	if replacement.SlurmConf != "" {
 		replacement.Version, _ = chooseVersion(cmd, c.askedVersion)

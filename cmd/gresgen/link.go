@@ -6,9 +6,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"gresgen/generator"
 	"gresgen/generator/inventory"
 	"gresgen/internal/links"
+	"gresgen/internal/notice"
 	"gresgen/internal/planner"
 )
 
@@ -46,7 +46,7 @@ func runLink(cmd *cobra.Command, probe *liveProbe) error {
 	}
 	for _, fault := range inv.Faults {
 		if fault.Kind != inventory.FaultNoGPU {
-			say(cmd, generator.Warning, fault.Cause()+"; "+fault.Remedy())
+			say(cmd, notice.Warning, fault.Cause()+"; "+fault.Remedy())
 		}
 	}
 	changed, err := links.Update(root, inv, state)

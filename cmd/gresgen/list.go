@@ -7,11 +7,12 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"gresgen/generator/inventory"
 	"gresgen/internal/check"
+	"gresgen/internal/gather"
+	"gresgen/internal/hostlist"
 	"gresgen/internal/listing"
+	"gresgen/internal/notice"
 	"gresgen/internal/planner"
-	"gresgen/internal/report"
 )
 
 type listCommand struct {
@@ -67,19 +68,28 @@ func (c *listCommand) listPlanned(cmd *cobra.Command, nodes *listing.Nodes) erro
 	}
 	src := &c.site.source
 	var plans planner.Planner
-	var notices report.Notices
-	err := src.each(cmd, func(source string, inv *inventory.Inventory) error {
+	var notices notice.List
+	isChosen := hostlist.Set(c.site.nodes.names)
+	err := src.each(cmd, func(item gather.Item) error {
+		inv := item.Inv
 		policy, err := c.policy.forNode(cmd, src, inv, true)
 		if err != nil {
 			return err
 		}
-		survey, err := plans.Survey(source, inv, policy)
-		for _, notice := range survey.Notices {
-			notices.Add(inv.Host, notice)
+		if c.site.nodes.names != nil && !isChosen[inv.Host] && !isChosen[item.Label] && !isChosen[policy.NodeName] {
+			return nil
+		}
+		warnOfLabel(cmd, item)
+		survey, err := plans.Survey(item.Source, inv, policy)
+		for _, planned := range survey.Notices {
+			notices.Add(notice.FromPlan(planned), inv.Host)
 		}
 		nodes.AddPlanned(inv, policy, survey)
 		return err
 	})
+	if err == nil && nodes.IsEmpty() {
+		err = gather.NoInventoryOf(c.site.nodes.names)
+	}
 	if err == nil {
 		_, err = plans.Result(src.isFleet)
 	}
@@ -104,11 +114,14 @@ func (c *listCommand) listDeployed(cmd *cobra.Command, nodes *listing.Nodes) err
 	if err := check.Unreadable(site); err != nil {
 		return err
 	}
-	targets, err := c.site.readTargets(cmd, site)
+	matched, err := c.site.readTargets(cmd, site)
 	if err != nil {
 		return err
 	}
-	for _, target := range targets {
+	if c.site.nodes.names != nil {
+		warnOfMissing(cmd, matched, "are not listed")
+	}
+	for _, target := range matched.Targets {
 		if site.Conf.Def(target.Name) == nil && !site.Dynamic() {
 			return errors.New(site.Conf.Path + " has no node " + target.Name + "; say which it is with --node-name")
 		}

@@ -4,10 +4,13 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"os"
 	"os/signal"
 	"runtime/debug"
 	"syscall"
+
+	"gresgen/internal/host"
 
 	"github.com/spf13/cobra"
 )
@@ -15,12 +18,19 @@ import (
 // version is set by the release build.
 var version string
 
-func main() {
+func main() { os.Exit(runOn(host.System{})) }
+
+func runOn(system host.System) (status int) {
 	// A reader that has gone, or a file size limit, should give a message and a status.
 	signal.Ignore(syscall.SIGPIPE, syscall.SIGXFSZ)
 	root := newRoot()
-	os.Exit(finish(root, root.Execute()))
+	return finish(root, root.ExecuteContext(context.WithValue(context.Background(), systemKey{}, system)))
 }
+
+type systemKey struct{}
+
+// systemOf returns the machine that a command runs on.
+func systemOf(cmd *cobra.Command) host.System { return cmd.Context().Value(systemKey{}).(host.System) }
 
 func newRoot() *cobra.Command {
 	root := newGenerate()

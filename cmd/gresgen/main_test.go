@@ -15,7 +15,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"gresgen/internal/host"
 	"gresgen/internal/sim"
+	"gresgen/internal/sitetest"
 )
 
 var update = flag.Bool("update", false, "rewrite the examples, manual pages and generated parts of the docs")
@@ -31,11 +33,18 @@ func (w withScratch) Run() int {
 		panic(err)
 	}
 	defer os.RemoveAll(scratch)
+	if err := sitetest.HideSlurm(scratch); err != nil {
+		panic(err)
+	}
 	return w.m.Run()
 }
 
-// The tests run the real main in a process of its own, as "gresgen" on the PATH.
-func TestMain(m *testing.M) { testscript.Main(withScratch{m}, map[string]func(){"gresgen": main}) }
+// The tests run the real command in a process of its own, as "gresgen" on the PATH. Whatever
+// this machine has, that process finds no Slurm and no config file unless a test gives it one.
+func TestMain(m *testing.M) {
+	gresgen := func() { os.Exit(runOn(host.System{Root: "/nonexistent"})) }
+	testscript.Main(withScratch{m}, map[string]func(){"gresgen": gresgen})
+}
 
 var library = sync.OnceValues(func() (string, error) {
 	path := filepath.Join(scratch, sim.LibraryName)

@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gresgen/generator"
 	"gresgen/internal/errlist"
-	"gresgen/internal/guard"
+	"gresgen/internal/notice"
 	"gresgen/internal/planner"
 	"gresgen/internal/text"
+	"gresgen/internal/verdict"
 )
 
 // The exit statuses. They are part of the compatibility promise.
@@ -37,7 +37,7 @@ func finish(cmd *cobra.Command, err error) int {
 	// The lowest status wins, since a wrong file should be fixed before a node is suspected.
 	status := exitKept
 	for _, one := range errlist.Split(err) {
-		say(cmd, "error", one.Error())
+		say(cmd, notice.Error, one.Error())
 		status = min(status, statusOf(one))
 	}
 	return status
@@ -47,7 +47,7 @@ func statusOf(err error) int {
 	if planner.IsHardwareError(err) {
 		return exitHardware
 	}
-	if _, isKept := errors.AsType[*guard.Kept](err); isKept {
+	if _, isKept := errors.AsType[*verdict.Kept](err); isKept {
 		return exitKept
 	}
 	return exitUsage
@@ -55,7 +55,11 @@ func statusOf(err error) int {
 
 // say writes a message to stderr. Its later lines are indented, so that none
 // can pass for a message of its own.
-func say(cmd *cobra.Command, level generator.Level, message string) {
+func say(cmd *cobra.Command, severity notice.Severity, message string) {
+	level := string(severity)
+	if severity == notice.Note {
+		level = "hint"
+	}
 	lines := strings.Split(message, "\n")
 	for i, line := range lines {
 		lines[i] = text.Line(line)
@@ -63,15 +67,15 @@ func say(cmd *cobra.Command, level generator.Level, message string) {
 	cmd.PrintErrf("gresgen: %s: %s\n", level, strings.Join(lines, "\n  "))
 }
 
-func sayAll(cmd *cobra.Command, notices []generator.Notice) {
-	for _, notice := range notices {
-		say(cmd, notice.Level, notice.Text)
+func sayAll(cmd *cobra.Command, notices []notice.Notice) {
+	for _, n := range notices {
+		say(cmd, n.Severity, n.String())
 	}
 }
 
 // sayWaiting returns what to call when a lock is held by another program.
 func sayWaiting(cmd *cobra.Command) func(dir string) {
-	return func(dir string) { say(cmd, generator.Hint, "waiting for another program to unlock "+dir) }
+	return func(dir string) { say(cmd, notice.Note, "waiting for another program to unlock "+dir) }
 }
 
 // emit writes a whole result to stdout.

@@ -9,6 +9,7 @@ import (
 
 	"gresgen/internal/check"
 	"gresgen/internal/hostlist"
+	"gresgen/internal/notice"
 	"gresgen/internal/text"
 )
 
@@ -31,19 +32,19 @@ func label(name, value string) string {
 	return name + `="` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(text.Line(value)) + `"`
 }
 
-func (v verdict) asMetrics() []byte {
+func (r report) asMetrics() []byte {
 	var m metrics
 	m.startGauge("gresgen_check_info", "The Slurm version for which the files were judged.")
-	m.sample(1, label("slurm_version", v.SlurmVersion))
+	m.sample(1, label("slurm_version", r.SlurmVersion))
 
 	m.startGauge("gresgen_check_findings", "Findings of gresgen check, by severity.")
-	for _, severity := range check.Severities {
-		m.sample(check.Count(v.Findings, severity), label("severity", string(severity)))
+	for _, severity := range notice.Severities {
+		m.sample(notice.Count(r.Findings, severity), label("severity", string(severity)))
 	}
 
 	m.startGauge("gresgen_check_rule_findings", "Findings of gresgen check, for each rule that has any.")
 	byRule := map[string][]check.Finding{}
-	for _, f := range v.Findings {
+	for _, f := range r.Findings {
 		byRule[f.Rule] = append(byRule[f.Rule], f)
 	}
 	for _, rule := range slices.Sorted(maps.Keys(byRule)) {
@@ -51,17 +52,17 @@ func (v verdict) asMetrics() []byte {
 	}
 
 	m.startGauge("gresgen_check_node_errors", "Errors that affect each node, including those of the whole site.")
-	errorsOf := v.errorsByNode()
-	for _, name := range v.names {
+	errorsOf := r.errorsByNode()
+	for _, name := range r.names {
 		m.sample(errorsOf[name]+errorsOf[""], label("node", name))
 	}
 	return m.Bytes()
 }
 
 // errorsByNode counts those of the whole site under "".
-func (v verdict) errorsByNode() map[string]int {
+func (r report) errorsByNode() map[string]int {
 	counts := map[string]int{}
-	for _, f := range v.Findings {
+	for _, f := range r.Findings {
 		if f.Severity != check.Error {
 			continue
 		}

@@ -4,17 +4,20 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"gresgen/generator"
 	"gresgen/internal/config"
-	"gresgen/internal/migrate"
+	"gresgen/internal/deliver"
+	"gresgen/internal/errlist"
+	"gresgen/internal/host"
+	"gresgen/internal/notice"
 	"gresgen/internal/output"
+	"gresgen/internal/sitesync"
 	"gresgen/internal/slurm"
+	"gresgen/internal/verdict"
 )
 
 type migrateCommand struct {
@@ -48,42 +51,51 @@ does not have to change. What does change, and the steps to roll it out, go to s
 }
 
 func (c *migrateCommand) run(cmd *cobra.Command) error {
+	// UUID= lines must never depend on which Slurm is installed, so only the flag asks for them.
+	c.form.give("slurm-version", c.site.version)
 	if err := cmp.Or(c.destination.validate(cmd), c.form.parseFlags(), c.site.source.open(cmd)); err != nil {
 		return err
 	}
+	holdHeapLow()
 	site, err := c.site.load(cmd)
 	if err != nil {
 		return err
 	}
-	if err := c.refuseOtherFiles(site); err != nil {
-		return err
+	replaces := site.Gres.Path
+	if c.printConfig {
+		replaces = ""
 	}
-	targets, err := c.site.readTargets(cmd, site)
-	for _, target := range targets {
+	if err := deliver.RefuseSiteFile(site, c.destination.path, replaces); err != nil {
+		return errlist.Prefix("--output", err)
+	}
+	matched, err := c.site.readTargets(cmd, site)
+	for _, target := range matched.Targets {
 		err = errors.Join(err, c.site.faultsOf(site, target, everyFault))
 	}
 	if err != nil {
 		return err
 	}
-	form := config.Apply(generator.Policy{}, c.form.flags)
-	result, err := migrate.Run(site, targets, migrate.Options{
-		DeviceNames: form.DeviceNames,
-		KeepNVML:    form.KeepNVML,
-		UUIDs:       c.site.versionFrom == fromFlag,
-		WholeFleet:  c.site.source.isFleet,
+	result, err := sitesync.Run(sitesync.Request{
+		Site:    site,
+		Targets: matched.Targets,
+		Asked:   func(slurm.Target) ([]config.Change, error) { return c.form.flags, nil },
+		Command: verdict.Migrate,
 	})
 	if err != nil {
 		return err
 	}
 	c.site.source.sayIfExample(cmd)
 	if c.printConfig {
-		return c.writeConfig(cmd, result)
+		return c.writeConfig(cmd, result.Impact.After, matched.Targets)
 	}
+	sayAll(cmd, result.Notices)
+	warnOfMissing(cmd, matched, "are left as they are")
 	return c.writeGresConf(cmd, site, result)
 }
 
-func (c *migrateCommand) writeConfig(cmd *cobra.Command, result *migrate.Result) error {
-	data, notices, err := result.Config()
+// writeConfig goes by the migrated site, so that the config is the same before and after.
+func (c *migrateCommand) writeConfig(cmd *cobra.Command, migrated *slurm.Site, targets []slurm.Target) error {
+	data, notices, err := sitesync.ConfigOf(migrated, targets)
 	if err != nil {
 		return err
 	}
@@ -91,38 +103,28 @@ func (c *migrateCommand) writeConfig(cmd *cobra.Command, result *migrate.Result)
 	return c.destination.write(cmd, data, nil)
 }
 
-func (c *migrateCommand) writeGresConf(cmd *cobra.Command, site *slurm.Site, result *migrate.Result) error {
-	bothChange := len(result.Included) > 0 && result.GresConf != site.Files[site.Gres.Path]
-	if bothChange && !c.destination.diff && output.SameFile(c.destination.path, site.Gres.Path) {
-		return fmt.Errorf("%s must change together with a file that it includes, which migrate never writes; "+
-			"run without --output, and make both changes by hand", site.Gres.Path)
+func (c *migrateCommand) writeGresConf(cmd *cobra.Command, site *slurm.Site, result *sitesync.Result) error {
+	changes := deliver.Changes(site, result.Files)
+	isMain := func(change output.Change) bool { return change.Path == site.Gres.Path }
+	included := slices.DeleteFunc(slices.Clone(changes), isMain)
+	bothChange := len(included) > 0 && len(included) < len(changes)
+	if bothChange && !c.destination.diff && host.SameFile(c.destination.path, site.Gres.Path) {
+		return fmt.Errorf("%s must change together with a file that it includes, which --output never writes; "+
+			"use --script, or run without --output and make both changes by hand", site.Gres.Path)
 	}
-	sayAll(cmd, result.Notices)
-	for _, file := range slices.Sorted(maps.Keys(result.Included)) {
-		say(cmd, generator.Warning,
-			"the included file "+file+" is not written; its nodes keep AutoDetect until you change it like this:")
-		cmd.PrintErr(output.Diff(file, site.Files[file], result.Included[file]))
+	for _, change := range included {
+		say(cmd, notice.Warning,
+			"the included file "+change.Path+" is not written; its nodes keep AutoDetect until you change it like this:")
+		cmd.PrintErr(output.Diff(change.Path, string(change.Old), string(change.New)))
 	}
-	if result.Steps != "" {
-		say(cmd, generator.Hint, "migrated "+c.site.forVersion(site)+"; to roll it out:"+result.Steps)
+	if len(changes) > 0 {
+		saySteps(cmd, c.site.forVersion(site), result)
 	}
-	if err := c.destination.write(cmd, []byte(result.GresConf), nil); err != nil {
+	if err := c.destination.write(cmd, []byte(result.Impact.After.Files[site.Gres.Path]), nil); err != nil {
 		return err
 	}
-	if c.destination.diff && len(result.Included) > 0 {
+	if c.destination.diff && len(included) > 0 {
 		return errFound
-	}
-	return nil
-}
-
-// refuseOtherFiles keeps --output off every file of the site's but gres.conf.
-func (c *migrateCommand) refuseOtherFiles(site *slurm.Site) error {
-	for file := range site.Files {
-		mayReplace := file == site.Gres.Path && !c.printConfig
-		if !mayReplace && output.SameFile(c.destination.path, file) {
-			return fmt.Errorf("--output %s is one of Slurm's files that this result must not replace; name another",
-				c.destination.path)
-		}
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"gresgen/generator"
 	"gresgen/generator/inventory"
 	"gresgen/internal/config"
+	"gresgen/internal/notice"
 	"gresgen/internal/text"
 )
 
@@ -104,6 +105,13 @@ func (p *policyFlags) addOption(set *pflag.FlagSet, option config.Option) {
 	}
 }
 
+// give adds a value for an option that the command has a flag of its own for. It may be empty.
+func (p *policyFlags) give(name, value string) {
+	if option, _ := config.Find(name); value != "" {
+		p.given = append(p.given, givenOption{Option: option, value: value})
+	}
+}
+
 // valueOf returns the last value that a flag was given, or "".
 func (p *policyFlags) valueOf(name string) string {
 	for _, given := range slices.Backward(p.given) {
@@ -144,17 +152,18 @@ func (p *policyFlags) open(cmd *cobra.Command) (config.Settings, error) {
 func (p *policyFlags) readFile(cmd *cobra.Command) error {
 	p.file = &config.File{}
 	if p.path == "" {
-		if _, err := os.Lstat(config.DefaultPath); errors.Is(err, os.ErrNotExist) {
+		usual := systemOf(cmd).Path(config.DefaultPath)
+		if _, err := os.Lstat(usual); errors.Is(err, os.ErrNotExist) {
 			return nil
 		}
-		p.path = config.DefaultPath
+		p.path = usual
 	}
 	data, err := text.FromFile(p.path, config.MaxSize, text.Read)
 	if err != nil {
 		return err
 	}
 	if len(bytes.TrimSpace(data)) == 0 && p.path != os.DevNull {
-		say(cmd, generator.Warning, p.path+" is empty, so it sets no policy; if that is meant, put a comment in it")
+		say(cmd, notice.Warning, p.path+" is empty, so it sets no policy; if that is meant, put a comment in it")
 	}
 	p.file, err = config.Parse(p.path, data)
 	return err

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gresgen/generator"
 	"gresgen/internal/errlist"
+	"gresgen/internal/notice"
 	"gresgen/internal/planner"
 )
 
@@ -39,14 +39,14 @@ func runProbe(cmd *cobra.Command, src *source) error {
 	if len(inventories) > 1 {
 		return errors.New("probe prints one inventory; give --inventory only one")
 	}
-	inv := inventories[0].inv
+	inv := inventories[0].Inv
 	data, err := inv.JSON()
 	if err != nil {
 		return err
 	}
 	src.sayIfExample(cmd)
 	for _, warning := range inv.Warnings {
-		say(cmd, generator.Warning, warning.Cause()+"; "+warning.Remedy())
+		say(cmd, notice.Warning, warning.Cause()+"; "+warning.Remedy())
 	}
-	return cmp.Or(emit(cmd, data), errlist.Prefix(inventories[0].source, planner.FaultErrors(inv, everyFault)))
+	return cmp.Or(emit(cmd, data), errlist.Prefix(inventories[0].Source, planner.FaultErrors(inv, everyFault)))
 }

@@ -2,16 +2,15 @@ package main
 
 import (
 	"errors"
-	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/errlist"
-	"gresgen/internal/host"
+	"gresgen/internal/gather"
 	"gresgen/internal/hostlist"
+	"gresgen/internal/notice"
 	"gresgen/internal/planner"
 	"gresgen/internal/slurm"
 )
@@ -19,9 +18,9 @@ import (
 // siteFlags is the flags that find a site's own files, and its nodes.
 type siteFlags struct {
 	slurmConf, gresConf, version, nodeName string
+	nodes                                  nodeList
 	source                                 source
-
-	versionFrom versionOrigin
+	versionFrom                            versionOrigin
 }
 
 // versionOrigin says how the Slurm version was chosen.
@@ -49,6 +48,7 @@ func (s *siteFlags) addFlags(cmd *cobra.Command) {
 func (s *siteFlags) addFileFlags(set *pflag.FlagSet) {
 	set.StringVar(&s.slurmConf, "slurm-conf", "", "read slurm.conf from `FILE` (default: where Slurm looks)")
 	set.StringVar(&s.gresConf, "gres-conf", "", "read gres.conf from `FILE` (default: beside slurm.conf)")
+	set.Var(&s.nodes, "nodes", "work only on these nodes, and ignore other inventories")
 }
 
 // chooseVersion returns the version that was asked for, or else the installed one, or else the newest.
@@ -56,15 +56,15 @@ func chooseVersion(cmd *cobra.Command, asked slurm.Version) (slurm.Version, vers
 	if asked != 0 {
 		return asked, fromFlag
 	}
-	if installed, found := host.InstalledSlurm(cmd.Context()); found {
+	if installed, found := systemOf(cmd).InstalledSlurm(cmd.Context()); found {
 		return installed, fromInstalled
 	}
 	return slurm.Newest, fromNewest
 }
 
-func (s *siteFlags) findSlurmConf() (err error) {
+func (s *siteFlags) findSlurmConf(cmd *cobra.Command) (err error) {
 	if s.slurmConf == "" {
-		s.slurmConf, err = host.FindSlurmConf()
+		s.slurmConf, err = systemOf(cmd).FindSlurmConf()
 	}
 	return err
 }
@@ -79,7 +79,7 @@ func (s *siteFlags) load(cmd *cobra.Command) (*slurm.Site, error) {
 		}
 	}
 	version, s.versionFrom = chooseVersion(cmd, version)
-	if err := s.findSlurmConf(); err != nil {
+	if err := s.findSlurmConf(cmd); err != nil {
 		return nil, err
 	}
 	return slurm.Load(slurm.Files{}, s.slurmConf, s.gresConf, version)
@@ -95,76 +95,57 @@ func (s *siteFlags) forVersion(site *slurm.Site) string {
 	return "for Slurm " + site.Version.String() + ", " + why[s.versionFrom]
 }
 
-// namesOr returns the nodes in --node-name, or else the given ones.
-func (s *siteFlags) namesOr(otherwise ...string) ([]string, error) {
+func everyFault(inventory.Fault) bool { return true }
+
+// givenNames returns the nodes in --node-name, or nil.
+func (s *siteFlags) givenNames() ([]string, error) {
 	if s.nodeName == "" {
-		return otherwise, nil
+		return nil, nil
 	}
 	names, err := hostlist.Expand(s.nodeName)
 	if err == nil && len(names) == 0 {
 		err = errors.New("it names no node")
 	}
-	slices.SortFunc(names, hostlist.Compare)
-	return slices.Compact(names), errlist.Prefix("--node-name", err)
+	return hostlist.Sorted(names), errlist.Prefix("--node-name", err)
 }
 
 // readTargets reads the inventories, and matches them with the site's nodes.
-func (s *siteFlags) readTargets(cmd *cobra.Command, site *slurm.Site) ([]slurm.Target, error) {
-	inventories, readErr := s.source.all(cmd)
-	targets, err := s.targets(site, inventories)
-	return targets, errors.Join(readErr, err)
-}
-
-// targets matches inventories with the site's nodes, and sorts them by name.
-func (s *siteFlags) targets(site *slurm.Site, inventories []named) ([]slurm.Target, error) {
-	var targets []slurm.Target
-	var problems []error
-	sourceOf := map[string]string{}
-	for _, item := range inventories {
-		names, err := s.namesOr(site.Conf.NodeOfHost(item.inv.Host, item.inv.Aliases...))
-		if err != nil {
-			return nil, err
-		}
-		for _, name := range names {
-			if other, taken := sourceOf[name]; taken {
-				problems = append(problems, fmt.Errorf("%s: the node %s is also in %s; keep one inventory for each",
-					item.source, name, other))
-				continue
-			}
-			sourceOf[name] = item.source
-			targets = append(targets, s.target(site, name, item.inv))
-		}
+func (s *siteFlags) readTargets(cmd *cobra.Command, site *slurm.Site) (gather.Matched, error) {
+	items, readErr := s.source.all(cmd)
+	if errors.Is(readErr, gather.ErrEndless) {
+		return gather.Matched{}, readErr
 	}
-	slices.SortFunc(targets, func(a, b slurm.Target) int { return hostlist.Compare(a.Name, b.Name) })
-	return targets, errors.Join(problems...)
+	matched, err := s.match(cmd, site, items)
+	return matched, errors.Join(readErr, err)
 }
 
-func (s *siteFlags) target(site *slurm.Site, name string, inv *inventory.Inventory) slurm.Target {
-	target := slurm.Target{Name: name, Inv: inv}
+func (s *siteFlags) match(cmd *cobra.Command, site *slurm.Site, items []gather.Item) (gather.Matched, error) {
+	names, err := s.givenNames()
+	if err != nil {
+		return gather.Matched{}, err
+	}
+	matched, err := gather.Match(site, items, gather.Choice{As: names, Only: s.nodes.names, IsFleet: s.source.isFleet})
+	sayAll(cmd, matched.Notices)
 	if s.source.isLive() {
-		root := s.source.probe.options.Root
-		target.Lookup = host.Lookup(root, inv)
-		// Below another root, the Slurm of this machine may not be the node's.
-		target.LacksNVMLPlugin = root == "" && site.DetectorOf(name) == slurm.DetectNVML &&
-			host.LacksNVMLPlugin(site.Conf.Get("PluginDir").Value)
-		target.BuiltWithNVML = target.LacksNVMLPlugin && host.BuiltWithNVML()
+		for i := range matched.Targets {
+			systemOf(cmd).Inspect(&matched.Targets[i], site, s.source.probe.options.Root)
+		}
 	}
-	return target
+	return matched, err
 }
 
-// faultsOf returns an error for each of a node's faults that matters. Having no
-// GPU matters only where the site expects one.
+// faultsOf returns an error for each of a node's faults that matters.
 func (s *siteFlags) faultsOf(site *slurm.Site, target slurm.Target, matters func(inventory.Fault) bool) error {
-	err := planner.FaultErrors(target.Inv, func(fault inventory.Fault) bool {
-		if fault.Kind == inventory.FaultNoGPU {
-			return site.ExpectsNVIDIA(target.Name)
-		}
-		return matters(fault)
-	})
+	err := planner.NodeFaults(site, target, matters)
 	if len(s.source.paths) == 0 {
 		return err
 	}
 	return errlist.Prefix(target.Name, err)
 }
 
-func everyFault(inventory.Fault) bool { return true }
+func warnOfMissing(cmd *cobra.Command, matched gather.Matched, consequence string) {
+	if len(matched.Missing) > 0 {
+		say(cmd, notice.Warning,
+			"these GPU nodes have no inventory, and "+consequence+": "+hostlist.Compress(matched.Missing))
+	}
+}

@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"gresgen/examples"
-	"gresgen/generator"
-	"gresgen/generator/inventory"
 	"gresgen/internal/errlist"
 	"gresgen/internal/gather"
+	"gresgen/internal/hostlist"
+	"gresgen/internal/notice"
 )
 
 // source is the flags that find inventories: a live probe, an example, or files.
@@ -45,7 +45,7 @@ func (s *source) isLive() bool { return s.example == "" && len(s.paths) == 0 }
 // sayIfExample is for results that have no place to say so themselves.
 func (s *source) sayIfExample(cmd *cobra.Command) {
 	if s.example != "" {
-		say(cmd, generator.Hint, "this is the built-in example "+s.example+", not this machine")
+		say(cmd, notice.Note, "this is the built-in example "+s.example+", not this machine")
 	}
 }
 
@@ -71,17 +71,17 @@ var errNameForMany = errors.New("--node-name is for one inventory; several go by
 	"or by node-name in the config's overrides")
 
 // each visits every inventory, and returns all that went wrong with any of them.
-// The name is empty for a probe or an example.
-func (s *source) each(cmd *cobra.Command, visit func(name string, inv *inventory.Inventory) error) error {
+// The source is empty for a probe or an example.
+func (s *source) each(cmd *cobra.Command, visit func(gather.Item) error) error {
 	if s.isLive() {
-		return visit("", s.probe.run(cmd))
+		return visit(gather.Item{Inv: s.probe.run(cmd)})
 	}
 	if s.example != "" {
 		inv, err := examples.Load(s.example)
 		if err != nil {
 			return errlist.Prefix("--example", err)
 		}
-		return visit("", inv)
+		return visit(gather.Item{Inv: inv})
 	}
 
 	var problems []error
@@ -92,28 +92,46 @@ func (s *source) each(cmd *cobra.Command, visit func(name string, inv *inventory
 		meter.count++
 		meter.show()
 		switch {
+		case errors.Is(item.Err, gather.ErrEndless):
+			return item.Err
 		case item.Err != nil:
 			problems = append(problems, item.Err)
 		case meter.count > 1 && cmd.Flags().Changed("node-name"):
 			return errNameForMany
 		default:
-			problems = append(problems, errlist.Prefix(item.Source, visit(item.Source, item.Inv)))
+			problems = append(problems, errlist.Prefix(item.Source, visit(item)))
 		}
 	}
 	return errors.Join(problems...)
 }
 
-// named is an inventory, and where it came from.
-type named struct {
-	source string
-	inv    *inventory.Inventory
-}
-
 // all keeps every inventory, for commands that need them together.
-func (s *source) all(cmd *cobra.Command) (inventories []named, err error) {
-	err = s.each(cmd, func(source string, inv *inventory.Inventory) error {
-		inventories = append(inventories, named{source: source, inv: inv})
+func (s *source) all(cmd *cobra.Command) (items []gather.Item, err error) {
+	err = s.each(cmd, func(item gather.Item) error {
+		items = append(items, item)
 		return nil
 	})
-	return inventories, err
+	return items, err
+}
+
+// warnOfLabel is for commands that have no slurm.conf to say whether a host may go by two names.
+func warnOfLabel(cmd *cobra.Command, item gather.Item) {
+	if item.Label != "" {
+		say(cmd, notice.Warning, item.Disagreement()+", and goes by that name here")
+	}
+}
+
+// nodeList is the flag --nodes.
+type nodeList struct {
+	// names is nil if the flag is not given.
+	names []string
+}
+
+func (l *nodeList) String() string { return "" }
+func (l *nodeList) Type() string   { return "HOSTLIST" }
+
+func (l *nodeList) Set(list string) error {
+	names, err := hostlist.Names(list)
+	l.names = hostlist.Sorted(append(l.names, names...))
+	return err
 }

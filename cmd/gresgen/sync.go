@@ -3,23 +3,24 @@ package main
 import (
 	"cmp"
 	"errors"
-	"maps"
-	"os/signal"
+	"fmt"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"gresgen/generator"
 	"gresgen/internal/config"
-	"gresgen/internal/guard"
+	"gresgen/internal/deliver"
+	"gresgen/internal/gather"
 	"gresgen/internal/hostlist"
+	"gresgen/internal/notice"
 	"gresgen/internal/output"
+	"gresgen/internal/rollout"
 	"gresgen/internal/sitesync"
 	"gresgen/internal/slurm"
+	"gresgen/internal/verdict"
 )
 
 type syncCommand struct {
@@ -44,12 +45,7 @@ The exit status is 1 if there is a patch. The steps to roll it out go to stderr.
 	}
 	group(cmd, whatToWrite, func(set *pflag.FlagSet) {
 		set.BoolVar(&c.write, "write", false, "apply the patch, to all files or none")
-		set.BoolVar(
-			&c.force,
-			"force",
-			false,
-			"with --write: allow a change to the Gres= of a node that is already defined",
-		)
+		set.BoolVar(&c.force, "force", false, "with --write: allow a change to the Gres= of a node that is already defined")
 	})
 	c.site.addFlags(cmd)
 	c.policy.addFlags(cmd)
@@ -60,11 +56,10 @@ func (c *syncCommand) run(cmd *cobra.Command) error {
 	if c.force && !c.write {
 		return errors.New("--force needs --write")
 	}
-	if err := cmp.Or(c.site.source.open(cmd), c.openPolicy(cmd), c.site.findSlurmConf()); err != nil {
+	if err := cmp.Or(c.site.source.open(cmd), c.openPolicy(cmd), c.site.findSlurmConf(cmd)); err != nil {
 		return err
 	}
-	// A whole fleet stays in memory, and by default Go lets the heap grow to twice that.
-	debug.SetGCPercent(70)
+	holdHeapLow()
 	// Reading from pdsh can take long, so it comes before the lock.
 	inventories, err := c.readInventories(cmd)
 	if err != nil {
@@ -90,29 +85,23 @@ func (c *syncCommand) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	targets, err := c.site.targets(site, inventories)
-	if err != nil {
+	matched, err := c.site.match(cmd, site, inventories)
+	if err := cmp.Or(err, c.refuseToAddExample(site)); err != nil {
 		return err
 	}
-	result, err := sitesync.Run(sitesync.Request{
-		Site:       site,
-		Targets:    targets,
-		Asked:      c.asked,
-		WholeFleet: c.site.source.isFleet,
-	})
+	result, err := sitesync.Run(sitesync.Request{Site: site, Targets: matched.Targets, Asked: c.asked, Command: verdict.Sync})
 	if err != nil {
 		return err
 	}
 	c.site.source.sayIfExample(cmd)
 	sayAll(cmd, result.Notices)
+	warnOfMissing(cmd, matched, "are left as they are")
 	return c.deliver(cmd, site, result)
 }
 
 // openPolicy also makes the site and the policy agree on the Slurm version.
 func (c *syncCommand) openPolicy(cmd *cobra.Command) error {
-	if option, _ := config.Find("slurm-version"); c.site.version != "" {
-		c.policy.given = append(c.policy.given, givenOption{Option: option, value: c.site.version})
-	}
+	c.policy.give("slurm-version", c.site.version)
 	settings, err := c.policy.open(cmd)
 	if settings.SlurmVersion != 0 {
 		c.site.version = slurm.Version(settings.SlurmVersion).String()
@@ -120,20 +109,20 @@ func (c *syncCommand) openPolicy(cmd *cobra.Command) error {
 	return err
 }
 
-func (c *syncCommand) readInventories(cmd *cobra.Command) ([]named, error) {
+func (c *syncCommand) readInventories(cmd *cobra.Command) ([]gather.Item, error) {
 	inventories, err := c.site.source.all(cmd)
 	if err != nil {
 		return nil, err
 	}
 	for _, item := range inventories {
 		mayCreate := c.write || cmd.Flags().Changed("create-devices")
-		policy, err := c.policy.forNode(cmd, &c.site.source, item.inv, mayCreate)
+		policy, err := c.policy.forNode(cmd, &c.site.source, item.Inv, mayCreate)
 		if err != nil {
 			return nil, err
 		}
 		// The config's node-name is one more name by which slurm.conf may know the host.
 		if hostlist.ValidName(policy.NodeName) {
-			item.inv.Aliases = slices.Insert(item.inv.Aliases, 0, policy.NodeName)
+			item.Inv.Aliases = slices.Insert(item.Inv.Aliases, 0, policy.NodeName)
 		}
 	}
 	return inventories, nil
@@ -143,66 +132,65 @@ func (c *syncCommand) asked(target slurm.Target) ([]config.Change, error) {
 	return c.policy.file.Changes(c.policy.flags, target.Inv.Host, target.Name)
 }
 
-// recover deals with a --write that was killed between two files.
-func (c *syncCommand) recover(cmd *cobra.Command, dir string) error {
-	journal := output.Interrupted(dir)
-	switch {
-	case journal == "":
+// holdHeapLow is for commands that keep a whole fleet in memory. By default Go lets the heap grow to twice that.
+func holdHeapLow() { debug.SetGCPercent(60) }
+
+// refuseToAddExample keeps a trial run from giving a real site a node that does not exist.
+func (c *syncCommand) refuseToAddExample(site *slurm.Site) error {
+	example := c.site.source.example
+	if example == "" || !c.write || c.site.nodeName != "" || site.Conf.Def(site.Conf.NodeOfHost(example)) != nil {
 		return nil
-	case !c.write:
-		return errors.New(
-			"an earlier `gresgen sync --write` was interrupted, so slurm.conf and gres.conf may disagree (" +
-				journal + "); run it again, which first puts the old files back",
-		)
 	}
-	if err := output.RollBack(dir); err != nil {
-		return err
+	return fmt.Errorf("--example %s is not a node of %s, and --write would add it; "+
+		"say which nodes have this hardware with --node-name", example, site.Conf.Path)
+}
+
+func (c *syncCommand) recover(cmd *cobra.Command, dir string) error {
+	rolledBack, err := deliver.Recover(dir, c.write)
+	if rolledBack && err == nil {
+		say(cmd, notice.Warning, "an earlier `gresgen sync --write` was interrupted; its files are put back first")
 	}
-	say(cmd, generator.Warning, "an earlier `gresgen sync --write` was interrupted; its files are put back first")
-	return nil
+	return err
 }
 
 func (c *syncCommand) deliver(cmd *cobra.Command, site *slurm.Site, result *sitesync.Result) error {
-	var changes []output.Change
-	for _, path := range slices.Sorted(maps.Keys(result.Files)) {
-		old, existed := site.Files[path]
-		changes = append(changes, output.Change{
-			Path: path, Creates: !existed, Old: []byte(old), New: []byte(result.Files[path]),
-		})
-	}
-	if len(changes) == 0 {
-		return nil
-	}
-	if c.write && !c.force && result.GresChanges != "" {
-		return &guard.Kept{Report: "nothing is written, since Gres= would change on nodes that are already defined\n" +
-			result.GresChanges + "make sure that this is meant and that no GPU is missing, drain those nodes, " +
-			"and run this again with --force"}
-	}
+	changes := deliver.Changes(site, result.Files)
 	dir := filepath.Dir(site.Conf.Path)
-	steps := "the change is " + c.site.forVersion(site) + "; to roll it out:" + result.Steps
-	if !c.write {
-		apply := "--write"
-		if result.GresChanges != "" {
-			apply += " --force, since Gres= changes"
-		}
-		for _, path := range output.Outside(dir, changes) {
-			say(cmd, generator.Warning, path+" is not below slurm.conf's directory, so only --write can change it")
-		}
-		say(cmd, generator.Hint, "nothing is written; to apply this patch, add "+apply)
-		say(cmd, generator.Hint, steps)
-		return emitDifference(cmd, output.Patch(dir, changes))
+	switch {
+	case len(changes) == 0:
+		return nil
+	case !c.write:
+		return c.printPatch(cmd, site, result, changes)
 	}
-
-	// The writing takes a moment, and is better finished than left between two files.
-	signal.Ignore(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
-	if err := output.ReplaceAll(dir, changes); err != nil {
+	if err := result.Verdict.Allows(c.force); err != nil {
 		return err
 	}
-	say(cmd, generator.Hint, steps)
+	if err := deliver.Together(dir, changes); err != nil {
+		return err
+	}
+	saySteps(cmd, c.site.forVersion(site), result)
 	for _, change := range changes {
 		if err := emitOutcome(cmd, true, change.Path); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (c *syncCommand) printPatch(cmd *cobra.Command, site *slurm.Site, result *sitesync.Result, changes []output.Change) error {
+	dir := filepath.Dir(site.Conf.Path)
+	for _, path := range output.Outside(dir, changes) {
+		say(cmd, notice.Warning, path+" is not below slurm.conf's directory, so `patch` cannot change it")
+	}
+	apply := "--write"
+	if result.Verdict.Kept != nil {
+		apply += " --force"
+	}
+	say(cmd, notice.Note, "nothing is written; to apply this patch, add "+apply)
+	saySteps(cmd, c.site.forVersion(site), result)
+	return emitDifference(cmd, output.Patch(dir, changes))
+}
+
+func saySteps(cmd *cobra.Command, forVersion string, result *sitesync.Result) {
+	say(cmd, notice.Note, "the change is "+forVersion+"; to roll it out:"+rollout.For(result.Impact, result.Files).String())
 }

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"io"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -20,6 +22,10 @@ type benchSite struct {
 	// perNode gives every node lines of its own.
 	perNode bool
 	change  func(n int, node *sim.Node)
+	// onAutoDetect leaves the lines' types and files to AutoDetect.
+	onAutoDetect bool
+	// command is sync, unless it is given.
+	command string
 	flags   []string
 }
 
@@ -32,15 +38,20 @@ var benchSites = []benchSite{
 		}
 	}},
 	{name: "all-get-features", flags: []string{"--feature", "model"}},
-	{name: "all-minors-moved", change: func(n int, node *sim.Node) {
-		free := []int{0, 1, 2, 3, 4, 5, 6, 7}
-		for i := range node.GPUs {
-			k := n % len(free)
-			n /= len(free)
-			node.GPUs[i].Minor = free[k]
-			free = slices.Delete(free, k, k+1)
-		}
-	}},
+	{name: "all-minors-moved", change: moveMinors},
+	{name: "own-lines-all-change", perNode: true, change: moveMinors, flags: []string{"--type", "all=a100-40g"}},
+	{name: "own-lines-all-migrate", perNode: true, change: moveMinors, onAutoDetect: true, command: "migrate"},
+}
+
+// moveMinors gives each node another order of minors.
+func moveMinors(n int, node *sim.Node) {
+	free := []int{0, 1, 2, 3, 4, 5, 6, 7}
+	for i := range node.GPUs {
+		k := n % len(free)
+		n /= len(free)
+		node.GPUs[i].Minor = free[k]
+		free = slices.Delete(free, k, k+1)
+	}
 }
 
 // write returns the flags that find the site and its inventories.
@@ -73,8 +84,7 @@ func (s benchSite) write(b *testing.B, nodes int) []string {
 	slurmConf.WriteString("SelectType=select/cons_tres\nTaskPlugin=task/cgroup\nGresTypes=gpu\n")
 	for _, list := range lists {
 		fmt.Fprintf(&slurmConf, "NodeName=%s Sockets=2 CoresPerSocket=64 ThreadsPerCore=2 Gres=gpu:a100:8\n", list)
-		fmt.Fprintf(&gresConf, "NodeName=%s Name=gpu Type=a100 File=/dev/nvidia[0-3] Cores=0-63\n", list)
-		fmt.Fprintf(&gresConf, "NodeName=%s Name=gpu Type=a100 File=/dev/nvidia[4-7] Cores=64-127\n", list)
+		gresConf.WriteString(s.linesOf(list))
 	}
 	write(b, filepath.Join(dir, "gres.conf"), gresConf.String())
 	write(b, filepath.Join(dir, "cgroup.conf"), "ConstrainDevices=yes\n")
@@ -85,6 +95,23 @@ func (s benchSite) write(b *testing.B, nodes int) []string {
 	}
 }
 
+// linesOf gives nodes a line for each socket, and a single node one for each GPU, as gresgen writes them.
+func (s benchSite) linesOf(list string) (lines string) {
+	start := "NodeName=" + list + " "
+	switch {
+	case s.onAutoDetect:
+		return start + "AutoDetect=nvml\n"
+	case !s.perNode:
+		return start + "Name=gpu Type=a100 File=/dev/nvidia[0-3] Cores=0-63\n" +
+			start + "Name=gpu Type=a100 File=/dev/nvidia[4-7] Cores=64-127\n"
+	}
+	for i, gpu := range sim.Load("dgx-a100").GPUs {
+		cores := []string{"0-63", "64-127"}[i/4]
+		lines += fmt.Sprintf("%sName=gpu Type=a100 File=%s Cores=%s Flags=nvidia_gpu_env # %s\n", start, gpu.File(), cores, gpu.PCI)
+	}
+	return lines
+}
+
 // cost is what some runs of one command took.
 type cost struct {
 	wall, cpu []float64
@@ -93,6 +120,8 @@ type cost struct {
 
 func (c *cost) measure(b *testing.B, binary string, args ...string) {
 	cmd := exec.Command(binary, args...)
+	// Holding the patch would make this process large, and with it the next child's peak.
+	cmd.Stdout = io.Discard
 	start := time.Now()
 	if result := capture(b, cmd); result.status > exitFound {
 		b.Fatal(result)
@@ -111,10 +140,11 @@ func BenchmarkSync(b *testing.B) {
 			binary := newMeter(b).binary
 			few := site.write(b, 1000)
 			many := site.write(b, 10000)
+			command := []string{cmp.Or(site.command, "sync")}
 			var small, large, check cost
 			for b.Loop() {
-				small.measure(b, binary, slices.Concat([]string{"sync"}, site.flags, few)...)
-				large.measure(b, binary, slices.Concat([]string{"sync"}, site.flags, many)...)
+				small.measure(b, binary, slices.Concat(command, site.flags, few)...)
+				large.measure(b, binary, slices.Concat(command, site.flags, many)...)
 				check.measure(b, binary, slices.Concat([]string{"check"}, many)...)
 			}
 			b.ReportMetric(0, "ns/op")

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"gresgen/generator"
+	"gresgen/internal/notice"
 	"gresgen/internal/prolog"
 	"gresgen/internal/text"
 )
@@ -43,7 +43,7 @@ run since the last MIG change, it answers without starting the driver.`,
 func tellJob(cmd *cobra.Command, err error) error {
 	if err != nil {
 		message := "CUDA_VISIBLE_DEVICES is left as it is, so MIG slices may not work: " + err.Error()
-		say(cmd, generator.Warning, message)
+		say(cmd, notice.Warning, message)
 		_ = emit(cmd, []byte("print gresgen: "+text.Line(message)+"\n"))
 	}
 	return nil

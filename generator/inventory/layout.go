@@ -36,6 +36,18 @@ type Layout struct {
 // Layout numbers the cores as Slurm does. Slurm ignores efficiency cores from
 // 23.02 on, unless it is told to allow them.
 func (t *Topology) Layout(model SocketModel, efficiencyCores bool) (Layout, error) {
+	key := layoutKey{topology: t.fingerprint(), model: model, efficiencyCores: efficiencyCores}
+	if layout, isKnown := knownLayouts.get(key); isKnown {
+		return layout, nil
+	}
+	layout, err := t.countLayout(model, efficiencyCores)
+	if err == nil {
+		knownLayouts.put(key, layout)
+	}
+	return layout, err
+}
+
+func (t *Topology) countLayout(model SocketModel, efficiencyCores bool) (Layout, error) {
 	tree := newCPUTree(t)
 	sockets, err := tree.sockets(model)
 	if err != nil {

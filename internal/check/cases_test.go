@@ -147,7 +147,7 @@ func TestAFleetsMissingInventoriesAndAnInterruptedSyncAreNamed(t *testing.T) {
 		GresConf: "NodeName=node[1-4] Name=gpu File=/dev/nvidia0\n",
 		Extra:    "NodeName=node[2-4] Gres=gpu:1\nNodeName=cpu1",
 	}
-	options := check.Options{WholeFleet: true, InterruptedSync: "journal"}
+	options := check.Options{WithoutInventory: []string{"node2", "node3", "node4"}, InterruptedSync: "journal"}
 	findings := check.Run(siteOf(t, c), []slurm.Target{liveTarget(t, c)}, options)
 	equal(t, "the rules", rulesOf(findings), []string{"sync-interrupted", "no-inventory"})
 	if !strings.HasSuffix(findings[1].Message, ": node[2-4]") {

@@ -7,42 +7,24 @@ import (
 	"fmt"
 	"slices"
 
+	"gresgen/internal/notice"
 	"gresgen/internal/slurm"
 )
 
-// Severity is how much a finding matters.
-type Severity string
+// Finding is a notice that has a place and a rule.
+type Finding = notice.Notice
 
-// The severities.
+// The severities, under the names by which the table of rules knows them.
 const (
-	Error   Severity = "error"
-	Warning Severity = "warning"
-	Note    Severity = "note"
+	Error   = notice.Error
+	Warning = notice.Warning
+	Note    = notice.Note
 )
-
-// Severities lists them, the worst first.
-var Severities = []Severity{Error, Warning, Note}
-
-// Finding is one thing that is wrong, on one or more nodes.
-type Finding struct {
-	slurm.Pos
-	// Also lists the other places with the same finding.
-	Also     []slurm.Pos `json:"also,omitempty"`
-	Severity Severity    `json:"severity"`
-	Rule     string      `json:"rule"`
-	// Nodes is a hostlist, or empty for a finding about the whole site.
-	Nodes string `json:"nodes,omitempty"`
-	// Message says what is wrong, and what Slurm or a job will do.
-	Message string `json:"message"`
-	Fix     string `json:"fix"`
-	// Refused says that Slurm will not start, or will not accept the node.
-	Refused bool `json:"refused"`
-}
 
 // Options says what else is known about a run.
 type Options struct {
-	// WholeFleet says that the targets are meant to be all of the site's GPU nodes.
-	WholeFleet bool
+	// WithoutInventory are the GPU nodes that were meant to be judged, and cannot be.
+	WithoutInventory []string
 	// InterruptedSync is the journal that an unfinished `gresgen sync --write` left, if any.
 	InterruptedSync string
 }
@@ -51,37 +33,65 @@ type Options struct {
 // those that only follow from another are left out.
 func Run(site *slurm.Site, targets []slurm.Target, options Options) []Finding {
 	var all merger
-	walk(site, targets, options, true, func(target slurm.Target, findings []finding) {
-		all.add(target.Name, withoutConsequences(findings))
-	})
+	all.add("", withoutConsequences(judgeSite(site, targets, options, true)))
+	// If Slurm cannot parse the files, other findings would be guesses.
+	if Unreadable(site) != nil {
+		return all.sorted()
+	}
+	// With hardware each node stands alone, so its findings need not be kept.
+	if len(targets) > 0 && targets[0].Inv != nil {
+		for _, target := range targets {
+			all.add(target.Name, withoutConsequences(judgeModel(site.Resolve(target), true)))
+		}
+		return all.sorted()
+	}
+	byNode := make([][]finding, len(targets))
+	for i, target := range targets {
+		if i > 0 && judgedAlike(site, targets[i-1], target) {
+			byNode[i] = byNode[i-1]
+		} else {
+			byNode[i] = judgeModel(site.Resolve(target), true)
+		}
+	}
+	blameOtherNodesFile(site, targets, byNode)
+	for i, target := range targets {
+		all.add(target.Name, withoutConsequences(byNode[i]))
+	}
 	return all.sorted()
 }
 
-// NewErrors returns the errors that a change to the files would bring: those
-// that after has on a node where before does not break the same rule.
-func NewErrors(before, after *slurm.Site, targets []slurm.Target) []Finding {
-	var all merger
-	siteErrors := judgeSite(before, targets, Options{}, false)
-	walk(after, targets, Options{}, false, func(target slurm.Target, findings []finding) {
-		findings = slices.DeleteFunc(slices.Clone(findings), func(f finding) bool { return f.Severity != Error })
-		if len(findings) == 0 {
-			return
-		}
-		old := siteErrors
-		if target.Name != "" {
-			old = judgeNode(before, target, false)
-		}
-		all.add(target.Name, withoutConsequences(slices.DeleteFunc(findings, func(f finding) bool {
-			return slices.ContainsFunc(old, f.isNoWorseThan)
-		})))
-	})
-	return all.sorted()
+// Judgement is what check finds on one node, or in the site as a whole, with its consequences still in it.
+type Judgement struct{ findings []finding }
+
+// OfSite judges the site as a whole, for today's Slurm only.
+func OfSite(site *slurm.Site, targets []slurm.Target) Judgement {
+	return Judgement{findings: judgeSite(site, targets, Options{}, false)}
+}
+
+// OfNode judges one node, for today's Slurm only.
+func OfNode(node *slurm.Node) Judgement {
+	return Judgement{findings: judgeModel(node, false)}
+}
+
+// Since divides the errors and warnings into those that a change brings, and those
+// that break a rule which was broken before. Before is asked only if there are any.
+func (j Judgement) Since(before func() Judgement) (fresh, old []Finding) {
+	findings := slices.DeleteFunc(slices.Clone(j.findings), func(f finding) bool { return f.Severity == Note })
+	if len(findings) == 0 {
+		return nil, nil
+	}
+	earlier := before().findings
+	isOld := func(f finding) bool { return slices.ContainsFunc(earlier, f.isNoWorseThan) }
+	isFresh := func(f finding) bool { return !isOld(f) }
+	old = joinSubjects(slices.DeleteFunc(withoutConsequences(findings), isFresh))
+	fresh = joinSubjects(withoutConsequences(slices.DeleteFunc(findings, isOld)))
+	return fresh, old
 }
 
 // Errors returns a node's errors, without the rules about the site as a whole.
 func Errors(site *slurm.Site, target slurm.Target) []Finding {
 	var all merger
-	findings := withoutConsequences(judgeNode(site, target, false))
+	findings := withoutConsequences(judgeModel(site.Resolve(target), false))
 	all.add(target.Name, slices.DeleteFunc(findings, func(f finding) bool { return f.Severity != Error }))
 	return all.sorted()
 }
@@ -89,35 +99,12 @@ func Errors(site *slurm.Site, target slurm.Target) []Finding {
 // UntrueLines returns the places of a node's lines that are wrong in themselves,
 // even if they name the right devices.
 func UntrueLines(node *slurm.Node) map[slurm.Pos]bool {
-	j := &judge{Node: node, gpus: node.Held(slurm.GPU), fences: node.Fences()}
+	j := newJudge(node)
 	untrue := map[slurm.Pos]bool{}
 	for _, f := range j.run(lineRules) {
 		untrue[f.Pos] = true
 	}
 	return untrue
-}
-
-type visitor func(slurm.Target, []finding)
-
-// walk visits the findings about the whole site, under a target without a name, and then each node's.
-func walk(site *slurm.Site, targets []slurm.Target, options Options, lookAhead bool, visit visitor) {
-	visit(slurm.Target{}, judgeSite(site, targets, options, lookAhead))
-	// If Slurm cannot parse the files, other findings would be guesses.
-	if Unreadable(site) != nil {
-		return
-	}
-	byNode := make([][]finding, len(targets))
-	for i, target := range targets {
-		if i > 0 && judgedAlike(site, targets[i-1], target) {
-			byNode[i] = byNode[i-1]
-		} else {
-			byNode[i] = judgeNode(site, target, lookAhead)
-		}
-	}
-	blameOtherNodesFile(site, targets, byNode)
-	for i, target := range targets {
-		visit(target, byNode[i])
-	}
 }
 
 // judgedAlike reports whether two nodes are sure to have the same findings.
@@ -150,11 +137,11 @@ func judgeSite(site *slurm.Site, targets []slurm.Target, options Options, lookAh
 	return j.findings
 }
 
-func judgeNode(site *slurm.Site, target slurm.Target, lookAhead bool) []finding {
-	j := newJudge(site, target, site.Version)
-	if site.Conf.Def(target.Name) == nil {
+func judgeModel(node *slurm.Node, lookAhead bool) []finding {
+	j := newJudge(node)
+	if node.Site.Conf.Def(node.Name) == nil {
 		j.run(undefinedRules)
-		if !site.Dynamic() || target.Inv == nil {
+		if !node.Site.Dynamic() || node.Inv == nil {
 			return j.findings
 		}
 	}
@@ -167,14 +154,4 @@ func judgeNode(site *slurm.Site, target slurm.Target, lookAhead bool) []finding 
 		j.run(laterRules)
 	}
 	return j.findings
-}
-
-// Count returns how many findings have a severity.
-func Count(findings []Finding, severity Severity) (n int) {
-	for _, f := range findings {
-		if f.Severity == severity {
-			n++
-		}
-	}
-	return n
 }

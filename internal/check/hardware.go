@@ -69,6 +69,9 @@ func inSameInstance(d inventory.Device, file string) bool {
 }
 
 func wrongUUID(j *judge) {
+	if j.SharesInventory {
+		return
+	}
 	for _, held := range j.knownGPUs() {
 		if held.Line != nil && held.Line.UUID != "" && !strings.EqualFold(held.Line.UUID, held.Device.UUID()) {
 			j.report(

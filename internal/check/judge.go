@@ -22,8 +22,7 @@ type judge struct {
 	findings []finding
 }
 
-func newJudge(site *slurm.Site, target slurm.Target, version slurm.Version) *judge {
-	node := site.ResolveFor(target, version)
+func newJudge(node *slurm.Node) *judge {
 	return &judge{Node: node, gpus: node.Held(slurm.GPU), fences: node.Fences()}
 }
 

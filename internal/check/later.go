@@ -24,7 +24,7 @@ func laterSlurm(j *judge) {
 		case isWholeSite:
 			findings = newSiteJudge(j.Site, version).run(siteRefusalRules)
 		case !version.BehavesLike(previous):
-			findings = newJudge(j.Site, j.Target, version).run(refusalRules)
+			findings = newJudge(j.Site.ResolveFor(j.Target, version)).run(refusalRules)
 		}
 		previous = version
 		refused := slices.DeleteFunc(withoutConsequences(findings), func(f finding) bool { return !f.Refused })

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"gresgen/internal/hostlist"
+	"gresgen/internal/notice"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )
@@ -60,13 +61,12 @@ type sameText struct{ rule, message, fix string }
 
 // merger gathers identical findings into one.
 type merger struct {
-	findings []*merged
-	byText   map[sameText]*merged
+	hosts  hostlist.Groups[sameText]
+	byText map[sameText]*merged
 }
 
 type merged struct {
 	Finding
-	hosts  []string
 	places map[slurm.Pos]bool
 }
 
@@ -80,16 +80,12 @@ func (m *merger) add(host string, findings []finding) {
 		if same == nil {
 			same = &merged{Finding: f, places: map[slurm.Pos]bool{f.Pos: true}}
 			m.byText[key] = same
-			m.findings = append(m.findings, same)
 		}
 		if !same.places[f.Pos] {
 			same.places[f.Pos] = true
 			same.Also = append(same.Also, f.Pos)
 		}
-		isRepeat := len(same.hosts) > 0 && same.hosts[len(same.hosts)-1] == host
-		if host != "" && !isRepeat {
-			same.hosts = append(same.hosts, host)
-		}
+		m.hosts.Add(key, host)
 	}
 }
 
@@ -134,25 +130,18 @@ func listOf(subjects []string) string {
 	if !slices.ContainsFunc(distinct, isNotAFile) {
 		distinct = []string{hostlist.Compress(distinct)}
 	}
-	const most = 4
-	if len(distinct) > most {
-		distinct = append(distinct[:most-1], text.Count(len(distinct)-most+1, "other"))
-	}
-	last := len(distinct) - 1
-	if last == 0 {
-		return distinct[0]
-	}
-	return strings.Join(distinct[:last], ", ") + " and " + distinct[last]
+	return text.List(distinct)
 }
 
 // sorted returns the worst findings first. Among those, causes come before the rest.
 func (m *merger) sorted() []Finding {
-	findings := make([]Finding, len(m.findings))
-	for i, f := range m.findings {
-		findings[i] = f.Finding
-		findings[i].Nodes = text.Line(hostlist.Compress(f.hosts))
-		findings[i].Message = text.Line(f.Message)
-		findings[i].Fix = text.Line(f.Fix)
+	findings := make([]Finding, 0, m.hosts.Len())
+	for key, hosts := range m.hosts.All() {
+		f := m.byText[key].Finding
+		f.Nodes = text.Line(hosts.String())
+		f.Message = text.Line(f.Message)
+		f.Fix = text.Line(f.Fix)
+		findings = append(findings, f)
 	}
 	causesFirst := func(f Finding) int {
 		if ruleNamed(f.Rule).hardwareChanged {
@@ -162,7 +151,7 @@ func (m *merger) sorted() []Finding {
 	}
 	slices.SortStableFunc(findings, func(a, b Finding) int {
 		return cmp.Or(
-			slices.Index(Severities, a.Severity)-slices.Index(Severities, b.Severity),
+			slices.Index(notice.Severities, a.Severity)-slices.Index(notice.Severities, b.Severity),
 			causesFirst(a)-causesFirst(b),
 			cmp.Compare(a.File, b.File),
 			a.Line-b.Line,

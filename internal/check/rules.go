@@ -1,12 +1,16 @@
 package check
 
-import "slices"
+import (
+	"slices"
+
+	"gresgen/internal/notice"
+)
 
 // Rule is one thing that check looks for. Its name is stable, and its function
 // has the same name in Go's spelling.
 type Rule struct {
 	Name     string
-	Severity Severity
+	Severity notice.Severity
 	// Summary is the rule's entry in the manual.
 	Summary string
 	// Explains names the rules whose findings on the same node only follow from

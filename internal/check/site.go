@@ -64,14 +64,16 @@ func unknownNodes(j *judge) {
 }
 
 func noInventory(j *judge) {
-	if !j.options.WholeFleet {
+	missing := j.options.WithoutInventory
+	if len(missing) == 0 {
 		return
 	}
-	if missing := j.Site.GPUNodesBesides(j.targets); len(missing) > 0 {
-		j.report(j.Site.Conf.Def(missing[0]).Pos,
-			"these GPU nodes have no inventory, and were not judged: "+hostlist.Compress(missing),
-			"add the output of `gresgen probe` from each of them")
+	at := slurm.Pos{File: j.Site.Conf.Path}
+	if def := j.Site.Conf.Def(missing[0]); def != nil {
+		at = def.Pos
 	}
+	j.report(at, "these GPU nodes have no inventory, and were not judged: "+hostlist.Compress(missing),
+		"add the output of `gresgen probe` from each of them")
 }
 
 func syncInterrupted(j *judge) {
@@ -103,38 +105,28 @@ func cloudLines(j *judge) {
 		line      *slurm.GresLine
 		text, fix string
 	}
-	var order []problem
-	nodes := map[problem][]string{}
-	add := func(p problem, node string) {
-		if nodes[p] == nil {
-			order = append(order, p)
-		}
-		nodes[p] = append(nodes[p], node)
-	}
+	var problems hostlist.Groups[problem]
 	for _, name := range j.Site.Conf.Nodes {
 		def := j.Site.Conf.Def(name)
 		if !def.IsCloud() || len(j.Site.GresTypes) == 0 {
 			continue
 		}
 		lines := j.Site.Gres.For(name)
-		if detector, from := slurm.DetectorOf(
-			lines,
-			j.Version,
-		); detector.On() &&
-			!j.Version.Has(slurm.SurvivesCloudAutoDetect) {
-			add(problem{from, "cannot use AutoDetect", "give those nodes AutoDetect=off and explicit lines, " +
+		detector, from := slurm.DetectorOf(lines, j.Version)
+		if detector.On() && !j.Version.Has(slurm.SurvivesCloudAutoDetect) {
+			problems.Add(problem{from, "cannot use AutoDetect", "give those nodes AutoDetect=off and explicit lines, " +
 				"as `gresgen migrate` writes them without --keep-nvml"}, name)
 		}
 		for _, line := range lines {
 			if _, fits := slurm.ParseCores(line.Cores, def.CPUs); line.Cores != "" && !fits {
-				add(problem{line, fmt.Sprintf("finds Cores=%s past the node's %d CPUs", line.Cores, def.CPUs),
+				problems.Add(problem{line, fmt.Sprintf("finds Cores=%s past the node's %d CPUs", line.Cores, def.CPUs),
 					"start the line with a NodeName= that leaves those nodes out, or correct their node line"}, name)
 				break
 			}
 		}
 	}
-	for _, p := range order {
-		j.refuse(p.line.Pos, "the controller applies the line to the cloud node "+hostlist.Compress(nodes[p])+
+	for p, nodes := range problems.All() {
+		j.refuse(p.line.Pos, "the controller applies the line to the cloud node "+nodes.String()+
 			", and "+p.text, slurmctldStops, p.fix)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/hostlist"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )
@@ -38,7 +39,7 @@ func HardwareUnknown(site *slurm.Site, nodes, cause, remedy string) Finding {
 // of those that it does not fit have one cause, and become one finding.
 func blameOtherNodesFile(site *slurm.Site, targets []slurm.Target, byNode [][]finding) {
 	firstGPULine := slices.IndexFunc(site.Gres.Lines, func(line *slurm.GresLine) bool { return line.Is(slurm.GPU) })
-	if firstGPULine < 0 || len(targets) < 2 || targets[0].Inv != nil || len(site.Gres.Nodes()) > 0 {
+	if firstGPULine < 0 || len(targets) < 2 || len(site.Gres.Nodes()) > 0 {
 		return
 	}
 	isError := func(f finding) bool { return f.Severity == Error }
@@ -72,8 +73,18 @@ func Refuses(site *slurm.Site, target slurm.Target) bool {
 	return slices.ContainsFunc(Errors(site, target), func(f Finding) bool { return f.Refused })
 }
 
-// HasOwnGresConf reports whether a node must read another gres.conf than the site's,
-// since it could not run with that one.
-func HasOwnGresConf(site *slurm.Site, name string) bool {
-	return Refuses(site, slurm.Target{Name: name})
+// NodesWithOwnGresConf recognizes a site in which each node, or each kind of node, has its own gres.conf.
+// It returns the GPU nodes, besides the targets, that the file does not name and that could not run with it.
+func NodesWithOwnGresConf(site *slurm.Site, targets []slurm.Target) map[string]bool {
+	own := map[string]bool{}
+	if len(slurm.LinesOf(site.Gres.Lines, slurm.GPU)) == 0 {
+		return own
+	}
+	isNamed := hostlist.Set(site.Gres.Nodes())
+	for _, name := range site.GPUNodesBesides(targets) {
+		if !isNamed[name] && Refuses(site, slurm.Target{Name: name}) {
+			own[name] = true
+		}
+	}
+	return own
 }

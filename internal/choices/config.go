@@ -14,22 +14,21 @@ import (
 	"gresgen/generator/inventory"
 	"gresgen/internal/gpuname"
 	"gresgen/internal/hostlist"
-	"gresgen/internal/report"
+	"gresgen/internal/notice"
 	"gresgen/internal/slurm"
 )
 
 // Config writes the nodes' choices as one config file, and warns of what that cannot
 // give. Type names go by model, so that they hold for nodes that are added later too.
-func (s *Site) Config(models []*slurm.Node, notices *report.Notices) ([]byte, error) {
-	nodes := make([]*Node, len(models))
-	for i, model := range models {
-		nodes[i] = s.For(model)
+func (s *Site) Config(targets []slurm.Target, notices *notice.List) ([]byte, error) {
+	nodes := make([]*Node, len(targets))
+	for i, target := range targets {
+		nodes[i] = s.For(s.site.Resolve(target))
 	}
 	top := s.typeOptions(nodes)
 
-	var overrides []Options
-	var hosts [][]string
-	indexOf := map[string]int{}
+	var hosts hostlist.Groups[string]
+	byText := map[string]configOptions{}
 	for _, n := range nodes {
 		own := n.optionsBeside(top)
 		n.dropWhatDiffers(top, &own, notices)
@@ -37,23 +36,16 @@ func (s *Site) Config(models []*slurm.Node, notices *report.Notices) ([]byte, er
 		if err != nil {
 			return nil, err
 		}
-		if _, known := indexOf[string(text)]; !known {
-			indexOf[string(text)] = len(overrides)
-			overrides = append(overrides, own)
-			hosts = append(hosts, nil)
-		}
-		i := indexOf[string(text)]
-		hosts[i] = append(hosts[i], n.hostNames(nodes)...)
+		byText[string(text)] = own
+		hosts.Add(string(text), n.hostNames(nodes)...)
 	}
-
-	if len(overrides) == 1 {
-		top = overrides[0].over(top)
-	} else {
-		for i, override := range overrides {
-			if text, _ := override.yaml(); len(text) > 0 {
-				override.Nodes = hostlist.Compress(hosts[i])
-				top.Overrides = append(top.Overrides, override)
-			}
+	for text, group := range hosts.All() {
+		override := byText[text]
+		if hosts.Len() == 1 {
+			top = override.over(top)
+		} else if text != "" {
+			override.Nodes = group.String()
+			top.Overrides = append(top.Overrides, override)
 		}
 	}
 	top.Overrides = append(top.Overrides, nodeNameOverrides(nodes)...)
@@ -63,7 +55,7 @@ func (s *Site) Config(models []*slurm.Node, notices *report.Notices) ([]byte, er
 }
 
 // yaml returns nothing if no option is set.
-func (o Options) yaml() ([]byte, error) {
+func (o configOptions) yaml() ([]byte, error) {
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
@@ -72,7 +64,7 @@ func (o Options) yaml() ([]byte, error) {
 }
 
 // over returns a node's own options on top of the site's type options.
-func (o Options) over(top Options) Options {
+func (o configOptions) over(top configOptions) configOptions {
 	o.TypeStyle = cmp.Or(o.TypeStyle, top.TypeStyle)
 	o.Type = slices.Concat(top.Type, o.Type)
 	return o
@@ -87,36 +79,30 @@ func (n *Node) hostNames(all []*Node) []string {
 }
 
 // nodeNameOverrides keeps NodeName= on lines that have it. A fleet's lines get it anyway, from the host's name.
-func nodeNameOverrides(nodes []*Node) (overrides []Options) {
-	var probes []*inventory.Inventory
-	scopedNames := map[*inventory.Inventory][]string{}
+func nodeNameOverrides(nodes []*Node) (overrides []configOptions) {
+	var probes hostlist.Groups[*inventory.Inventory]
 	for _, n := range nodes {
-		inv := n.node.Inv
-		if _, seen := scopedNames[inv]; !seen {
-			probes = append(probes, inv)
-			scopedNames[inv] = nil
-		}
+		probes.Add(n.node.Inv)
 		if slices.ContainsFunc(n.node.LinesOf(slurm.GPU), func(line *slurm.GresLine) bool { return line.Scoped }) {
-			scopedNames[inv] = append(scopedNames[inv], n.node.Name)
+			probes.Add(n.node.Inv, n.node.Name)
 		}
 	}
-	for _, inv := range probes {
-		names := scopedNames[inv]
+	for inv, names := range probes.All() {
 		switch {
 		case len(names) > 1:
-			overrides = append(overrides, Options{
+			overrides = append(overrides, configOptions{
 				Nodes:    hostlist.Compress(append([]string{inv.Host}, names...)),
 				NodeName: hostlist.Compress(names),
 			})
-		case len(names) == 1 && (len(probes) == 1 || names[0] != inv.Host):
-			overrides = append(overrides, Options{Nodes: inv.Host, NodeName: names[0]})
+		case len(names) == 1 && (probes.Len() == 1 || names[0] != inv.Host):
+			overrides = append(overrides, configOptions{Nodes: inv.Host, NodeName: names[0]})
 		}
 	}
 	return overrides
 }
 
 // typeOptions names each of the site's models, except those that some node offers without a type.
-func (s *Site) typeOptions(nodes []*Node) (top Options) {
+func (s *Site) typeOptions(nodes []*Node) (top configOptions) {
 	typed := map[string]*inventory.GPU{}
 	var untyped []*inventory.GPU
 	for _, n := range nodes {
@@ -194,7 +180,7 @@ func (n *names) ruleFor(gpu *inventory.GPU, types map[kind]string) string {
 }
 
 // optionsBeside returns what the node needs on top of the site's type options.
-func (n *Node) optionsBeside(top Options) Options {
+func (n *Node) optionsBeside(top configOptions) configOptions {
 	own := n.options()
 	if n.habits.hasUUIDs {
 		own.SlurmVersion = version(n.node.Version)
@@ -229,8 +215,8 @@ func (n *Node) optionsBeside(top Options) Options {
 }
 
 // misnamedBy returns the offered devices that would get another type under the options.
-func (n *Node) misnamedBy(options Options) []*deviceChoice {
-	policy, _ := options.Policy()
+func (n *Node) misnamedBy(options configOptions) []*deviceChoice {
+	policy, _ := options.readBack()
 	// Survey names the devices even if it then finds the names in conflict.
 	planned, _, _ := generator.Survey(n.node.Inv, policy)
 	return slices.DeleteFunc(n.offeredDevices(), func(d *deviceChoice) bool {
@@ -242,9 +228,9 @@ func (n *Node) misnamedBy(options Options) []*deviceChoice {
 }
 
 // gresUnder returns the Gres= that gresgen writes under the options, or nil if it refuses them.
-func (n *Node) gresUnder(options Options) slurm.Gres {
+func (n *Node) gresUnder(options configOptions) slurm.Gres {
 	options.NodeName = n.node.Name
-	policy, err := options.Policy()
+	policy, err := options.readBack()
 	if err != nil {
 		return nil
 	}
@@ -257,7 +243,7 @@ func (n *Node) gresUnder(options Options) slurm.Gres {
 }
 
 // dropWhatDiffers leaves out shares that gresgen would write differently, and warns of every GRES that it lacks.
-func (n *Node) dropWhatDiffers(top Options, own *Options, notices *report.Notices) {
+func (n *Node) dropWhatDiffers(top configOptions, own *configOptions, notices *notice.List) {
 	gres := n.gresUnder(own.over(top))
 	var missing []string
 	for _, name := range n.node.Wanted.Names() {
@@ -273,6 +259,6 @@ func (n *Node) dropWhatDiffers(top Options, own *Options, notices *report.Notice
 	}
 	if len(missing) > 0 {
 		notices.Warn(n.node.Name, "the config does not give "+strings.Join(missing, ", ")+" as Gres= has it, "+
-			"so `gresgen --output` will keep the file; keep it true with `gresgen sync` instead")
+			"so `gresgen --output` will keep the file", "keep it true with `gresgen sync` instead")
 	}
 }

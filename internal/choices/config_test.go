@@ -8,7 +8,7 @@ import (
 	"gresgen/generator"
 	"gresgen/internal/choices"
 	"gresgen/internal/config"
-	"gresgen/internal/report"
+	"gresgen/internal/notice"
 	"gresgen/internal/sim"
 	"gresgen/internal/sitetest"
 	"gresgen/internal/slurm"
@@ -45,11 +45,7 @@ func targetsOf(t *testing.T, nodes ...*sim.Node) (targets []slurm.Target) {
 // printConfig returns the site's choices as a config file that has been read back.
 func printConfig(t *testing.T, site *slurm.Site, targets []slurm.Target) *config.File {
 	t.Helper()
-	var models []*slurm.Node
-	for _, target := range targets {
-		models = append(models, site.Resolve(target))
-	}
-	text, err := choices.Read(site, models, choices.AsIs).Config(models, new(report.Notices))
+	text, err := choices.Read(site, targets, choices.AsIs).Config(targets, new(notice.List))
 	must(t, err)
 	t.Log(string(text))
 	file, err := config.Parse("config.yaml", text)
@@ -156,8 +152,7 @@ func TestANewDeviceIsNamedAsTheSiteWouldNameIt(t *testing.T) {
 		t.Run(c.siteGres, func(t *testing.T) {
 			site := loadSite(t, "NodeName=old Gres="+c.siteGres+"\n", "")
 			model := site.Resolve(targetsOf(t, c.node)[0])
-			policy, err := choices.Read(site, []*slurm.Node{model}, choices.Updated).For(model).Policy()
-			must(t, err)
+			policy := choices.Read(site, []slurm.Target{model.Target}, choices.Updated).For(model).Policy()
 			plan, err := generator.Generate(model.Inv, policy)
 			must(t, err)
 			wantGres(t, plan, c.want)

@@ -27,9 +27,10 @@ type evidence struct {
 	sliceTypes map[string]bool
 
 	fenced map[inventory.Device]bool
-	// fenceRecords counts the fence's devices, except for fencedFaults.
+	// fenceRecords counts the fence's devices, except those that do not answer.
 	fenceRecords int
-	fencedFaults []inventory.PCIAddress
+	// fencedAbsent are the fenced GPUs that do not answer, or are not on the bus.
+	fencedAbsent []inventory.PCIAddress
 }
 
 func gather(n *slurm.Node, reading Reading, known *names) *evidence {
@@ -70,23 +71,24 @@ func (e *evidence) deviceMeant(held slurm.Held) (inventory.Device, bool) {
 		switch {
 		case i >= 0 && !listsSlice:
 			d = inventory.Device{GPU: &gpus[i]}
-		// A virtual machine can get other addresses at each boot, so one that is not found
-		// means a missing GPU only if there are too few.
-		case i >= 0 && d.GPU != &gpus[i], i < 0 && e.hasFewerGPUsThanComments():
+		case i >= 0 && d.GPU != &gpus[i], i < 0 && !e.mayHaveNewAddresses():
 			return inventory.Device{}, false
 		}
 	}
 	return d, d.GPU != nil && d.GPU.MIG == (d.Slice != nil) && listsSlice == (d.Slice != nil)
 }
 
-func (e *evidence) hasFewerGPUsThanComments() bool {
-	addresses := map[inventory.PCIAddress]bool{}
-	for _, line := range e.node.Lines {
-		if pci := line.CommentedPCI(); pci != "" {
-			addresses[pci] = true
-		}
-	}
-	return len(e.node.Inv.GPUs) < len(addresses)
+func (e *evidence) isOnBus(pci inventory.PCIAddress) bool {
+	return slices.ContainsFunc(devfile.ListedGPUs(e.node.Inv), func(gpu *inventory.GPU) bool { return gpu.PCI == pci })
+}
+
+// mayHaveNewAddresses is for a virtual machine, whose GPUs can all get other addresses at a boot.
+// Anywhere else, an address that is not found means that its GPU is missing.
+func (e *evidence) mayHaveNewAddresses() bool {
+	n := e.node
+	hasKnownAddress := slices.ContainsFunc(n.Lines, func(line *slurm.GresLine) bool { return e.isOnBus(line.CommentedPCI()) })
+	isRemembered := func(reminder *slurm.ReminderLine) bool { return e.isOnBus(reminder.PCI) }
+	return !hasKnownAddress && !n.HasFewerGPUsThanLines() && !slices.ContainsFunc(n.Site.Gres.RemindersOf(n.Name), isRemembered)
 }
 
 func (e *evidence) addGPU(held slurm.Held, known *names) {
@@ -165,10 +167,15 @@ func (e *evidence) dropMisleadingTypes() {
 
 func (e *evidence) addFence(held slurm.Held, gpus []slurm.Held) {
 	for _, fault := range e.node.Inv.Faults {
-		if fault.PCI != "" && fault.Unavailable() && held.IsFor(fault) && !held.Multiple {
-			e.fencedFaults = append(e.fencedFaults, fault.PCI)
+		// Where minors have moved, the address says more than the file does.
+		isMeant := fault.PCI != "" && held.IsFor(fault) && cmp.Or(held.Line.CommentedPCI(), fault.PCI) == fault.PCI
+		if isMeant && fault.Unavailable() && !held.Multiple {
+			e.fencedAbsent = append(e.fencedAbsent, fault.PCI)
 			return
 		}
+	}
+	if pci := held.Line.CommentedPCI(); pci != "" && !e.isOnBus(pci) {
+		e.fencedAbsent = append(e.fencedAbsent, pci)
 	}
 	e.fenceRecords++
 	if d, found := e.deviceMeant(held); found {

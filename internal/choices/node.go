@@ -18,27 +18,29 @@ type Node struct {
 	Guesses bool
 
 	*evidence
-	site      *Site
-	habits    habits
-	isTyped   bool
-	devices   []deviceChoice
+	site    *Site
+	habits  habits
+	isTyped bool
+	devices []deviceChoice
+	// absent are the GPUs that do not answer or are not on the bus, as far as anything is known of them.
+	absent    []deviceChoice
 	typeOrder []string
 }
 
 type deviceChoice struct {
 	inventory.Device
-	use    use
+	use    generator.State
 	typ    string
 	shares uint64
+	// isDecided says that an admin has asked for the use, now or in an earlier run.
+	isDecided bool
 }
 
-// use is what becomes of a device.
-type use int
-
+// What becomes of a device.
 const (
-	offer use = iota
-	fence
-	omit
+	offer = generator.Scheduled
+	fence = generator.Fenced
+	omit  = generator.Excluded
 )
 
 // For returns the choices for one of the nodes that Read was given.
@@ -48,6 +50,8 @@ func (s *Site) For(model *slurm.Node) *Node { return s.ForAsked(model, Asked{}) 
 type Asked struct {
 	// These select devices as the options of the same names do. They have no effect under AutoDetect.
 	Include, Exclude, Omit []generator.Selector
+	// ExcludedAddresses are those of Exclude that are a PCI address. They can name a GPU that is gone.
+	ExcludedAddresses []inventory.PCIAddress
 	// ExplicitLines takes the node off AutoDetect.
 	ExplicitLines bool
 }
@@ -59,6 +63,8 @@ func (s *Site) ForAsked(model *slurm.Node, asked Asked) *Node {
 	for _, d := range model.Inv.Devices() {
 		n.devices = append(n.devices, deviceChoice{Device: d, use: n.useOf(d)})
 	}
+	n.findAbsent(asked.ExcludedAddresses)
+	n.followReminders()
 	n.isTyped = model.Def.Offers.Of(slurm.GPU).Typed()
 	if !n.isConfigured {
 		n.isTyped = len(s.names.types) > 0 || len(s.gpuDefs) == 0
@@ -90,7 +96,10 @@ func (n *Node) Detects() bool { return n.habits.detects && n.node.Detects() }
 // GPUFlagsText returns Flags= as the site writes it on gpu lines, which may be not at all.
 func (n *Node) GPUFlagsText() string { return n.habits.flagsText }
 
-func (n *Node) useOf(d inventory.Device) use {
+// HasUUIDs reports whether the site's gpu lines have UUID=.
+func (n *Node) HasUUIDs() bool { return n.habits.hasUUIDs }
+
+func (n *Node) useOf(d inventory.Device) generator.State {
 	switch {
 	case n.offered[d]:
 		return offer
@@ -105,8 +114,7 @@ func (n *Node) useOf(d inventory.Device) use {
 }
 
 func (n *Node) selectDevices(asked Asked) {
-	for i := range n.devices {
-		d := &n.devices[i]
+	for _, d := range n.allDevices() {
 		picks := func(selector generator.Selector) bool { return selector.Matches(d.Device) }
 		switch {
 		case slices.ContainsFunc(asked.Include, picks):
@@ -115,7 +123,10 @@ func (n *Node) selectDevices(asked Asked) {
 			d.use = fence
 		case slices.ContainsFunc(asked.Omit, picks):
 			d.use = omit
+		default:
+			continue
 		}
+		d.isDecided = true
 	}
 	if n.isTyped && slices.ContainsFunc(n.offeredDevices(), func(d *deviceChoice) bool { return d.typ == "" }) {
 		n.chooseTypes()
@@ -144,7 +155,7 @@ func (n *Node) keepDisplayFenced() {
 	}
 	var surplus []*deviceChoice
 	// Those that are offered now get the room first.
-	for _, wanted := range []use{offer, fence} {
+	for _, wanted := range []generator.State{offer, fence} {
 		for i := range n.devices {
 			if d := &n.devices[i]; d.use == wanted && room[d.typ] > 0 {
 				room[d.typ]--

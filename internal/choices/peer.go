@@ -38,9 +38,9 @@ func (n *Node) possiblePeers() (defs []*slurm.NodeDef) {
 		return []*slurm.NodeDef{n.Similar}
 	}
 	all := n.site.gpuDefs
-	own := slices.Index(all, n.node.Def)
+	own, isKnown := n.site.places[n.node.Def]
 	for _, i := range []int{own - 1, own + 1} {
-		if own >= 0 && i >= 0 && i < len(all) {
+		if isKnown && i >= 0 && i < len(all) {
 			defs = append(defs, all[i])
 		}
 	}

@@ -2,8 +2,6 @@ package choices
 
 import (
 	"slices"
-	"strconv"
-	"strings"
 
 	"gresgen/generator"
 	"gresgen/generator/inventory"
@@ -14,56 +12,63 @@ import (
 
 // Policy returns the policy under which the generator makes the site's choices for
 // the node, for the site's version of Slurm.
-func (n *Node) Policy() (generator.Policy, error) {
-	options := n.options()
-	options.Type = n.typeRulesByDevice(n.offeredDevices())
-	options.NodeName = n.node.Name
+func (n *Node) Policy() generator.Policy {
+	policy := n.nodeWidePolicy()
+	policy.NodeName = n.node.Name
+	policy.Devices = make(map[string]generator.Choice, len(n.devices))
+	for _, d := range slices.Concat(n.devices, n.absent) {
+		choice := generator.Choice{State: d.use, Type: d.typ}
+		if n.habits.shares.name == slurm.MPS {
+			choice.MPS = int(d.shares)
+		} else {
+			choice.Shards = int(d.shares)
+		}
+		policy.Devices[d.ID()] = choice
+	}
+	for _, a := range n.habits.attrs {
+		amount, comment := n.valueOf(a)
+		policy.Attrs = append(policy.Attrs, generator.FixedAttr(a.name, amount, comment))
+	}
 	// UUID= lines fit only one node, so they are never written unasked.
 	if v := n.node.Version; !v.Has(slurm.ReadsUUIDs) || n.habits.hasUUIDs {
-		options.SlurmVersion = version(v)
+		policy.SlurmVersion = int(v)
 	}
-	return options.Policy()
+	return policy
 }
 
-// options returns all of the node's choices but its name and its type rules.
-func (n *Node) options() Options {
-	o := Options{
-		Exclude: n.selectorsFor(func(d deviceChoice) bool { return d.use == fence }),
-		Omit:    n.selectorsFor(func(d deviceChoice) bool { return d.use == omit }),
-		Include: n.selectorsFor(
-			func(d deviceChoice) bool { return d.use == offer && gpuname.IsDisplayCard(d.GPU.Model) },
-		),
+// nodeWidePolicy returns the choices that are not about single devices or attributes.
+func (n *Node) nodeWidePolicy() generator.Policy {
+	policy := generator.Policy{
 		TypeOrder:   n.typeOrder,
 		SocketModel: n.node.Counting.Model,
 		AllowECores: n.node.Counting.AllowEfficiencyCores && !n.node.Inv.CPU.Efficiency.IsZero(),
-		AllCores:    n.node.Def.RestrictedCoresPerGPU > 0,
-		KeepNVML:    n.habits.keepNVML,
-		Attr:        n.attrRules(),
-	}
-	for _, pci := range n.fencedFaults {
-		o.Exclude = append(o.Exclude, string(pci))
+		// Cores= is read by the node line's counts, so it can be true only if they are.
+		NoCores:  !n.node.NodeLineHasRealSockets() || n.doesWithoutCores(),
+		AllCores: n.node.Def.RestrictedCoresPerGPU > 0,
+		NoLinks:  n.doesWithoutLinks(),
+		KeepNVML: n.habits.keepNVML,
 	}
 	if n.habits.fence != slurm.DefaultFence {
-		o.Fence = n.habits.fence
+		policy.Fence = n.habits.fence
 	}
 	if !n.isTyped {
-		o.TypeStyle = generator.TypeNone
+		policy.TypeStyle = generator.TypeNone
 	}
 	if n.habits.spelling == devfile.Stable {
-		o.DeviceNames = generator.NamesStable
+		policy.DeviceNames = generator.NamesStable
 	}
 	flags := n.habits.flags
 	if !flags.Has(slurm.AnyEnv) {
 		flags |= slurm.NoGPUEnv
 	}
 	if flags != slurm.NVIDIAEnv {
-		o.GPUFlags = flags.Names()
+		policy.GPUFlags = flags.Names()
 	}
-	// Cores= is read by the node line's counts, so it can be true only if they are.
-	o.NoCores = !n.node.NodeLineHasRealSockets() || n.doesWithoutCores()
-	o.NoLinks = n.doesWithoutLinks()
-	n.addShareRules(&o)
-	return o
+	if slices.ContainsFunc(n.devices, func(d deviceChoice) bool { return d.shares > 0 }) {
+		policy.UntypedShares = n.habits.shares.untyped
+		policy.MPSSharing = n.habits.shares.sharing
+	}
+	return policy
 }
 
 func (n *Node) hasExplicitLinesWithout(value func(*slurm.GresLine) string) bool {
@@ -88,94 +93,42 @@ func (n *Node) doesWithoutLinks() bool {
 	if !n.hasExplicitLinesWithout(func(line *slurm.GresLine) string { return line.Links }) {
 		return false
 	}
-	return slurm.AnyLinked(
-		slices.DeleteFunc(n.node.Inv.Devices(), func(d inventory.Device) bool { return !n.offered[d] }),
-	)
+	isNotOffered := func(d inventory.Device) bool { return !n.offered[d] }
+	return slurm.AnyLinked(slices.DeleteFunc(n.node.Inv.Devices(), isNotOffered))
 }
 
-// selectorsFor picks exactly the wanted devices, with selectors that last as long as they can.
-func (n *Node) selectorsFor(isWanted func(deviceChoice) bool) (selectors []string) {
-	picksOnlyWanted := func(text string) bool {
-		selector, err := generator.ParseSelector(text)
-		return err == nil && !slices.ContainsFunc(n.devices, func(d deviceChoice) bool {
-			return selector.Matches(d.Device) && !isWanted(d)
-		})
+// valueOf returns an attribute's amount, and gresgen's comment if that is a fact of the devices.
+func (n *Node) valueOf(a attr) (amount uint64, comment string) {
+	var fact func(inventory.Device) uint64
+	switch {
+	case a.line == nil:
+		return a.count, ""
+	case a.line.StatesGPUMemory():
+		fact, comment = memoryOf, slurm.MemoryComment
+	case a.line.HasComment(slurm.CUDACoresComment):
+		fact, comment = cudaCoresOf, slurm.CUDACoresComment
+	default:
+		return a.count, ""
 	}
-	for _, d := range n.devices {
-		if !isWanted(d) {
-			continue
-		}
-		candidates := []string{modelSelector(d.GPU.Model), string(d.GPU.PCI), "profile:" + d.Profile(), d.ID()}
-		if d.use == fence && !gpuname.IsForDisplay(d.GPU) && len(n.node.Inv.Faults) > 0 {
-			// A name would also pick a GPU of the same model that does not answer now.
-			candidates = candidates[1:]
-		}
-		selector := d.ID()
-		if i := slices.IndexFunc(candidates, picksOnlyWanted); i >= 0 {
-			selector = candidates[i]
-		}
-		if !slices.Contains(selectors, selector) {
-			selectors = append(selectors, selector)
-		}
+	smallest := n.smallest(fact)
+	// One that an admin has set lower than the hardware stays as it is.
+	follows := a.count >= smallest || a.line.HasComment(comment) || !n.isConfigured
+	if smallest == 0 || !follows || n.reading == AsIs && a.count != smallest {
+		return a.count, ""
 	}
-	return selectors
+	return smallest, comment
 }
 
-// modelSelector keeps the model's own spelling, without the characters that mean something in an option.
-func modelSelector(model string) string {
-	return "name:" + strings.NewReplacer("=", " ", ",", " ").Replace(model)
-}
-
-func (n *Node) typeRulesByDevice(devices []*deviceChoice) (rules []string) {
-	if !n.isTyped || len(devices) == 0 {
-		return nil
+// smallest returns the least that a fact is for any offered device, or 0 if that is not known.
+func (n *Node) smallest(fact func(inventory.Device) uint64) uint64 {
+	var values []uint64
+	for _, d := range n.offeredDevices() {
+		values = append(values, fact(d.Device))
 	}
-	if !slices.ContainsFunc(devices, func(d *deviceChoice) bool { return d.typ != devices[0].typ }) {
-		return []string{"all=" + devices[0].typ}
+	if len(values) == 0 {
+		return 0
 	}
-	for _, d := range devices {
-		rules = append(rules, d.ID()+"="+d.typ)
-	}
-	return rules
-}
-
-func (n *Node) addShareRules(o *Options) {
-	habit := n.habits.shares
-	devices := n.offeredDevices()
-	var rules []string
-	for _, d := range devices {
-		if d.shares > 0 {
-			rules = append(rules, d.ID()+"="+strconv.FormatUint(d.shares, 10))
-		}
-	}
-	if len(rules) == 0 {
-		return
-	}
-	if !slices.ContainsFunc(devices, func(d *deviceChoice) bool { return d.shares != devices[0].shares }) {
-		rules = []string{strconv.FormatUint(devices[0].shares, 10)}
-	}
-	o.UntypedShares = habit.untyped
-	if habit.name == slurm.Shard {
-		o.Shards = rules
-		return
-	}
-	o.MPS = rules
-	o.MPSSharing = habit.sharing
-}
-
-func (n *Node) attrRules() (rules []string) {
-	for _, a := range n.habits.attrs {
-		value := slurm.FormatCount(a.count)
-		switch {
-		case a.line == nil:
-		case a.line.StatesGPUMemory() && n.followsHardware(a, slurm.MemoryComment, memoryOf):
-			value = "memory"
-		case a.line.HasComment(slurm.CUDACoresComment) && n.followsHardware(a, slurm.CUDACoresComment, cudaCoresOf):
-			value = "cuda-cores"
-		}
-		rules = append(rules, a.name+"="+value)
-	}
-	return rules
+	return slices.Min(values)
 }
 
 func memoryOf(d inventory.Device) uint64 { return uint64(gpuname.MemoryGiB(d)) << 30 }
@@ -185,21 +138,4 @@ func cudaCoresOf(d inventory.Device) uint64 {
 		return 0
 	}
 	return uint64(d.GPU.CUDACores)
-}
-
-// followsHardware reports whether an attribute should state a fact of the devices.
-// One that an admin has set lower than the hardware stays as it is.
-func (n *Node) followsHardware(a attr, comment string, fact func(inventory.Device) uint64) bool {
-	var values []uint64
-	for _, d := range n.offeredDevices() {
-		values = append(values, fact(d.Device))
-	}
-	if len(values) == 0 || slices.Min(values) == 0 {
-		return false
-	}
-	smallest := slices.Min(values)
-	if n.reading == AsIs {
-		return a.count == smallest
-	}
-	return a.count >= smallest || a.line.HasComment(comment) || !n.isConfigured
 }

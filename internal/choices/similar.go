@@ -22,7 +22,7 @@ func (n *Node) chooseHabits() {
 	}
 	hasSameGPUs := n.Similar != nil
 	if !hasSameGPUs {
-		n.Similar = n.site.usualDef()
+		n.Similar = n.site.usual
 	}
 	if n.Similar == nil {
 		return
@@ -63,7 +63,7 @@ func (n *Node) takeBackMPS() {
 	namesWhole := func(typ string) bool { return !n.sliceTypes[typ] && !gpuname.HasProfile(typ) }
 	hadOnlySlices := !slices.ContainsFunc(n.node.LinesOf(slurm.GPU), isWhole) &&
 		!slices.ContainsFunc(gpuTypes(n.node.Def.Offers), namesWhole)
-	if !hadOnlySlices || n.habits.shares.name != "" || n.reading == AsIs {
+	if !hadOnlySlices || n.habits.shares.name != "" || n.site.offering[slurm.MPS] == 0 || n.reading == AsIs {
 		return
 	}
 	var types []string
@@ -73,7 +73,7 @@ func (n *Node) takeBackMPS() {
 		}
 	}
 	isOwn := func(def *slurm.NodeDef) bool { return def == n.node.Def }
-	twins := nearest(slices.DeleteFunc(slices.Clone(n.site.byTypeSet[setOf(types)]), isOwn), n.node.Def)
+	twins := n.site.nearest(slices.DeleteFunc(slices.Clone(n.site.byTypeSet[setOf(types)]), isOwn), n.node.Def)
 	for _, d := range n.offeredDevices() {
 		if d.Slice != nil {
 			continue
@@ -81,7 +81,7 @@ func (n *Node) takeBackMPS() {
 		lacksType := func(def *slurm.NodeDef) bool {
 			return isOwn(def) || !slices.Contains(gpuTypes(def.Offers), d.typ)
 		}
-		peers := cmp.Or(twins, nearest(slices.DeleteFunc(slices.Clone(n.site.gpuDefs), lacksType), n.node.Def))
+		peers := cmp.Or(twins, n.site.nearest(slices.DeleteFunc(slices.Clone(n.site.gpuDefs), lacksType), n.node.Def))
 		if peers != nil && peers.Offers.Of(slurm.MPS).Total() > 0 {
 			n.habits.shares = n.site.habitsOf(peers).shares
 			return

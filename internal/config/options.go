@@ -16,6 +16,8 @@ import (
 type Settings struct {
 	generator.Policy
 	CreateDevices bool
+	// ExcludedAddresses are those of Exclude that are a PCI address.
+	ExcludedAddresses []inventory.PCIAddress
 	// given names the options that were set, even if only to their defaults.
 	given []string
 }
@@ -48,8 +50,13 @@ var Options = []Option{
 		func(s *Settings) *bool { return &s.AllowEmpty }),
 	toggle("create-devices", "run nvidia-modprobe to create missing device files",
 		func(s *Settings) *bool { return &s.CreateDevices }),
-	list("exclude", "SELECTOR", "do not schedule these devices, and hide them from jobs",
-		commaList(parseSelector), func(s *Settings) *[]generator.Selector { return &s.Exclude }),
+	{
+		Name:  "exclude",
+		Arg:   "SELECTOR",
+		Usage: "do not schedule these devices, and hide them from jobs",
+		List:  true,
+		parse: parseExclude,
+	},
 	list("include", "SELECTOR", "schedule these devices even if they are excluded",
 		commaList(parseSelector), func(s *Settings) *[]generator.Selector { return &s.Include }),
 	list("omit", "SELECTOR", "leave these devices out of every GRES, so that every job can open them",
@@ -74,9 +81,9 @@ var Options = []Option{
 		func(s *Settings) *bool { return &s.AllCores }),
 	toggle("no-links", "leave out Links=",
 		func(s *Settings) *bool { return &s.NoLinks }),
-	list("mps", "[SELECTOR=]AMOUNT", "MPS shares per GPU: a count, or the memory per share, such as 4G",
+	list("mps", "[SELECTOR=]AMOUNT", "MPS shares per GPU: a count, 0 for none, or the memory per share, such as 4G",
 		parseShareRule, func(s *Settings) *[]generator.ShareRule { return &s.MPS }),
-	list("shards", "[SELECTOR=]AMOUNT", "shards per device: a count, or the memory per shard, such as 4G",
+	list("shards", "[SELECTOR=]AMOUNT", "shards per device: a count, 0 for none, or the memory per shard, such as 4G",
 		parseShareRule, func(s *Settings) *[]generator.ShareRule { return &s.Shards }),
 	choice("mps-sharing", "one|all", "whether MPS jobs run on one GPU at a time or on all GPUs",
 		func(s *Settings) *generator.Sharing { return &s.MPSSharing }),

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"gresgen/generator"
+	"gresgen/generator/inventory"
 	"gresgen/internal/slurm"
 )
 
@@ -135,4 +136,18 @@ func parseFeature(value, origin string) ([]generator.Feature, error) {
 	}
 	feature, err := parseOne(value, origin)
 	return []generator.Feature{feature}, err
+}
+
+func parseExclude(value, origin string) (Change, error) {
+	selectors, err := commaList(parseSelector)(value, origin)
+	var addresses []inventory.PCIAddress
+	for part := range strings.SplitSeq(value, ",") {
+		if pci, err := inventory.ParsePCIAddress(strings.TrimSpace(part)); err == nil {
+			addresses = append(addresses, pci)
+		}
+	}
+	return func(s *Settings) {
+		s.Exclude = append(s.Exclude, selectors...)
+		s.ExcludedAddresses = append(s.ExcludedAddresses, addresses...)
+	}, err
 }

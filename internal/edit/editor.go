@@ -34,9 +34,20 @@ type statementEdit struct {
 func New(files slurm.Files) *Editor { return &Editor{files: files, edits: map[string]*fileEdits{}} }
 
 // Text returns a statement as its file has it.
-func (e *Editor) Text(s slurm.Statement) Text {
-	text, _ := cutLineEnd(e.files[s.File][s.Start:s.End])
+func (e *Editor) Text(s slurm.Statement) Text { return textOf(e.files, s) }
+
+func textOf(files slurm.Files, s slurm.Statement) Text {
+	text, _ := cutLineEnd(files[s.File][s.Start:s.End])
 	return Text(text)
+}
+
+// Set gives a key of one statement a value. Several keys of one statement can be set in turn.
+func (e *Editor) Set(s slurm.Statement, key, value string) {
+	text := e.Text(s)
+	if edit := e.editOf(s); edit.replaced {
+		text = edit.replacement[0]
+	}
+	e.Replace(s, text.With(key, value))
 }
 
 // Replace puts other lines, or none, in a statement's place.
@@ -44,15 +55,6 @@ func (e *Editor) Replace(s slurm.Statement, lines ...Text) {
 	edit := e.editOf(s)
 	edit.replaced = true
 	edit.replacement = lines
-}
-
-// Delete removes a gres.conf line. A comment that an admin wrote stays, on a line of its own.
-func (e *Editor) Delete(line *slurm.GresLine) {
-	if line.Comment == "" || line.HasGeneratedComment() {
-		e.Replace(line.Statement)
-	} else {
-		e.Replace(line.Statement, Text(line.Comment))
-	}
 }
 
 // InsertBefore adds lines before a statement, after any that were added there earlier.

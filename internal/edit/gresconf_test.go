@@ -31,10 +31,18 @@ func expectGresConf(t *testing.T, editor *edit.Editor, change *edit.GresLines, w
 	expectContent(t, editor, "gres.conf", want)
 }
 
+func dropping(node string, lines ...*slurm.GresLine) edit.NodeChange {
+	return edit.NodeChange{Node: node, Revision: edit.Revision{Drop: lines}}
+}
+
+func adding(node string, line edit.Text) edit.NodeChange {
+	return edit.NodeChange{Node: node, Revision: edit.Revision{Add: []edit.NewLine{{Text: line}}}}
+}
+
 func TestALineThatOneNodeLeavesStaysForTheOthers(t *testing.T) {
 	for _, old := range []string{"NodeName=n[1-3] ", ""} {
 		editor, change, lines := editGresConf(t, "", old+"Name=gpu  File=/dev/nvidia0 # ours\n")
-		change.Remove("n2", lines[0])
+		change.Change(dropping("n2", lines[0]))
 		expectGresConf(t, editor, change, "NodeName=n[1,3] Name=gpu  File=/dev/nvidia0 # ours\n")
 	}
 }
@@ -42,24 +50,22 @@ func TestALineThatOneNodeLeavesStaysForTheOthers(t *testing.T) {
 func TestALineThatEveryNodeLeavesKeepsOnlyAnAdminsComment(t *testing.T) {
 	editor, change, lines := editGresConf(t, "",
 		"NodeName=n1 Name=gpu File=/dev/nvidia0 # ours\nNodeName=n1 Name=gpu File=/dev/nvidia1 # 0000:3b:00.0\n")
-	change.Remove("n1", lines[0])
-	change.Remove("n1", lines[1])
+	change.Change(dropping("n1", lines...))
 	expectGresConf(t, editor, change, "# ours\n")
 }
 
 func TestNodesThatGetTheSameLinesShareThem(t *testing.T) {
 	editor, change, _ := editGresConf(t, "", "")
-	end := edit.Place{File: "gres.conf"}
-	change.Add("n1", end, "Name=gpu File=/dev/nvidia0")
-	change.Add("n2", end, "Name=gpu File=/dev/nvidia1")
-	change.Add("n3", end, "Name=gpu File=/dev/nvidia0")
+	change.Change(adding("n1", "Name=gpu File=/dev/nvidia0"))
+	change.Change(adding("n2", "Name=gpu File=/dev/nvidia1"))
+	change.Change(adding("n3", "Name=gpu File=/dev/nvidia0"))
 	expectGresConf(t, editor, change,
 		"NodeName=n[1,3] Name=gpu File=/dev/nvidia0\nNodeName=n2 Name=gpu File=/dev/nvidia1\n")
 }
 
 func TestALineThatDynamicNodesMayUseIsNotNarrowed(t *testing.T) {
 	_, change, lines := editGresConf(t, "MaxNodeCount=9\n", "Name=gpu File=/dev/nvidia0\n")
-	change.Remove("n1", lines[0])
+	change.Change(dropping("n1", lines[0]))
 	if err := change.Apply(); err == nil || !strings.Contains(err.Error(), "gres.conf:1: this line has no NodeName=") {
 		t.Errorf("got %v", err)
 	}

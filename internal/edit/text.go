@@ -21,7 +21,7 @@ func (t Text) Pairs() []slurm.Pair {
 }
 
 func hasKey(span slurm.Span, key string) bool {
-	return slurm.NodeKeyName(span.Key) == slurm.NodeKeyName(key)
+	return span.Is(key) || key == "Features" && span.Is("Feature")
 }
 
 // With returns the statement with a key set to a value. A new key goes after the last one.
@@ -40,8 +40,18 @@ func (t Text) With(key, value string) Text {
 		}
 		return t[:span.ValueStart] + quoted + t[span.End:]
 	}
-	end := spans[len(spans)-1].End
-	return t[:end] + " " + Text(key) + "=" + quoted + t[end:]
+	return t.withAfter(spans[len(spans)-1].Key, key, value)
+}
+
+// withAfter adds a key after the last place of one that the statement has.
+func (t Text) withAfter(earlier, key, value string) Text {
+	end := 0
+	for _, span := range slurm.Spans(string(t)) {
+		if span.Is(earlier) {
+			end = span.End
+		}
+	}
+	return t[:end] + Text(" "+key+"="+slurm.QuoteValue(value)) + t[end:]
 }
 
 // Without returns the statement without a key.
@@ -66,9 +76,25 @@ func (t Text) Without(key string) Text {
 
 func isBlank(t Text) bool { return strings.Trim(string(t), " \t") == "" }
 
-// ForNodes returns a gres.conf statement that has no NodeName= with one.
+// ForNodes returns a gres.conf statement with this value for NodeName=.
 func (t Text) ForNodes(list string) Text {
 	rest := strings.TrimLeft(string(t), " \t")
+	if strings.HasPrefix(strings.ToLower(rest), "nodename") {
+		return t.With("NodeName", list)
+	}
 	indent := t[:len(t)-len(rest)]
 	return indent + Text("NodeName="+slurm.QuoteValue(list)+" "+rest)
+}
+
+// withComment returns the statement with another comment at its end, or with none.
+func (t Text) withComment(comment string) Text {
+	lastLine := strings.LastIndexByte(string(t), '\n') + 1
+	code, old := slurm.CutComment(string(t[lastLine:]))
+	switch {
+	case comment == "":
+		code = strings.TrimRight(code, " \t")
+	case old == "":
+		code += " "
+	}
+	return t[:lastLine] + Text(code+comment)
 }

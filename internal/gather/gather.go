@@ -9,6 +9,8 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"reflect"
+	"slices"
 	"strings"
 
 	"gresgen/generator/inventory"
@@ -59,6 +61,8 @@ type Item struct {
 	Source string
 	Inv    *inventory.Inventory
 	Err    error
+	// Label is the name under which pdsh reached the host, if the host does not know itself by it.
+	Label string
 	// InStream says that the input has labels, or had another inventory before this one.
 	InStream bool
 }
@@ -83,8 +87,16 @@ func Read(files []string, stdin io.Reader) iter.Seq[Item] {
 		}
 	}()
 	return func(yield func(Item) bool) {
+		var lastCPU inventory.Topology
 		for pending := range queue {
-			if !yield(<-pending) {
+			item := <-pending
+			// Nodes of one kind come in a row, and a fleet needs much less memory if they share this.
+			if item.Inv != nil && reflect.DeepEqual(item.Inv.CPU, lastCPU) {
+				item.Inv.CPU = lastCPU
+			} else if item.Inv != nil {
+				lastCPU = item.Inv.CPU
+			}
+			if !yield(item) {
 				return
 			}
 		}
@@ -123,10 +135,16 @@ func decode(item Item, doc document) Item {
 		item.Err = errlist.Prefix(item.Source, err)
 		return item
 	}
+	if strings.ContainsAny(inv.Host, ",[] \t\n") {
+		item.Err = fmt.Errorf(`%s: "host" is %s, but an inventory is of one host; `+
+			"to use it for several identical nodes, give their list with --node-name", item.Source, text.Quote(inv.Host))
+		return item
+	}
 	// pdsh reached the host by its label, so slurm.conf may know it by that name.
 	label, _, _ := strings.Cut(doc.label, ".")
 	address, _ := netip.ParseAddr(doc.label)
-	if label != "" && label != inv.Host && !address.IsValid() {
+	if label != "" && label != inv.Host && !address.IsValid() && !slices.Contains(inv.Aliases, label) {
+		item.Label = label
 		inv.Aliases = append(inv.Aliases, label)
 	}
 	item.Inv = inv

@@ -1,6 +1,7 @@
 package gather_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -110,5 +111,36 @@ func TestADirectoryStandsForItsJSONFiles(t *testing.T) {
 	want := []string{filepath.Join(dir, "a.json"), filepath.Join(dir, "b.JSON"), gather.Stdin}
 	if err != nil || !anyDirectory || !slices.Equal(files, want) {
 		t.Errorf("got %q, %v, %v", files, anyDirectory, err)
+	}
+}
+
+// endless repeats a line for ever, with a new number each time.
+type endless struct {
+	format string
+	count  int
+}
+
+func (e *endless) Read(buffer []byte) (int, error) {
+	e.count++
+	return copy(buffer, fmt.Sprintf(e.format, e.count)), nil
+}
+
+func TestAnEndlessStreamIsRefused(t *testing.T) {
+	for _, format := range []string{"h%d: \n", "h%d: {\n", "h%d: {}\n"} {
+		var last gather.Item
+		for item := range gather.Read([]string{gather.Stdin}, &endless{format: format}) {
+			last = item
+		}
+		if !errors.Is(last.Err, gather.ErrEndless) {
+			t.Errorf("%q: got %v", format, last.Err)
+		}
+	}
+}
+
+func TestAnInventoryIsOfOneHost(t *testing.T) {
+	for _, host := range []string{"a,b", "a[1-2]", "a b"} {
+		if hosts, problems := read(probe(t, host)); hosts != nil || !strings.Contains(problems, "is of one host") {
+			t.Errorf("%s: got %q and %s", host, hosts, problems)
+		}
 	}
 }

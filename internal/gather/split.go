@@ -17,6 +17,17 @@ const maxSize = 1 * text.MiB
 
 var errTooLarge = fmt.Errorf("an inventory in it is larger than the limit of %d MiB", maxSize/text.MiB)
 
+// The limits on one input. Slurm itself has room for no more nodes than this.
+const (
+	maxHosts = 1 << 16
+	// maxUnfinished bounds the inventories that have begun and not ended, in bytes.
+	maxUnfinished = 256 * text.MiB
+)
+
+// ErrEndless marks an input that is past a limit on its length. It makes all else that is wrong with it irrelevant.
+var ErrEndless = fmt.Errorf("it is past the limit of %d hosts or inventories, %d MiB of unfinished inventories, "+
+	"or %d MiB of empty lines", maxHosts, maxUnfinished/text.MiB, maxSize/text.MiB)
+
 // document is the text of one JSON object.
 type document struct {
 	// label is the host that pdsh or clush put before its lines, or "".
@@ -32,6 +43,8 @@ type splitter struct {
 	open  map[string]*document
 	order []*document
 	found func(document)
+	// These count toward the limits, in bytes.
+	unfinished, empty int
 }
 
 // split passes on each document in the input, and stops at the first text that belongs to none.
@@ -68,7 +81,10 @@ func (s *splitter) addLine(line []byte, number int) error {
 		if doc == nil {
 			rest = bytes.TrimLeft(rest, " \t\r\ufeff")
 			if len(rest) == 0 {
-				return nil
+				return s.countEmpty(line)
+			}
+			if len(s.order) == maxHosts {
+				return ErrEndless
 			}
 			if rest[0] != '{' {
 				return fmt.Errorf("line %d is not an inventory or a part of one: %s; "+
@@ -83,15 +99,30 @@ func (s *splitter) addLine(line []byte, number int) error {
 		if len(doc.json) > maxSize {
 			return errTooLarge
 		}
+		s.unfinished += used + 1
+		if s.unfinished > maxUnfinished {
+			return ErrEndless
+		}
 		if doc.depth > 0 {
 			doc.json = append(doc.json, '\n')
 			return nil
 		}
 		s.found(*doc)
+		s.unfinished -= len(doc.json) + 1
+		s.empty = 0
 		doc.json = nil
 		delete(s.open, label)
 		rest = rest[used:]
 	}
+}
+
+// countEmpty counts a line that has nothing but a label, or the end of a document.
+func (s *splitter) countEmpty(line []byte) error {
+	s.empty += min(len(line), hostlist.MaxNameLength) + 1
+	if s.empty > maxSize {
+		return ErrEndless
+	}
+	return nil
 }
 
 // cutLabel splits off a leading "host: ". Inside a document without labels, no line has one.

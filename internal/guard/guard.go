@@ -1,6 +1,5 @@
-// Package guard decides whether a generated text may replace a file. It may not
-// if a working node would stop working, or if something of the admin's would be lost.
-// The guard reads both texts with Slurm's parsers, and asks the model of Slurm.
+// Package guard finds what it would do to replace one whole file with a generated text.
+// It works out which site and which nodes the file is for, and has package impact compare them.
 package guard
 
 import (
@@ -8,13 +7,10 @@ import (
 
 	"gresgen/generator"
 	"gresgen/generator/inventory"
+	"gresgen/internal/check"
+	"gresgen/internal/impact"
 	"gresgen/internal/slurm"
 )
-
-// Kept says that the old file stays.
-type Kept struct{ Report string }
-
-func (k *Kept) Error() string { return k.Report }
 
 // Replacement is a file, and the text that is to replace it.
 type Replacement struct {
@@ -36,63 +32,87 @@ type Machine struct {
 	NodeName string
 }
 
-// Verdict is the guard's answer. What passes may come with warnings.
-type Verdict struct {
-	Kept     *Kept
-	Warnings []string
-}
-
-// comparison gathers the reasons to keep the old file.
-type comparison struct {
-	Replacement
-	old, fresh document
-	// before and after are the site with each text. They are nil if there is no slurm.conf to ask.
-	before, after *slurm.Site
-
-	// changes gives the nodes for each change. Those about no node have none.
-	changes  map[change][]string
-	warnings []string
-}
-
-// Judge compares the old and the new text. Only nodes that the old one describes
-// count, so a file that is neither a gres.conf nor node lines passes.
-func Judge(r Replacement) Verdict {
+// Impact compares the old and the new text. Only nodes that the old one describes
+// count, so a file that is neither a gres.conf nor node lines has no effects.
+func (r Replacement) Impact() *impact.Impact {
 	old, err := read(r.Path, r.Old)
 	if err != nil {
-		return keep("%s is kept, since it cannot be read: %v\nrun again with --force to replace it", r.Path, err)
+		return only(impact.Effect{Kind: impact.FileUnfit, What: "it cannot be read: " + err.Error()})
 	}
 	fresh, _ := read(r.Path, r.New)
-	c := &comparison{Replacement: r, old: old, fresh: fresh, changes: map[change][]string{}}
 	if old.kind == otherText {
-		return Verdict{Warnings: c.warningsAboutFirstFile()}
+		return r.impactOfFirstFile(fresh)
 	}
-	const lookAtFormat = "look at --format, --template and the file's name"
+	unfit := impact.Effect{Kind: impact.FileUnfit, Fix: "look at --format, --template and the file's name"}
 	if fresh.kind != old.kind {
-		return keep("%s is kept, since it holds %s and the new text is something else\n%s",
-			r.Path, old.kind, lookAtFormat)
+		unfit.What = fmt.Sprintf("%s holds %s and the new text is something else", r.Path, old.kind)
+		return only(unfit)
 	}
 	if problems := fresh.syntaxErrors(); len(problems) > 0 {
-		return keep("%s is kept, since Slurm could not read line %d of the new text: %s\n%s",
-			r.Path, problems[0].Line, problems[0].Problem, lookAtFormat)
+		unfit.What = fmt.Sprintf("Slurm could not read line %d of the new text: %s", problems[0].Line, problems[0].Problem)
+		return only(unfit)
 	}
-
-	c.loadSite()
-	if old.kind == gresLines {
-		c.compareGresLines()
-	} else {
-		c.compareNodeLines()
+	change, siteErr := r.loadSites(old.kind)
+	if change.Before == nil {
+		change = impact.Change{Before: old.asSite(), After: fresh.asSite(), IsPartial: true}
 	}
-	// The model would only report the same changes again, in other words.
-	if len(c.changes) == 0 {
-		c.askModel()
+	found := r.compare(change, old, fresh)
+	// A slurm.conf elsewhere that cannot be read may have nothing to do with the file.
+	if siteErr != nil && r.slurmConfIsBeside() {
+		found.Add(warning("the new file is not checked against "+r.SlurmConf+": "+siteErr.Error(), ""))
 	}
-	verdict := Verdict{Warnings: c.warnings}
-	if len(c.changes) > 0 {
-		verdict.Kept = &Kept{Report: c.report()}
-	}
-	return verdict
+	return found
 }
 
-func keep(format string, args ...any) Verdict {
-	return Verdict{Kept: &Kept{Report: fmt.Sprintf(format, args...)}}
+func only(effect impact.Effect, nodes ...string) *impact.Impact {
+	found := &impact.Impact{}
+	found.Add(effect, nodes...)
+	return found
+}
+
+func warning(what, fix string) impact.Effect {
+	return impact.Effect{Kind: impact.FileWarning, What: what, Fix: fix}
+}
+
+func (r Replacement) compare(change impact.Change, old, fresh document) *impact.Impact {
+	conf := change.Before.Conf
+	planned := r.plannedNodes(conf)
+	var dropped []string
+	if old.kind == gresLines {
+		planned, dropped = r.divideDescribed(conf, planned, old.gres, fresh.gres)
+	}
+	change.Subjects = planned
+	change.Elsewhere = check.NodesWithOwnGresConf(change.Before, impact.TargetsOf(planned))
+	found := impact.Compare(change)
+	for _, node := range dropped {
+		found.Add(impact.Dropped(impact.Describe(old.gres.For(node))), node)
+	}
+	if old.kind == gresLines && len(old.gres.Nodes()) > 0 && len(fresh.gres.Nodes()) == 0 {
+		found.Add(warning("the lines lose their NodeName=, and will apply to every node that reads "+r.Path,
+			"if it is shared, pass --node-name"))
+	}
+	return found
+}
+
+// impactOfFirstFile is for a node's first gres.conf. There is no working node to
+// protect, but a node line that is already there should not be contradicted in silence.
+func (r Replacement) impactOfFirstFile(fresh document) *impact.Impact {
+	found := &impact.Impact{}
+	if fresh.kind != gresLines || r.SlurmConf == "" || !r.slurmConfIsBeside() {
+		return found
+	}
+	site, err := slurm.Load(slurm.Files{r.Path: r.New}, r.SlurmConf, r.Path, r.Version)
+	if err != nil || len(site.Conf.Errors) > 0 {
+		return found
+	}
+	for _, machine := range r.Machines {
+		node := site.Conf.NodeOfHost(machine.Inv.Host, machine.Inv.Aliases...)
+		def := site.Conf.Def(node)
+		hasGPUs := def != nil && def.Offers.Of(slurm.GPU).Total() > 0
+		if hasGPUs && check.Refuses(site, slurm.Target{Name: node, Inv: machine.Inv}) {
+			found.Add(warning("Slurm will refuse this file beside today's "+r.SlurmConf,
+				"`gresgen check` says why, and `gresgen sync` makes the two agree"), node)
+		}
+	}
+	return found
 }

@@ -12,6 +12,7 @@ import (
 	"gresgen/generator/inventory"
 	"gresgen/internal/guard"
 	"gresgen/internal/slurm"
+	"gresgen/internal/verdict"
 	"gresgen/templates"
 )
 
@@ -70,13 +71,17 @@ func (c guardCase) run(t *testing.T, file, format string) {
 		r.Version = cmp.Or(c.version, slurm.Newest)
 		must(t, os.WriteFile(r.SlurmConf, []byte("GresTypes=gpu\n"+c.slurmConf), 0o644))
 	}
-	verdict := guard.Judge(r)
+	judged := verdict.Judge(verdict.Output, r.Impact(), true)
 	report := ""
-	if verdict.Kept != nil {
-		report = verdict.Kept.Report
+	if judged.Kept != nil {
+		report = judged.Kept.Report
 	}
 	expect(t, "the report", report, c.kept)
-	expect(t, "the warning", strings.Join(verdict.Warnings, "\n"), c.warning)
+	warnings := ""
+	for _, warning := range judged.Notices {
+		warnings += warning.String() + "\n"
+	}
+	expect(t, "the warning", warnings, c.warning)
 }
 
 func expect(t *testing.T, what, got, part string) {
@@ -143,7 +148,7 @@ func TestGresLinesAreReplacedOnlyIfTheNodeGoesOnWorking(t *testing.T) {
 		"the NVML plugin would stop the controller of a cloud node": {
 			slurmConf: "NodeName=node1 State=CLOUD" + counts + "Gres=gpu:8\n",
 			old:       generated, policy: generator.Policy{KeepNVML: true}, version: 2205,
-			kept: "[cloud-lines]", warning: "number the devices differently",
+			kept: "[cloud-lines]", warning: "devices are renumbered",
 		},
 		"slurm.conf cannot be read": {
 			slurmConf: "Include missing\n", old: generated, warning: "not checked against",

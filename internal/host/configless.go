@@ -52,8 +52,8 @@ func (o SlurmdOptions) SlurmConf() string { return o.value("-f") }
 
 // IsConfigless reports whether slurmd gets its files from the controller. Without
 // any slurm.conf, it looks for the controller in DNS.
-func (o SlurmdOptions) IsConfigless() bool {
-	hasLocalFile := o.SlurmConf() != "" || os.Getenv("SLURM_CONF") != "" || SlurmConfIn(localConfDirs...) != ""
+func (s System) IsConfigless(o SlurmdOptions) bool {
+	hasLocalFile := o.SlurmConf() != "" || os.Getenv("SLURM_CONF") != "" || SlurmConfIn(s.paths(localConfDirs...)...) != ""
 	return o.value("--conf-server") != "" || !hasLocalFile
 }
 
@@ -70,16 +70,12 @@ func (o SlurmdOptions) forFetching() (options []string) {
 
 // FetchConfig has slurmd fetch the controller's files into its cache, and returns
 // the path of slurm.conf there. `slurmd -G` does that first, and starts no daemon.
-func (o SlurmdOptions) FetchConfig(ctx context.Context) (string, error) {
-	return o.fetchInto(ctx, slurm.ConfiglessCache)
-}
-
-func (o SlurmdOptions) fetchInto(ctx context.Context, cache string) (string, error) {
-	installed := installedSlurmds()
+func (s System) FetchConfig(ctx context.Context, o SlurmdOptions) (string, error) {
+	installed := s.installedSlurmds()
 	if len(installed) == 0 {
 		return "", errors.New("there is no slurmd to fetch Slurm's files from the controller")
 	}
-	cached := filepath.Join(cache, "slurm.conf")
+	cached := filepath.Join(s.Path(slurm.ConfiglessCache), "slurm.conf")
 	before, _ := os.Stat(cached)
 	cmd := exec.CommandContext(ctx, installed[0], append([]string{"-G"}, o.forFetching()...)...)
 	cmd.WaitDelay = time.Second

@@ -33,15 +33,15 @@ func write(t *testing.T, path, content string) {
 	must(t, os.WriteFile(path, []byte(content), 0o755))
 }
 
+// bare has no Slurm in the usual places.
+var bare = System{Root: "/nonexistent"}
+
 // installSlurm makes a script the only slurmd, and returns the prefix that it is installed in.
 func installSlurm(t *testing.T, script string) string {
 	t.Helper()
 	prefix := t.TempDir()
 	write(t, prefix+"/sbin/slurmd", "#!/bin/sh\nPATH=/usr/bin:/bin\n"+script)
 	t.Setenv("PATH", prefix+"/sbin")
-	usual := slurmdPaths
-	slurmdPaths = []string{"slurmd"}
-	t.Cleanup(func() { slurmdPaths = usual })
 	return prefix
 }
 
@@ -70,63 +70,63 @@ func TestLookupFollowsLinksWithoutLeavingTheRoot(t *testing.T) {
 func TestOnlyAnInstalledSlurmThatIgnoresTheFenceGetsAWarning(t *testing.T) {
 	fenced := generator.Group{Lines: []generator.Line{{Name: "excluded", File: "/dev/nvidia0"}}}
 	installSlurm(t, "echo slurm-wlm 22.05.8")
-	warnings := Node{}.Warnings(t.Context(), fenced)
+	warnings := Node{System: bare}.Warnings(t.Context(), fenced)
 	if len(warnings) != 1 || !strings.Contains(warnings[0].Text, "22.05 does not enforce") {
 		t.Errorf("got %v", warnings)
 	}
-	equal(t, Node{AskedVersion: 2411}.Warnings(t.Context(), fenced), nil)
-	equal(t, Node{}.Warnings(t.Context(), generator.Group{Lines: []generator.Line{{Name: "gpu", File: "x"}}}), nil)
+	equal(t, Node{System: bare, AskedVersion: 2411}.Warnings(t.Context(), fenced), nil)
+	equal(t, Node{System: bare}.Warnings(t.Context(), generator.Group{Lines: []generator.Line{{Name: "gpu", File: "x"}}}), nil)
 	installSlurm(t, "echo slurm 24.11.5")
-	equal(t, Node{}.Warnings(t.Context(), fenced), nil)
+	equal(t, Node{System: bare}.Warnings(t.Context(), fenced), nil)
 }
 
 func TestThePluginIsMissingOnlyWhereSlurmsOtherPluginsAreFound(t *testing.T) {
 	plugins := installSlurm(t, "") + "/lib64/slurm"
-	equal(t, LacksNVMLPlugin(""), false)
-	equal(t, BuiltWithNVML(), false)
+	equal(t, bare.LacksNVMLPlugin(""), false)
+	equal(t, bare.BuiltWithNVML(), false)
 
 	write(t, plugins+"/gpu_generic.so", "")
 	write(t, plugins+"/libslurmfull.so", "another build")
-	equal(t, LacksNVMLPlugin(""), true)
-	equal(t, BuiltWithNVML(), false)
+	equal(t, bare.LacksNVMLPlugin(""), true)
+	equal(t, bare.BuiltWithNVML(), false)
 
 	own := t.TempDir()
 	write(t, own+"/gpu_nvml.so", "")
-	equal(t, LacksNVMLPlugin(plugins+":"+own), false)
+	equal(t, bare.LacksNVMLPlugin(plugins+":"+own), false)
 	write(t, plugins+"/gpu_nvml.so", "")
-	equal(t, LacksNVMLPlugin(""), false)
+	equal(t, bare.LacksNVMLPlugin(""), false)
 }
 
 func TestSlurmdsOptionsSayWhereItsFilesComeFrom(t *testing.T) {
 	t.Setenv("SLURM_CONF", "/shared/slurm.conf")
 	dynamic := ParseSlurmdOptions(`-Z --conf "Gres=gpu:1 -f" -Ngpu7 --conf-server='head:6817' -Fbig`)
-	equal(t, dynamic.IsConfigless(), true)
+	equal(t, bare.IsConfigless(dynamic), true)
 	equal(t, dynamic.SlurmConf(), "")
 	equal(t, dynamic.forFetching(), []string{"--conf-server", "head:6817", "-N", "gpu7"})
 
 	local := ParseSlurmdOptions("-f /opt/slurm.conf -N gpu7")
-	equal(t, local.IsConfigless(), false)
+	equal(t, bare.IsConfigless(local), false)
 	equal(t, local.SlurmConf(), "/opt/slurm.conf")
 	equal(t, local.NodeName(), "gpu7")
-	equal(t, ParseSlurmdOptions("").IsConfigless(), false)
+	equal(t, bare.IsConfigless(ParseSlurmdOptions("")), false)
 }
 
 func TestAFetchCountsOnlyIfItRenewsTheCache(t *testing.T) {
-	cache := t.TempDir()
-	cached := cache + "/slurm.conf"
+	system := System{Root: t.TempDir()}
+	cached := system.Path("/run/slurm/conf/slurm.conf")
 	write(t, cached, "")
 	earlier := time.Now().Add(-time.Hour)
 	must(t, os.Chtimes(cached, earlier, earlier))
 
 	installSlurm(t, "echo cannot reach head; echo more")
-	_, err := SlurmdOptions{}.fetchInto(t.Context(), cache)
+	_, err := system.FetchConfig(t.Context(), nil)
 	if err == nil || !strings.HasSuffix(err.Error(), ": cannot reach head") {
 		t.Errorf("got %v", err)
 	}
 
 	// slurmd fails after the fetch if gres.conf is wrong.
 	installSlurm(t, "touch "+cached+"; exit 1")
-	path, err := SlurmdOptions{}.fetchInto(t.Context(), cache)
+	path, err := system.FetchConfig(t.Context(), nil)
 	must(t, err)
 	equal(t, path, cached)
 }

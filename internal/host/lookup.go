@@ -9,7 +9,17 @@ import (
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/devfile"
+	"gresgen/internal/slurm"
 )
+
+// Inspect adds to a target that is this machine what only this machine can tell.
+func (s System) Inspect(target *slurm.Target, site *slurm.Site, root string) {
+	target.Lookup = Lookup(root, target.Inv)
+	// Below another root, the Slurm of this machine may not be the node's.
+	target.LacksNVMLPlugin = root == "" && site.DetectorOf(target.Name) == slurm.DetectNVML &&
+		s.LacksNVMLPlugin(site.Conf.Get("PluginDir").Value)
+	target.BuiltWithNVML = target.LacksNVMLPlugin && s.BuiltWithNVML()
+}
 
 // Lookup returns a function that follows a path on this node. Root is the directory
 // that holds its /dev, or "". A device file of the site's own, with the same major
@@ -69,4 +79,11 @@ func followLinks(root, file string) (target string, exists bool) {
 	_, err := os.Stat(filepath.Join(root, target))
 	// A file that this user may not look at is there all the same.
 	return target, err == nil || os.IsPermission(err)
+}
+
+// SameFile reports whether two paths lead to one file that exists.
+func SameFile(a, b string) bool {
+	first, firstErr := os.Stat(a)
+	second, secondErr := os.Stat(b)
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
 }

@@ -10,10 +10,10 @@ import (
 // LacksNVMLPlugin reports whether Slurm's plugins were found, and gpu_nvml.so is not
 // among them. PluginDir is slurm.conf's value, or "". With several installations,
 // one that has it is enough.
-func LacksNVMLPlugin(pluginDir string) bool {
+func (s System) LacksNVMLPlugin(pluginDir string) bool {
 	dirs := filepath.SplitList(pluginDir)
 	if pluginDir == "" {
-		dirs = libraryDirs()
+		dirs = s.libraryDirs()
 	}
 	return len(findIn(dirs, "gpu_generic.so")) > 0 && len(findIn(dirs, "gpu_nvml.so")) == 0
 }
@@ -21,8 +21,8 @@ func LacksNVMLPlugin(pluginDir string) bool {
 // BuiltWithNVML reports whether every installed Slurm was built with NVML. Debian's is,
 // but has the plugin in a package of its own. No command of Slurm's tells, so this
 // looks for a message that only such a build has.
-func BuiltWithNVML() bool {
-	libraries := findIn(libraryDirs(), "libslurmfull.so")
+func (s System) BuiltWithNVML() bool {
+	libraries := findIn(s.libraryDirs(), "libslurmfull.so")
 	lacksMessage := func(path string) bool {
 		data, _ := os.ReadFile(path)
 		return !bytes.Contains(data, []byte("configured with nvml functionality"))
@@ -31,8 +31,8 @@ func BuiltWithNVML() bool {
 }
 
 // libraryDirs returns patterns for the directories in which each installed Slurm keeps its plugins.
-func libraryDirs() (patterns []string) {
-	for _, path := range installedSlurmds() {
+func (s System) libraryDirs() (patterns []string) {
+	for _, path := range s.installedSlurmds() {
 		path, _ = filepath.EvalSymlinks(path)
 		prefix := filepath.Dir(filepath.Dir(path))
 		patterns = append(patterns, prefix+"/lib*/slurm*", prefix+"/lib/*/slurm*")

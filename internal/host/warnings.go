@@ -14,6 +14,7 @@ import (
 
 // Node is this machine, when lines are generated for it.
 type Node struct {
+	System System
 	// Root holds /dev, and may be "".
 	Root string
 	Inv  *inventory.Inventory
@@ -52,18 +53,18 @@ func (n Node) aboutFence(ctx context.Context, group generator.Group) string {
 	if fence < 0 || n.AskedVersion != 0 {
 		return ""
 	}
-	if installed, found := InstalledSlurm(ctx); found {
+	if installed, found := n.System.InstalledSlurm(ctx); found {
 		return installed.FenceWeakness(group.Lines[fence].Name)
 	}
 	return ""
 }
 
 func (n Node) aboutPlugin(group generator.Group) string {
-	if group.AutoDetect != string(slurm.DetectNVML) || n.Root != "" || !LacksNVMLPlugin("") {
+	if group.AutoDetect != string(slurm.DetectNVML) || n.Root != "" || !n.System.LacksNVMLPlugin("") {
 		return ""
 	}
 	harm := "--keep-nvml has no GPU accounting or --gpu-freq to keep"
-	if BuiltWithNVML() {
+	if n.System.BuiltWithNVML() {
 		harm += ", and slurmd may not start"
 	}
 	return "the installed Slurm has no gpu_nvml.so, so " + harm + "; install that plugin, or drop the option"

@@ -77,8 +77,9 @@ func rangeLength(all []numbered) int {
 	limit := min(len(all), maxRange)
 	for n := 1; n < limit; n++ {
 		consecutive := all[n].number == all[n-1].number+1
-		// The first number sets the padding, so 9-10 is a range, but 9 and 010 are not.
-		samePadding := len(all[n].digits) == len(all[0].digits) || all[n].digits[0] != '0'
+		// The first number sets the padding, so 9-10 is a range, but neither 9 and 010 nor 08 and 9 are.
+		outgrowsPadding := len(all[n].digits) > len(all[0].digits) && all[n].digits[0] != '0'
+		samePadding := len(all[n].digits) == len(all[0].digits) || outgrowsPadding
 		if !consecutive || !samePadding {
 			return n
 		}

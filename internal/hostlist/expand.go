@@ -62,46 +62,80 @@ func split(list string) []string {
 
 var errTooMany = fmt.Errorf("%w of %d names", ErrTooLong, MaxNames)
 
+// bracket is a pair of brackets in a pattern, with the text before it.
+type bracket struct {
+	literal string
+	numbers []string
+}
+
 // expandPattern expands a pattern such as "r[1-2]n[1-8]" to at most room names.
 func expandPattern(pattern string, room int) ([]string, error) {
 	if room < 1 {
 		return nil, errTooMany
 	}
-	names := []string{""}
-	for pattern != "" {
+	var brackets []bracket
+	for {
 		literal, rest, opens := strings.Cut(pattern, "[")
 		if !opens {
-			return combine(names, literal, []string{""})
+			return combine(brackets, literal)
 		}
 		ranges, after, closes := strings.Cut(rest, "]")
 		if !closes {
 			return nil, errors.New("a [ has no ]")
 		}
-		numbers, err := expandRanges(ranges, room/len(names))
+		numbers, err := expandRanges(ranges, room)
 		if err != nil {
 			return nil, err
 		}
-		names, err = combine(names, literal, numbers)
-		if err != nil {
-			return nil, err
+		if len(brackets) == MaxNameLength {
+			return nil, errNameTooLong
 		}
+		room /= len(numbers)
+		brackets = append(brackets, bracket{literal: literal, numbers: numbers})
 		pattern = after
+	}
+}
+
+var errNameTooLong = fmt.Errorf("%w of %d characters in a name", ErrTooLong, MaxNameLength)
+
+// combine returns the names in the order of Slurm's _push_range_list: the last
+// bracket counts fastest, and then the others from the left.
+func combine(brackets []bracket, suffix string) ([]string, error) {
+	if len(brackets) == 0 {
+		return []string{suffix}, checkLength(suffix)
+	}
+	last := brackets[len(brackets)-1]
+	prefixes := []string{""}
+	for _, b := range brackets[:len(brackets)-1] {
+		longer := make([]string, 0, len(prefixes)*len(b.numbers))
+		for _, number := range b.numbers {
+			for _, prefix := range prefixes {
+				longer = append(longer, prefix+b.literal+number)
+				if err := checkLength(longer[len(longer)-1]); err != nil {
+					return nil, err
+				}
+			}
+		}
+		prefixes = longer
+	}
+	names := make([]string, 0, len(prefixes)*len(last.numbers))
+	for _, prefix := range prefixes {
+		for _, number := range last.numbers {
+			name := prefix + last.literal + number + suffix
+			if err := checkLength(name); err != nil {
+				return nil, err
+			}
+			names = append(names, name)
+		}
 	}
 	return names, nil
 }
 
-// combine returns prefix+literal+number for every prefix and every number.
-func combine(prefixes []string, literal string, numbers []string) ([]string, error) {
-	names := make([]string, 0, len(prefixes)*len(numbers))
-	for _, prefix := range prefixes {
-		for _, number := range numbers {
-			if len(prefix)+len(literal)+len(number) > MaxNameLength {
-				return nil, fmt.Errorf("%w of %d characters in a name", ErrTooLong, MaxNameLength)
-			}
-			names = append(names, prefix+literal+number)
-		}
+func checkLength(name string) error {
+	if len(name) > MaxNameLength {
+		return errNameTooLong
 	}
-	return names, nil
+	return nil
 }
 
 // expandRanges expands "01-03,7". The first number of a range sets its padding.

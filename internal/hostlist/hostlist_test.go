@@ -14,6 +14,7 @@ func TestExpandReadsSlurmsForms(t *testing.T) {
 		"gpu[008-011]":        "gpu008 gpu009 gpu010 gpu011",
 		"n[9-10,07],login":    "n9 n10 n07 login",
 		"r[1-2]n[1,3]-ib":     "r1n1-ib r1n3-ib r2n1-ib r2n3-ib",
+		"r[1-2]c[1-2]n[1-2]":  "r1c1n1 r1c1n2 r2c1n1 r2c1n2 r1c2n1 r1c2n2 r2c2n1 r2c2n2",
 		"a,,b a":              "a b a",
 		"/dev/nvidia[4,6-7]":  "/dev/nvidia4 /dev/nvidia6 /dev/nvidia7",
 		"/dev/nvidia[0-0],x]": "/dev/nvidia0 x]",
@@ -39,6 +40,9 @@ func TestCompressKeepsPadding(t *testing.T) {
 func roundTrip(t *testing.T, names []string) {
 	t.Helper()
 	back, err := Expand(Compress(names))
+	if joined, _ := Expand(Join(names, true)); !slices.Equal(joined, names) {
+		t.Fatalf("%v was joined to %s", names, Join(names, true))
+	}
 	want := slices.Compact(slices.Sorted(slices.Values(names)))
 	if err != nil || !slices.Equal(slices.Sorted(slices.Values(back)), want) {
 		t.Fatalf("%v became %s, and then %v, %v", names, Compress(names), back, err)

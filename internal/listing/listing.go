@@ -19,14 +19,12 @@ import (
 type Nodes struct {
 	IsExample bool
 
-	tables []*table
-	byText map[string]*table
+	tables hostlist.Groups[table]
 	// footnote says what the index in the tables means.
 	footnote string
 }
 
 type table struct {
-	hosts []string
 	// text starts after the hosts' names.
 	text     string
 	isBroken bool
@@ -50,17 +48,11 @@ func (n *Nodes) add(host string, inv *inventory.Inventory, rows [][]string, brok
 		fmt.Fprintln(&out, "broken:", text.Line(problem.Error()))
 	}
 
-	if n.byText == nil {
-		n.byText = map[string]*table{}
-	}
-	same := n.byText[out.String()]
-	if same == nil {
-		same = &table{text: out.String(), isBroken: len(broken) > 0}
-		n.byText[same.text] = same
-		n.tables = append(n.tables, same)
-	}
-	same.hosts = append(same.hosts, host)
+	n.tables.Add(table{text: out.String(), isBroken: len(broken) > 0}, host)
 }
+
+// IsEmpty reports whether no node was added.
+func (n *Nodes) IsEmpty() bool { return n.tables.Len() == 0 }
 
 func writeColumns(out *strings.Builder, rows [][]string) {
 	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
@@ -77,25 +69,25 @@ func writeColumns(out *strings.Builder, rows [][]string) {
 
 // Text returns the tables, with those of broken nodes first.
 func (n *Nodes) Text() []byte {
-	var broken, working []*table
-	for _, t := range n.tables {
-		slices.SortFunc(t.hosts, hostlist.Compare)
+	var broken, working []table
+	firstHost := map[table]string{}
+	for t, hosts := range n.tables.All() {
+		firstHost[t] = slices.MinFunc(hosts, hostlist.Compare)
 		if t.isBroken {
 			broken = append(broken, t)
 		} else {
 			working = append(working, t)
 		}
 	}
-	byFirstHost := func(a, b *table) int { return hostlist.Compare(a.hosts[0], b.hosts[0]) }
+	byFirstHost := func(a, b table) int { return hostlist.Compare(firstHost[a], firstHost[b]) }
 	slices.SortFunc(broken, byFirstHost)
 	slices.SortFunc(working, byFirstHost)
-
 	var out bytes.Buffer
 	for i, t := range slices.Concat(broken, working) {
 		if i > 0 {
 			out.WriteString("\n")
 		}
-		out.WriteString(text.Line(hostlist.Compress(t.hosts)) + t.text)
+		out.WriteString(text.Line(n.tables.Of(t).String()) + t.text)
 	}
 	out.WriteString(n.footnote + "\n")
 	return out.Bytes()

@@ -1,4 +1,4 @@
-// Package output replaces files safely. It does not judge what it writes: package guard does.
+// Package output replaces files safely. It does not judge what it writes: package verdict does.
 package output
 
 import (

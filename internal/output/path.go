@@ -15,13 +15,6 @@ func IsStdout(path string) bool {
 	return path == "-" || path == "/dev/stdout" || path == "/dev/fd/1" || path == "/proc/self/fd/1"
 }
 
-// SameFile reports whether two paths lead to one file that exists.
-func SameFile(a, b string) bool {
-	first, firstErr := os.Stat(a)
-	second, secondErr := os.Stat(b)
-	return firstErr == nil && secondErr == nil && os.SameFile(first, second)
-}
-
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil

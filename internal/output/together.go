@@ -171,7 +171,8 @@ func RollBack(dir string) error {
 	}
 	files := make([]*File, len(entries))
 	for i, entry := range entries {
-		files[i], err = locate(filepath.Join(dir, entry.Path))
+		// The path starts from where dir really is, so its ".." must not be applied to a link's name.
+		files[i], err = locate(filepath.Join(realPlace(dir), entry.Path))
 		if err == nil {
 			err = files[i].read()
 		}

@@ -108,3 +108,23 @@ func TestAPatchNamesFilesAsPatchAndGitCanFindThem(t *testing.T) {
 		t.Errorf("got %q, want it to start with %q", patch, want)
 	}
 }
+
+func TestARollBackFindsAFileOutsideALinkedDirectory(t *testing.T) {
+	top := t.TempDir()
+	dir := filepath.Join(top, "slurm")
+	for _, err := range []error{os.MkdirAll(filepath.Join(top, "shared/etc"), 0o755), os.Symlink("shared/etc", dir)} {
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	outside := t.TempDir()
+	change := Change{Path: filepath.Join(outside, "nodes.conf"), Old: []byte("old\n"), New: []byte("new\n")}
+	if err := writeJournal(dir, []Change{change}); err != nil {
+		t.Fatal(err)
+	}
+	putFile(t, change.Path, change.New)
+	if err := RollBack(dir); err != nil {
+		t.Fatal(err)
+	}
+	wantFiles(t, outside, "nodes.conf: old\n")
+}

@@ -1,6 +1,6 @@
 // Package planner makes plans and verifies them. Every command that prints a plan's
 // lines goes through it, so that none can offer lines that the model of Slurm finds wrong.
-// sync uses only parts of a plan, so it has check judge the edited files instead.
+// sync and migrate use only parts of a plan, so they have check judge the edited files instead.
 package planner
 
 import (
@@ -9,6 +9,7 @@ import (
 	"gresgen/generator"
 	"gresgen/generator/inventory"
 	"gresgen/internal/errlist"
+	"gresgen/internal/slurm"
 )
 
 // Planner plans nodes one at a time, and keeps no inventory. The zero value is ready to use.
@@ -19,8 +20,8 @@ type Planner struct {
 	last *generator.Plan
 }
 
-// Node returns the verified plan of one node by itself.
-func (p *Planner) Node(inv *inventory.Inventory, policy generator.Policy) (*generator.Plan, error) {
+// node returns the verified plan of one node by itself.
+func (p *Planner) node(inv *inventory.Inventory, policy generator.Policy) (*generator.Plan, error) {
 	plan, err := generator.Generate(inv, policy)
 	if err != nil {
 		return nil, err
@@ -34,7 +35,7 @@ func (p *Planner) Add(source string, inv *inventory.Inventory, policy generator.
 		return err
 	}
 	var err error
-	p.last, err = p.Node(inv, policy)
+	p.last, err = p.node(inv, policy)
 	return err
 }
 
@@ -92,4 +93,21 @@ func FaultErrors(inv *inventory.Inventory, matters func(inventory.Fault) bool) e
 		}
 	}
 	return errors.Join(all...)
+}
+
+// NodeFaults is FaultErrors for a node of a site. Having no GPU matters only where the site expects one.
+func NodeFaults(site *slurm.Site, target slurm.Target, matters func(inventory.Fault) bool) error {
+	return FaultErrors(target.Inv, func(fault inventory.Fault) bool {
+		if fault.Kind == inventory.FaultNoGPU {
+			return site.ExpectsNVIDIA(target.Name)
+		}
+		return matters(fault)
+	})
+}
+
+// CountsOf returns the CPUs of a planned node line.
+func CountsOf(node generator.Node) slurm.Counts {
+	return slurm.Counts{
+		CPUs: node.CPUs, Sockets: node.Sockets, CoresPerSocket: node.CoresPerSocket, ThreadsPerCore: node.ThreadsPerCore,
+	}
 }

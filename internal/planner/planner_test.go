@@ -67,7 +67,7 @@ func TestASurveyShowsBrokenHardwareThatGeneratingRefuses(t *testing.T) {
 	inv := load(t, "cloud-t4", "n1")
 	inv.Faults = []inventory.Fault{{Kind: inventory.FaultLost, PCI: "0000:3b:00.0", File: "/dev/nvidia1"}}
 	var plans planner.Planner
-	if _, err := plans.Node(inv, generator.Policy{}); !planner.IsHardwareError(err) {
+	if err := new(planner.Planner).Add("", inv, generator.Policy{}); !planner.IsHardwareError(err) {
 		t.Errorf("generating gives %v", err)
 	}
 	survey, err := plans.Survey("", inv, generator.Policy{})

@@ -53,8 +53,7 @@ func filesOf(plan *generator.Plan) slurm.Files {
 		gresConf = append(gresConf, line.String()+"\n"...)
 	}
 	node := plan.Nodes[0]
-	slurmConf := fmt.Sprintf("NodeName=%s CPUs=%d Sockets=%d CoresPerSocket=%d ThreadsPerCore=%d Gres=%s\n",
-		anyName, node.CPUs, node.Sockets, node.CoresPerSocket, node.ThreadsPerCore, slurm.QuoteValue(node.Gres))
+	slurmConf := fmt.Sprintf("NodeName=%s %s Gres=%s\n", anyName, CountsOf(node), slurm.QuoteValue(node.Gres))
 	gres, _ := slurm.ParseGres(node.Gres)
 	slurmConf += "GresTypes=" + slurm.QuoteValue(gres.NameList()) + "\n"
 	slurmConf += "SlurmdParameters=" + slurm.QuoteValue(node.SlurmdParameters) + "\n"

@@ -3,7 +3,6 @@ package sitesync_test
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"testing"
 
 	"gresgen/generator"
@@ -11,13 +10,6 @@ import (
 	"gresgen/internal/sitesync"
 	"gresgen/internal/sitetest"
 )
-
-func contains(t *testing.T, text, words string) {
-	t.Helper()
-	if !strings.Contains(text, words) {
-		t.Errorf("%q is missing from:\n%s", words, text)
-	}
-}
 
 func says(t *testing.T, result *sitesync.Result, words string) {
 	t.Helper()
@@ -98,7 +90,7 @@ func TestNewNodesShareTheNameAndTheLinesOfTheirPeers(t *testing.T) {
 +NodeName=gpu[001-048] Name=gpu Type=a100 File=/dev/nvidia[0-3] Cores=0-63
 +NodeName=gpu[001-048] Name=gpu Type=a100 File=/dev/nvidia[4-7] Cores=64-127
 `)
-	equal(t, "changes to Gres=", result.GresChanges, "")
+	equal(t, "whether it needs --force", result.Verdict.Kept != nil, false)
 	says(t, result, "also has NodeAddr=, Features=")
 }
 

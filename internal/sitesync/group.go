@@ -1,76 +1,125 @@
 package sitesync
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"gresgen/generator"
+	"gresgen/internal/edit"
 	"gresgen/internal/slurm"
 )
 
 // group is a node's lines of one kind, such as its gpu lines, and the planned lines of that kind.
 type group struct {
-	model    *slurm.Node
-	existing []*slurm.GresLine
-	// wanted has one line for each device.
-	wanted []generator.Line
-	// isSound says whether a line is free of faults of its own, and agrees
-	// whether it says of a device what the plan does.
-	isSound func(*slurm.GresLine) bool
-	agrees  func(slurm.Held, generator.Line) bool
+	*reconciler
+	old []*slurm.GresLine
+	// planned has one line for each device.
+	planned []generator.Line
+	// keep puts what a true line says in the place of the planned values that need not be written.
+	keep func(line *slurm.GresLine, wanted *generator.Line)
+	// isOrdered says that the lines depend on each other's order, so that all follow the plan if one changes.
+	isOrdered bool
 }
 
-func (g group) isUnsound(line *slurm.GresLine) bool { return !g.isSound(line) }
+// revise keeps each line that is true, however it is written, and changes or adds the others.
+func (g group) revise() edit.Revision {
+	records, allHaveTrueLines := g.records()
+	if !allHaveTrueLines {
+		return g.asOne(records)
+	}
+	revision := edit.Revise(g.model.Site.Files, g.old, records, false)
+	// A line may rely on the flags of the one before it.
+	hasOtherFlags := func(line *slurm.GresLine) bool { return line.Flags != g.old[0].Flags }
+	canMix := !g.isOrdered && !slices.ContainsFunc(g.old, hasOtherFlags)
+	if revision.IsEmpty() || canMix {
+		return revision
+	}
+	return g.asOne(records)
+}
 
-// reconcile keeps each line that is true, however it is written, and adds lines for the other devices.
-func (g group) reconcile() lineChanges {
-	coveredBy := g.cover()
-	isKept := func(line *slurm.GresLine) bool { return slices.Contains(coveredBy, line) }
-	changes := lineChanges{drop: slices.DeleteFunc(slices.Clone(g.existing), isKept)}
-	if len(changes.drop) == 0 && !slices.Contains(coveredBy, nil) {
-		return changes
+// asOne gives all lines the plan's values for what Slurm wants to be alike on them.
+func (g group) asOne(records []edit.Record) edit.Revision {
+	keepsTypes := !slices.ContainsFunc(records, func(r edit.Record) bool { return r.Type == "" })
+	for i, planned := range g.planned {
+		record := &records[i]
+		record.Name = planned.Name
+		record.Flags = planned.Flags
+		record.UUID = planned.UUID
+		record.File = planned.File
+		record.MultipleFiles = planned.MultipleFiles
+		if !keepsTypes {
+			record.Type = planned.Type
+		}
+		if g.isOrdered {
+			record.Links = planned.Links
+			// On untyped lines Slurm reads Links= only beside Cores=.
+			record.Cores = cmp.Or(record.Cores, planned.Cores)
+		}
 	}
-	kept := slices.DeleteFunc(slices.Clone(g.existing), func(line *slurm.GresLine) bool { return !isKept(line) })
-	if len(kept) == 0 || !g.canMix(coveredBy) {
-		return g.rewriteAll()
-	}
-	// A new line goes after that of the device before it, so that Slurm numbers the devices in order.
-	place := newLine{before: kept[0]}
-	for i, line := range coveredBy {
-		if line != nil {
-			place = newLine{after: line}
+	return edit.Revise(g.model.Site.Files, g.old, records, g.isOrdered)
+}
+
+// records returns what each device's line must say, and whether all have a line that is true in itself.
+func (g group) records() (records []edit.Record, allHaveTrueLines bool) {
+	held := g.model.IdentifyLines(g.old)
+	allHaveTrueLines = true
+	records = recordsOf(g.planned)
+	for i := range records {
+		record := &records[i]
+		files := slurm.Items(record.File + record.MultipleFiles)
+		own := g.model.Paths.Resolve(files[len(files)-1])
+		byFile := slices.IndexFunc(held, func(h slurm.Held) bool { return ownFile(h) == own })
+		if byFile >= 0 {
+			record.Old = held[byFile].Line
+		}
+		if byFile >= 0 && !g.untrue[record.Old.Pos] {
+			g.keep(record.Old, &record.Line)
+			g.keepFiles(held[byFile], &record.Line)
 			continue
 		}
-		place.Line = g.wanted[i]
-		changes.add = append(changes.add, place)
+		allHaveTrueLines = false
+		// Where minors have moved, the address in a line's comment says which GPU it is about.
+		isAbout := func(line *slurm.GresLine) bool { return line.CommentedPCI() == record.PCI && !line.Multiple }
+		if byAddress := slices.IndexFunc(g.old, isAbout); byAddress >= 0 && record.File != "" {
+			record.Old = g.old[byAddress]
+		}
 	}
-	return changes
+	return records, allHaveTrueLines
 }
 
-// cover returns, for each wanted line, the existing line that says the same, or nil.
-// A line counts only if it is true of all of its devices.
-func (g group) cover() []*slurm.GresLine {
-	indexOf := make(map[string]int, len(g.wanted))
-	for i, line := range g.wanted {
-		indexOf[g.ownFileOf(line)] = i
+func recordsOf(planned []generator.Line) []edit.Record {
+	records := make([]edit.Record, len(planned))
+	for i, line := range planned {
+		records[i].Line = line
 	}
-	coveredBy := make([]*slurm.GresLine, len(g.wanted))
-	for _, line := range g.existing {
-		devices := g.model.IdentifyLines([]*slurm.GresLine{line})
-		var covers []int
-		for _, held := range devices {
-			i, isWanted := indexOf[ownFile(held)]
-			if isWanted && coveredBy[i] == nil && !slices.Contains(covers, i) && g.agrees(held, g.wanted[i]) {
-				covers = append(covers, i)
-			}
-		}
-		if len(covers) == len(devices) && g.isSound(line) {
-			for _, i := range covers {
-				coveredBy[i] = line
-			}
-		}
+	return records
+}
+
+// keepFiles keeps a true line's own names for a device's files, and its comment.
+func (r *reconciler) keepFiles(held slurm.Held, wanted *generator.Line) {
+	if !r.tidies {
+		wanted.PCI = cmp.Or(held.Line.CommentedPCI(), wanted.PCI)
 	}
-	return coveredBy
+	files := held.Files
+	if (r.tidies || r.asked.Gives("device-names", "keep-nvml")) && r.isSpelledDifferently(held.Line) {
+		files = r.spell(held.Real)
+	}
+	wanted.File = strings.Join(files, ",")
+	wanted.MultipleFiles = ""
+	if held.Multiple {
+		wanted.File, wanted.MultipleFiles = "", wanted.File
+	}
+}
+
+// spell names the driver's files as the node's new lines do.
+func (r *reconciler) spell(files []string) []string {
+	speller := r.spelling().Speller(r.Inv)
+	spelled := make([]string, len(files))
+	for i, file := range files {
+		spelled[i] = cmp.Or(speller(file), file)
+	}
+	return spelled
 }
 
 // ownFile returns the one file that only this device has, or "" if the files are not all one device's.
@@ -83,80 +132,4 @@ func ownFile(held slurm.Held) string {
 		return ""
 	}
 	return files[len(files)-1]
-}
-
-// canMix reports whether the true lines can stay while others go or come.
-func (g group) canMix(coveredBy []*slurm.GresLine) bool {
-	adds := slices.Contains(coveredBy, nil)
-	for _, line := range g.existing {
-		// A line may rely on the flags of the one before it.
-		if line.Flags != g.existing[0].Flags {
-			return false
-		}
-	}
-	for i, line := range coveredBy {
-		wanted := g.wanted[i]
-		if line == nil {
-			// One line for the devices on both sides leaves no place for this one.
-			before, after := coveredBy[:i], coveredBy[i+1:]
-			continuesAfter := func(l *slurm.GresLine) bool { return l != nil && slices.Contains(after, l) }
-			if slices.ContainsFunc(before, continuesAfter) {
-				return false
-			}
-			continue
-		}
-		hasStaleComment := line.CommentedPCI() != "" && line.CommentedPCI() != wanted.PCI
-		sameForm := line.Name == wanted.Name && line.Type == wanted.Type && line.Flags == wanted.Flags &&
-			line.Multiple == (wanted.MultipleFiles != "")
-		if hasStaleComment || adds && !sameForm {
-			return false
-		}
-	}
-	return true
-}
-
-// rewriteAll replaces every line, unless that would give the same lines again.
-func (g group) rewriteAll() lineChanges {
-	isSame := func(line *slurm.GresLine, wanted generator.Line) bool {
-		isStale := line.CommentedPCI() != "" && line.CommentedPCI() != wanted.PCI
-		return !isStale && line.Name == wanted.Name && line.Type == wanted.Type && line.Count == wanted.Count &&
-			line.FileList == wanted.File+wanted.MultipleFiles && line.Cores == wanted.Cores &&
-			line.Links == wanted.Links && line.UUID == wanted.UUID && line.Flags == wanted.Flags
-	}
-	if slices.EqualFunc(g.existing, g.wanted, isSame) {
-		return lineChanges{}
-	}
-	changes := lineChanges{drop: g.existing, add: make([]newLine, 0, len(g.wanted))}
-	if len(g.existing) == 0 {
-		for _, line := range g.wanted {
-			changes.add = append(changes.add, newLine{Line: line})
-		}
-		return changes
-	}
-	// A device's new line takes the place of its old one, and so stays below the admin's
-	// comments about it. Where that would change the devices' order, it follows the line before.
-	oldLineOf := g.linesByFile()
-	place := slices.MinFunc(g.existing, func(a, b *slurm.GresLine) int { return a.Order - b.Order })
-	for _, line := range g.wanted {
-		if old := oldLineOf[g.ownFileOf(line)]; old != nil && old.Order > place.Order {
-			place = old
-		}
-		changes.add = append(changes.add, newLine{Line: line, after: place})
-	}
-	return changes
-}
-
-// linesByFile returns the existing lines by their devices' own files.
-func (g group) linesByFile() map[string]*slurm.GresLine {
-	lines := map[string]*slurm.GresLine{}
-	for _, held := range g.model.IdentifyLines(g.existing) {
-		lines[ownFile(held)] = held.Line
-	}
-	return lines
-}
-
-// ownFileOf is ownFile for a planned line.
-func (g group) ownFileOf(line generator.Line) string {
-	files := strings.Split(line.File+line.MultipleFiles, ",")
-	return g.model.Paths.Resolve(files[len(files)-1])
 }

@@ -58,8 +58,8 @@ func TestANodesOwnGresConfIsNotSpreadToNodesThatItDoesNotFit(t *testing.T) {
 		"NodeName=t[1-2] CPUs=4 Gres=gpu:t4:1\n", pairLines)
 	result := s.sync("--exclude /dev/nvidia0", pair("n1"))
 	equal(t, "the lines for t1", len(s.load().Gres.For("t1")), 0)
-	contains(t, result.Steps, "gres.conf on n1 only; it does not fit t[1-2]")
-	contains(t, result.Steps, "copy /etc/slurm/slurm.conf to")
+	contains(t, stepsOf(result), "gres.conf on n1 only; it does not fit t[1-2]")
+	contains(t, stepsOf(result), "put the new /etc/slurm/slurm.conf on")
 }
 
 func TestAWorkingGPUCannotBeExcludedUnderAutoDetect(t *testing.T) {
@@ -91,23 +91,28 @@ func TestRewrittenLinesStayBelowTheirComments(t *testing.T) {
 		"# left\nName=gpu Type=v100 File=/dev/nvidia0 # RMA 5512\n# right\nName=gpu Type=v100 File=/dev/nvidia1\n")
 	s.sync("--device-names stable --no-links --no-cores", pair("n1"))
 	equal(t, "gres.conf", s.files["gres.conf"], `# left
-# RMA 5512
-Name=gpu Type=v100 File=/dev/gresgen/gpu0 # 0000:06:00.0
+Name=gpu Type=v100 File=/dev/gresgen/gpu0 # RMA 5512
 # right
-Name=gpu Type=v100 File=/dev/gresgen/gpu1 # 0000:85:00.0
+Name=gpu Type=v100 File=/dev/gresgen/gpu1
 `)
 }
 
-func TestAFenceThatGoesWithItsGPUIsNamed(t *testing.T) {
-	s := pairSite(t, "gpu:v100:2", pairLines)
-	s.sync("--exclude /dev/nvidia1", pair("n1"))
+func TestAFenceWhoseAddressIsNotKnownGoesWithAWarning(t *testing.T) {
+	s := pairSite(t, "gpu:v100:1,excluded:1",
+		"Name=gpu Type=v100 File=/dev/nvidia0\nName=excluded File=/dev/nvidia1 Flags=explicit\n")
+	original := maps.Clone(s.files)
 	says(t, s.sync("", withOneGPU(pair("n1"))), "its fence is removed")
+
+	s.files = original
+	s.sync("--exclude 0000:85:00.0", withOneGPU(pair("n1")))
+	s.sync("", pair("n1"))
+	s.offersExactly(pair("n1"), "0000:85:00.0")
 }
 
 func TestLinksThatTheHardwareDoesNotReportAreDroppedWithAWarning(t *testing.T) {
 	s := pairSite(t, "gpu:v100:2",
 		"Name=gpu Type=v100 File=/dev/nvidia0 Links=-1,4\nName=gpu Type=v100 File=/dev/nvidia1 Links=4,-1\n")
-	says(t, s.sync("--device-names stable", withT4(pair("n1"))), "Links= is dropped")
+	says(t, s.sync("--device-names stable", withT4(pair("n1"))), "dropped: Links=-1,4 and")
 }
 
 func TestFeaturesThatGoOrGoStaleAreNamed(t *testing.T) {

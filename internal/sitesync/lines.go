@@ -1,89 +1,53 @@
 package sitesync
 
 import (
+	"cmp"
 	"slices"
 
 	"gresgen/generator"
 	"gresgen/internal/check"
 	"gresgen/internal/devfile"
+	"gresgen/internal/edit"
 	"gresgen/internal/slurm"
 )
 
-// lineChanges is what happens to one node's gres.conf lines.
-type lineChanges struct {
-	drop []*slurm.GresLine
-	add  []newLine
-	// join are another node's lines, which this one comes to share.
-	join []*slurm.GresLine
-	// setsDetector says that the node's AutoDetect= must change.
-	setsDetector bool
-}
-
-// newLine goes before or after a line of the same GRES. With neither, it goes after the node's other lines.
-type newLine struct {
-	generator.Line
-	before, after *slurm.GresLine
-}
-
-func (c lineChanges) any() bool { return len(c.drop)+len(c.add)+len(c.join) > 0 || c.setsDetector }
-
-func (c lineChanges) writes(name string) bool {
-	return slices.ContainsFunc(c.add, func(line newLine) bool { return line.Name == name })
-}
-
-func (c lineChanges) touches(name string) bool {
-	isNamed := func(line *slurm.GresLine) bool { return line.Is(name) }
-	return c.writes(name) || slices.ContainsFunc(c.drop, isNamed) || slices.ContainsFunc(c.join, isNamed)
-}
-
-func (c *lineChanges) include(more lineChanges) {
-	c.drop = append(c.drop, more.drop...)
-	c.add = append(c.add, more.add...)
-}
-
-func hasOwnSpelling(line *slurm.GresLine) bool {
-	isOwn := func(file string) bool { return devfile.SpellingOf(file) == devfile.Other }
-	return slices.ContainsFunc(line.Files, isOwn)
-}
+// What each of a node's lines must say. A line that is true keeps its own words, and the plan gives the rest.
 
 // reconcile returns what has to change in a model's lines for them to say what the
 // node's plan says. The model is the node's own, or a neighbor's lines on its hardware.
-func (n *node) reconcile(model *slurm.Node) lineChanges {
-	r := reconciler{node: n, model: model, untrue: check.UntrueLines(model)}
-	changes := r.all()
-	// Slurm compares files by their text, so old and new lines must spell them the same way.
-	if changes.any() && slices.ContainsFunc(r.managedLines(), r.isSpelledDifferently) {
-		r.respells = true
-		changes = r.all()
+func (n *node) reconcile(model *slurm.Node) edit.Revision {
+	r := reconciler{node: n, model: model}
+	if !model.Detects() {
+		r.untrue = check.UntrueLines(model)
 	}
-	isDropped := func(line *slurm.GresLine) bool { return slices.Contains(changes.drop, line) }
-	changes.setsDetector = !n.hasDetector(slices.DeleteFunc(slices.Clone(model.Lines), isDropped))
-	return changes
-}
-
-// hasDetector reports whether some lines give the node the AutoDetect= that its plan has.
-func (n *node) hasDetector(lines []*slurm.GresLine) bool {
-	detector, _ := slurm.DetectorOf(lines, n.model.Version)
-	if n.autoDetect == string(slurm.DetectOff) {
-		return !detector.On()
+	lines := r.managedLines()
+	isUntidy := func(line *slurm.GresLine) bool { return r.isSpelledDifferently(line) || r.hasStaleComment(line) }
+	// A comment alone is no reason to split a line that other nodes share.
+	isOwnStale := func(line *slurm.GresLine) bool { return len(line.Nodes) == 1 && r.hasStaleComment(line) }
+	r.tidies = slices.ContainsFunc(lines, isOwnStale)
+	revision := r.all()
+	if r.tidies || revision.IsEmpty() || !slices.ContainsFunc(lines, isUntidy) {
+		return revision
 	}
-	return detector == slurm.DetectNVML
+	r.tidies = true
+	return r.all()
 }
 
 type reconciler struct {
 	*node
 	model  *slurm.Node
 	untrue map[slurm.Pos]bool
-	// respells says that a line is true only if it is spelled like the new ones.
-	respells bool
+	// tidies says that the node changes anyway. Its comments are then made true, and its
+	// files get one spelling, since Slurm compares them by their text.
+	tidies bool
 }
 
-func (r *reconciler) all() lineChanges {
-	changes := r.gpus()
-	changes.include(r.shares(changes.any()))
-	changes.include(r.fences())
-	changes.include(r.attrs())
-	return changes
+func (r *reconciler) all() edit.Revision {
+	revision := r.gpus()
+	revision.Include(r.shares(!revision.IsEmpty()))
+	revision.Include(r.fences())
+	revision.Include(r.attrs())
+	return revision
 }
 
 func (r *reconciler) shareLines() []*slurm.GresLine {
@@ -101,7 +65,7 @@ func (r *reconciler) managedLines() []*slurm.GresLine {
 
 func (n *node) plannedLines(isWanted func(generator.Line) bool) []generator.Line {
 	var lines []generator.Line
-	for _, line := range n.plan.Groups[0].Lines {
+	for _, line := range n.plan.Lines {
 		if isWanted(line) {
 			lines = append(lines, line)
 		}
@@ -111,65 +75,72 @@ func (n *node) plannedLines(isWanted func(generator.Line) bool) []generator.Line
 
 func isGPU(line generator.Line) bool   { return line.Name == slurm.GPU }
 func isShare(line generator.Line) bool { return slurm.IsShare(line.Name) }
-
-func isAttr(line generator.Line) bool { return !isShare(line) && line.File+line.MultipleFiles == "" }
-
+func isAttr(line generator.Line) bool  { return !isShare(line) && line.File+line.MultipleFiles == "" }
 func isFence(line generator.Line) bool { return !isGPU(line) && !isShare(line) && !isAttr(line) }
+
+// spelling returns the way in which new lines name their files.
+func (n *node) spelling() devfile.Spelling {
+	return devfile.SpellingFor(n.settings.DeviceNames == generator.NamesStable, n.settings.KeepNVML)
+}
 
 func (r *reconciler) isSpelledDifferently(line *slurm.GresLine) bool {
 	return slices.ContainsFunc(line.Files, func(file string) bool { return devfile.SpellingOf(file) != r.spelling() })
 }
 
-func (r *reconciler) newGroup(existing []*slurm.GresLine, wanted []generator.Line) group {
-	mustMatchSpelling := r.respells || r.settings.Gives("device-names", "keep-nvml")
-	return group{
-		model:    r.model,
-		existing: existing,
-		wanted:   wanted,
-		isSound: func(line *slurm.GresLine) bool {
-			needsRespelling := mustMatchSpelling && r.isSpelledDifferently(line)
-			return !r.untrue[line.Pos] && !needsRespelling
-		},
+// hasStaleComment reports whether a line's comment names another GPU than its file leads to.
+func (r *reconciler) hasStaleComment(line *slurm.GresLine) bool {
+	if line.CommentedPCI() == "" {
+		return false
 	}
+	gpu := r.model.IdentifyLines([]*slurm.GresLine{line})[0].Device.GPU
+	return gpu != nil && gpu.PCI != line.CommentedPCI()
 }
 
-func (r *reconciler) gpus() lineChanges {
-	wanted := r.plannedLines(isGPU)
-	for i := range wanted {
-		keepsFlags := !r.settings.Gives("gpu-flags") && wanted[i].UUID == "" && !r.model.Detects()
-		if keepsFlags {
-			wanted[i].Flags = r.chosen.GPUFlagsText()
+func (r *reconciler) gpus() edit.Revision {
+	g := group{reconciler: r, old: r.model.LinesOf(slurm.GPU), planned: r.plannedLines(isGPU), keep: r.keepOfGPU}
+	if r.model.Detects() {
+		// Beside AutoDetect a line only picks devices, so none of it is kept but its other keys.
+		return edit.Revise(r.model.Site.Files, g.old, recordsOf(r.withWholeSockets(g.planned)), true)
+	}
+	for i := range g.planned {
+		if !r.asked.Gives("gpu-flags") && g.planned[i].UUID == "" && !r.chosen.HasUUIDs() {
+			g.planned[i].Flags = r.chosen.GPUFlagsText()
 		}
 	}
-	g := r.newGroup(r.model.LinesOf(slurm.GPU), wanted)
-	g.agrees = r.gpuAgrees
-	changes := g.reconcile()
-
+	hasLinks := slices.ContainsFunc(g.old, func(line *slurm.GresLine) bool { return line.Links != "" })
+	needsLinks := slices.ContainsFunc(g.planned, func(line generator.Line) bool { return line.Links != "" })
+	// Jobs that are not confined get the right GPUs only while Slurm numbers them as CUDA does.
+	g.isOrdered = hasLinks || needsLinks || !r.model.Site.ConstrainsDevices()
 	// The columns of Links= follow the order of Gres=, so they go stale with it.
 	planned, _ := slurm.ParseGres(r.planned.Gres)
 	renumbers := !slices.Equal(planned.Of(slurm.GPU), r.model.Def.Offers.Of(slurm.GPU)) ||
 		r.model.KeepsNVML() != r.settings.KeepNVML
-	hasLinks := slices.ContainsFunc(g.existing, func(line *slurm.GresLine) bool { return line.Links != "" })
-	needsLinks := slices.ContainsFunc(wanted, func(line generator.Line) bool { return line.Links != "" })
-	if hasLinks && renumbers || (hasLinks || needsLinks) && changes.any() {
-		return g.rewriteAll()
+	if hasLinks && renumbers {
+		records, _ := g.records()
+		return g.asOne(records)
 	}
-	return changes
+	return g.revise()
 }
 
-// gpuAgrees compares what a line says of a GPU with the plan. What the line leaves
-// out counts only where an option asks for it.
-func (r *reconciler) gpuAgrees(held slurm.Held, wanted generator.Line) bool {
-	line := held.Line
-	asks := r.settings.Gives
+// keepOfGPU keeps what a true line says, or leaves out, unless an option asks for something else.
+func (r *reconciler) keepOfGPU(line *slurm.GresLine, wanted *generator.Line) {
+	asks := r.asked.Gives
 	// Slurm drops the lines' types under an untyped Gres=, so then they do no harm.
-	sameType := line.Type == wanted.Type || wanted.Type == "" && !asks("type-style")
+	if wanted.Type == "" && !asks("type-style") {
+		wanted.Type = line.Type
+	}
 	asksAboutCores := asks("no-cores", "all-cores", "socket-model", "allow-ecores")
-	sameCores := !asksAboutCores || sameNumbers(line.Cores, wanted.Cores, r.model.Layout.Cores())
-	sameLinks := line.Links == wanted.Links || !asks("no-links")
-	sameFlags := !asks("gpu-flags") || r.flagsInForce(line) == slurm.ParseFlags(wanted.Flags)
-	sameUUID := line.UUID == wanted.UUID || wanted.UUID == ""
-	return line.Name == slurm.GPU && sameType && sameCores && sameLinks && sameFlags && sameUUID
+	if !asksAboutCores || sameNumbers(line.Cores, wanted.Cores, r.model.Layout.Cores()) {
+		wanted.Cores = line.Cores
+	}
+	if !asks("no-links") {
+		wanted.Links = line.Links
+	}
+	gainsUUID := wanted.UUID != "" && line.UUID == ""
+	if !gainsUUID && (!asks("gpu-flags") || r.flagsInForce(line) == slurm.ParseFlags(wanted.Flags)) {
+		wanted.Flags = line.Flags
+	}
+	wanted.UUID = cmp.Or(wanted.UUID, line.UUID)
 }
 
 func (r *reconciler) flagsInForce(line *slurm.GresLine) slurm.Flags {
@@ -190,25 +161,41 @@ func sameNumbers(a, b string, cores int) bool {
 	return slices.Equal(first, second)
 }
 
-func (r *reconciler) fences() lineChanges {
-	g := r.newGroup(r.model.FenceLines(), r.plannedLines(isFence))
-	g.agrees = func(held slurm.Held, wanted generator.Line) bool {
-		if r.settings.Gives("fence") {
-			return held.Line.Name == wanted.Name
+func (r *reconciler) fences() edit.Revision {
+	keep := func(line *slurm.GresLine, wanted *generator.Line) {
+		if !r.asked.Gives("fence") {
+			wanted.Name = r.model.Site.SpellingOf(line.Name)
 		}
-		return held.Line.Name == r.model.Site.SpellingOf(held.Line.Name)
+		wanted.Type = line.Type
+		wanted.Cores = line.Cores
+		wanted.Flags = line.Flags
 	}
-	return g.reconcile()
+	return group{reconciler: r, old: r.model.FenceLines(), planned: r.plannedLines(isFence), keep: keep}.revise()
 }
 
-func (r *reconciler) attrs() (changes lineChanges) {
+func (r *reconciler) attrs() (revision edit.Revision) {
 	for _, wanted := range r.plannedLines(isAttr) {
-		existing := r.model.LinesOf(wanted.Name)
+		old := r.model.LinesOf(wanted.Name)
 		count, _ := slurm.ParseCount(wanted.Count)
-		onlyInGres := len(existing) == 0 && r.model.Def.Offers.Of(wanted.Name).Total() == count
-		if !onlyInGres && (len(existing) != 1 || !saysTotal(existing[0], wanted)) {
-			changes.include(r.newGroup(existing, []generator.Line{wanted}).rewriteAll())
+		isTrue := len(old) == 0 && r.model.Def.Offers.Of(wanted.Name).Total() == count ||
+			len(old) == 1 && saysTotal(old[0], wanted)
+		if !isTrue && !r.keepsAllElse {
+			revision.Include(r.reviseTotal(old, wanted))
 		}
 	}
-	return changes
+	return revision
+}
+
+// reviseTotal makes one line without files of some lines.
+func (r *reconciler) reviseTotal(old []*slurm.GresLine, total generator.Line) edit.Revision {
+	record := edit.Record{Line: total}
+	if len(old) > 0 {
+		record.Old = old[0]
+	}
+	return edit.Revise(r.model.Site.Files, old, []edit.Record{record}, false)
+}
+
+func saysTotal(line *slurm.GresLine, total generator.Line) bool {
+	count, _ := slurm.ParseCount(total.Count)
+	return line.Name == total.Name && line.Files == nil && line.Type == "" && line.Amount() == count
 }

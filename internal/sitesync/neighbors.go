@@ -3,12 +3,16 @@ package sitesync
 import (
 	"slices"
 
+	"gresgen/internal/edit"
 	"gresgen/internal/slurm"
 )
 
 // followNeighbors lets a node that has become the same as a neighbor in slurm.conf
 // share that one's text. So undoing a hardware change gives back the original files.
 func (s *syncer) followNeighbors(changes []*change) error {
+	if s.migrates() {
+		return nil
+	}
 	byName := make(map[string]*change, len(changes))
 	for _, c := range changes {
 		byName[c.Name] = c
@@ -44,7 +48,7 @@ func (s *syncer) followNeighbors(changes []*change) error {
 func (s *syncer) follow(c *change, neighbors []string) error {
 	for _, neighbor := range neighbors {
 		def := s.Site.Conf.Def(neighbor)
-		if c.changesFeatures() && sameSet(splitList(c.features), splitList(def.Text("Features"))) {
+		if c.changesFeatures() && sameSet(slurm.Items(c.features), def.Features()) {
 			c.features = def.Text("Features")
 		}
 		if !c.getsGresOf(def) {
@@ -54,8 +58,8 @@ func (s *syncer) follow(c *change, neighbors []string) error {
 			c.gres = def.Gres.Value
 		}
 		sameCores := def.Sockets == c.def.Sockets && def.CoresPerSocket == c.def.CoresPerSocket
-		hasOtherLines := !slices.Equal(s.Site.Gres.For(neighbor), c.oldLines)
-		if len(c.lines.drop)+len(c.lines.add) == 0 || !sameCores || !hasOtherLines {
+		hasOtherLines := !slices.Equal(s.Site.Gres.For(neighbor), s.Site.Gres.For(c.Name))
+		if c.inGresConf == nil || c.inGresConf.IsEmpty() || !sameCores || !hasOtherLines {
 			continue
 		}
 		n, err := s.planNode(s.Site.Resolve(c.Target))
@@ -63,7 +67,7 @@ func (s *syncer) follow(c *change, neighbors []string) error {
 			return err
 		}
 		if shared, areTrue := n.linesOf(neighbor); areTrue {
-			c.lines = shared
+			c.inGresConf.Revision = shared
 			return nil
 		}
 	}
@@ -78,7 +82,7 @@ func (c *change) getsGresOf(def *slurm.NodeDef) bool {
 }
 
 // linesOf returns the change that gives the node a neighbor's lines in place of its own, if they are true of it.
-func (n *node) linesOf(neighbor string) (shared lineChanges, areTrue bool) {
+func (n *node) linesOf(neighbor string) (shared edit.Revision, areTrue bool) {
 	target := n.Target
 	target.Name = neighbor
 	borrowed := n.model.Site.Resolve(target)
@@ -86,34 +90,22 @@ func (n *node) linesOf(neighbor string) (shared lineChanges, areTrue bool) {
 	ours := reconciler{node: n, model: n.model}
 	lines := theirs.managedLines()
 	isUnfit := func(line *slurm.GresLine) bool {
-		hasOtherAddress := line.CommentedPCI() != "" && !n.hasLineFor(line)
 		hasOtherFlags := line.Is(slurm.GPU) && line.Flags != "" && line.Flags != n.chosen.GPUFlagsText()
-		return theirs.isSpelledDifferently(line) || hasOtherAddress || hasOtherFlags
+		return theirs.isSpelledDifferently(line) || theirs.hasStaleComment(line) || hasOtherFlags
 	}
-	if borrowed.Detects() || slices.ContainsFunc(lines, isUnfit) || n.reconcile(borrowed).any() {
-		return lineChanges{}, false
+	if borrowed.Detects() || borrowed.KeepsNVML() != n.settings.KeepNVML || slices.ContainsFunc(lines, isUnfit) || !n.reconcile(borrowed).IsEmpty() {
+		return edit.Revision{}, false
 	}
 
 	for _, line := range ours.managedLines() {
 		if !slices.Contains(lines, line) {
-			shared.drop = append(shared.drop, line)
+			shared.Drop = append(shared.Drop, line)
 		}
 	}
 	for _, line := range lines {
 		if !slices.Contains(n.model.Lines, line) {
-			shared.join = append(shared.join, line)
+			shared.Join = append(shared.Join, line)
 		}
 	}
-	shared.setsDetector = !n.hasDetector(n.linesAfter(shared))
 	return shared, true
-}
-
-// hasLineFor reports whether the plan has a line with the same file and PCI address.
-func (n *node) hasLineFor(line *slurm.GresLine) bool {
-	for _, planned := range n.plan.Groups[0].Lines {
-		if planned.PCI == line.CommentedPCI() && planned.File+planned.MultipleFiles == line.FileList {
-			return true
-		}
-	}
-	return false
 }

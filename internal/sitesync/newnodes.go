@@ -9,6 +9,7 @@ import (
 
 	"gresgen/internal/edit"
 	"gresgen/internal/hostlist"
+	"gresgen/internal/planner"
 	"gresgen/internal/slurm"
 )
 
@@ -20,33 +21,29 @@ type newNodeLine struct {
 
 // addNodeLines puts each new node after the last line of its kind, so that it gets the same NodeName=DEFAULT.
 func (s *syncer) addNodeLines(editor *edit.Editor, changes []*change) {
-	var order []newNodeLine
-	names := map[newNodeLine][]string{}
+	var lines hostlist.Groups[newNodeLine]
 	for _, c := range changes {
 		if !c.isNew {
 			continue
 		}
 		line := newNodeLine{after: s.lastDefLike(c.similar)}
 		line.keys = c.nodeKeys(line.after)
-		if names[line] == nil {
-			order = append(order, line)
-		}
-		names[line] = append(names[line], c.Name)
-		s.notices.Hint(c.Name, "a new node needs a partition, unless one has Nodes=ALL"+keysToCopy(c.similar))
+		lines.Add(line, c.Name)
+		s.notices.Hint(c.Name, "a new node needs a partition, unless one has Nodes=ALL"+keysToCopy(c.similar), "")
 		if inherited := c.inheritedFromOtherNodes(line.after); inherited != "" {
 			s.notices.Warn(c.Name, "the new line gets "+inherited+" from a NodeName=DEFAULT that was written "+
-				"for other nodes; make sure that this is true of it")
+				"for other nodes", "make sure that this is true of it")
 		}
 		if aliases := c.Inv.Aliases; len(aliases) > 0 && c.Name == c.Inv.Host {
-			s.notices.Warn(c.Name, "the new node is named after its host; if Slurm should call it "+aliases[0]+
+			s.notices.Warn(c.Name, "the new node is named after its host", "if Slurm should call it "+aliases[0]+
 				", run sync for it alone with --node-name "+aliases[0])
 		}
 		if s.Site.Dynamic() {
-			s.notices.Warn(c.Name, "if this is a dynamic node, leave its inventory out: a node line makes it static")
+			s.notices.Warn(c.Name, "a node line makes a node static", "if this is a dynamic node, leave its inventory out")
 		}
 	}
-	for _, line := range order {
-		text := edit.Text("NodeName=" + hostlist.Compress(names[line]) + " " + line.keys)
+	for line, names := range lines.All() {
+		text := edit.Text("NodeName=" + names.String() + " " + line.keys)
 		if line.after == nil {
 			editor.Append(s.Site.Conf.Path, text)
 		} else {
@@ -56,8 +53,7 @@ func (s *syncer) addNodeLines(editor *edit.Editor, changes []*change) {
 }
 
 func isWrittenForNewNodes(key string) bool {
-	return slurm.Pair{Key: key}.Is("NodeName", "CPUs", "Procs", "Boards", "SocketsPerBoard", "Sockets",
-		"CoresPerSocket", "ThreadsPerCore", "RealMemory", "Gres")
+	return strings.EqualFold(key, "NodeName") || slurm.IsHardwareKey(key)
 }
 
 // inheritedFromOtherNodes returns the defaults that a new node gets although
@@ -117,17 +113,15 @@ func (c *change) nodeKeys(after *slurm.NodeDef) string {
 		defaults = after.Defaults
 	}
 	planned := c.planned
-	sockets := fmt.Sprintf("Sockets=%d", planned.Sockets)
+	keys := planner.CountsOf(planned).String()
 	if defaults["socketsperboard"].Value != "" || defaults["boards"].Value != "" {
-		sockets = fmt.Sprintf("Boards=1 SocketsPerBoard=%d", planned.Sockets)
+		keys = strings.Replace(keys, "Sockets=", "Boards=1 SocketsPerBoard=", 1)
 	}
-	keys := fmt.Sprintf("CPUs=%d %s CoresPerSocket=%d ThreadsPerCore=%d RealMemory=%d",
-		planned.CPUs, sockets, planned.CoresPerSocket, planned.ThreadsPerCore, planned.RealMemory)
-	keys += " Gres=" + slurm.QuoteValue(c.gres)
+	keys += fmt.Sprintf(" RealMemory=%d Gres=%s", planned.RealMemory, slurm.QuoteValue(c.gres))
 	if c.featurePrefix == "" {
 		return keys
 	}
-	inherited := splitList(defaults["features"].Value)
+	inherited := slurm.Items(defaults["features"].Value)
 	isOurs := func(feature string) bool { return strings.HasPrefix(feature, c.featurePrefix) }
 	if features := replaceItems(inherited, isOurs, planned.Features); !slices.Equal(features, inherited) {
 		keys += " Features=" + slurm.QuoteValue(strings.Join(features, ","))

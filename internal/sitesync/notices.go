@@ -1,70 +1,91 @@
 package sitesync
 
-// Warnings about what a node's change takes away, or has to guess.
-
 import (
+	"fmt"
+	"maps"
 	"slices"
-	"strings"
 
+	"gresgen/generator"
+	"gresgen/internal/notice"
 	"gresgen/internal/slurm"
 )
 
-func (s *syncer) warnOfLosses(n *node) {
-	s.warnOfDroppedFences(n)
-	s.warnOfDroppedLinks(n)
-	s.warnOfDroppedFeatures(n)
-	s.warnOfOldFeatures(n)
-	if n.chosen.Guesses && !n.settings.Gives("type", "type-style", "mps", "shards") {
+// What there is to say about how a node's change came about. What the change does is for package impact to say.
+
+// optionsForLines have no effect on a node whose lines AutoDetect makes.
+var optionsForLines = []string{
+	"exclude", "include", "omit", "fence", "gpu-flags", "no-cores", "all-cores", "no-links", "mps", "shards",
+	"mps-sharing", "untyped-shares", "attr", "device-names", "keep-nvml",
+}
+
+func (s *syncer) tellOf(n *node) {
+	if n.coresDoNotFit && n.lines.Touches(slurm.GPU) {
+		s.notices.Warn(n.Name, "Cores= is left out, since the node line does not have the sockets that it needs",
+			fmt.Sprintf("to keep jobs near their GPUs, first write Sockets=%d CoresPerSocket=%d ThreadsPerCore=%d at %s",
+				n.planned.Sockets, n.planned.CoresPerSocket, n.planned.ThreadsPerCore, n.def.Pos))
+	}
+	if n.SharesInventory && n.lines.Writes(slurm.GPU) && !n.plan.StableNames && slices.ContainsFunc(n.plan.Lines, isSlice) {
+		s.notices.Warn(n.Name, "MIG instance ids differ between identical nodes, so these lines may not fit them all",
+			"use --device-names stable, or give each node's own inventory")
+	}
+	if s.migrates() {
+		s.tellOfMigration(n)
+		return
+	}
+	// What an admin has chosen before needs no warning again, but a fault does.
+	hasFault := len(n.Inv.Faults)+len(n.Inv.Warnings) > 0
+	for _, planned := range n.notices {
+		if planned.Level == generator.Warning && (hasFault || !n.isEmpty()) {
+			s.notices.Add(notice.FromPlan(planned), n.Name)
+		}
+	}
+	s.tellOfAutoDetect(n)
+	s.hintAtWorkingFencedGPUs(n)
+	if n.chosen.Guesses && !n.asked.Gives("type", "type-style", "mps", "shards") {
 		s.notices.Warn(n.Name, "GPUs of one model have different types or shares here, so those of a GPU that "+
-			"comes into service are a guess; read the patch, and correct it with --type, --mps or --shards")
+			"comes into service are a guess", "read the patch, and correct it with --type, --mps or --shards")
 	}
 }
 
-// warnOfDroppedFences is for a fenced GPU that has left the bus. slurmd would wait for its file.
-func (s *syncer) warnOfDroppedFences(n *node) {
-	old := n.model.Fences()
-	if len(n.plannedLines(isFence)) >= len(old) {
+func isSlice(line generator.Line) bool { return line.MultipleFiles != "" }
+
+func (s *syncer) tellOfAutoDetect(n *node) {
+	if n.whyExplicit != "" {
+		s.notices.Warn(n.Name, n.whyExplicit+", so the node gets explicit lines",
+			"to keep GPU accounting and --gpu-freq, add --keep-nvml")
+	}
+	if !n.detects {
 		return
 	}
-	for _, held := range old {
-		if held.Device.GPU == nil && held.Fault == nil && slices.Contains(n.lines.drop, held.Line) {
-			s.notices.Warn(n.Name, "a fenced device is gone, so its fence is removed; if it comes back, "+
-				"every job can open it until you run sync again, with --exclude if it is still faulty")
+	if n.asked.Gives(optionsForLines...) {
+		s.notices.Hint(n.Name, "the node stays on AutoDetect, so options about gres.conf's lines do not apply",
+			"`gresgen migrate` writes explicit lines")
+	}
+	if why := n.model.WhyUndetected(); why != "" {
+		s.notices.Warn(n.Name, "Gres= has only the devices that AutoDetect finds"+why, "")
+	}
+}
+
+// hintAtWorkingFencedGPUs reminds of a GPU that was fenced while it was broken.
+func (s *syncer) hintAtWorkingFencedGPUs(n *node) {
+	for _, d := range n.plan.Devices {
+		hasScheduledTwin := func(other generator.Device) bool {
+			return other.State == generator.Scheduled && other.Model == d.Model
+		}
+		worksWhole := d.UUID != "" && d.Profile == ""
+		if d.State == generator.Fenced && worksWhole && !n.asked.Gives("exclude") &&
+			slices.ContainsFunc(n.plan.Devices, hasScheduledTwin) {
+			s.notices.Hint(n.Name, "GPU "+string(d.PCI)+" works, and stays fenced",
+				"to offer it again, run sync for this node with --include "+string(d.PCI))
 		}
 	}
 }
 
-// warnOfDroppedLinks is for links that an admin wrote, and that the same GPUs do not report.
-func (s *syncer) warnOfDroppedLinks(n *node) {
-	if n.changesGres() || n.settings.Gives("no-links") || slurm.AnyLinked(n.Inv.Devices()) {
-		return
-	}
-	for _, line := range n.lines.drop {
-		if slices.ContainsFunc(slurm.ParseLinks(line.Links), func(links int) bool { return links > 0 }) {
-			s.notices.Warn(n.Name, "Links= is dropped, since the hardware reports no direct links; "+
-				"put it back by hand if you meant it")
+// warnOfUnusedSelectors speaks only of those that no node has a use for, since one list serves a whole fleet.
+func (s *syncer) warnOfUnusedSelectors() {
+	for _, origin := range slices.Sorted(maps.Keys(s.isUsed)) {
+		if !s.isUsed[origin] {
+			s.notices.Warn("", origin+" matches no device", "`gresgen list` shows what there is")
 		}
-	}
-}
-
-func (s *syncer) warnOfDroppedFeatures(n *node) {
-	stays := func(feature string) bool { return slices.Contains(splitList(n.features), feature) }
-	dropped := slices.DeleteFunc(splitList(n.def.Text("Features")), stays)
-	if len(dropped) > 0 {
-		s.notices.Warn(n.Name, "Features= loses "+strings.Join(dropped, ",")+"; if features of your own start with "+
-			n.featurePrefix+", choose another --feature-prefix")
-	}
-}
-
-// warnOfOldFeatures is for a node that gets another kind of GPU while no --feature is given.
-func (s *syncer) warnOfOldFeatures(n *node) {
-	if n.isNew || n.featurePrefix != "" || !n.changesGres() {
-		return
-	}
-	gres, _ := slurm.ParseGres(n.gres)
-	isNewType := func(entry slurm.GresEntry) bool { return !slices.ContainsFunc(n.def.Offers, entry.SameKey) }
-	looksOurs := func(feature string) bool { return strings.HasPrefix(feature, slurm.DefaultFeaturePrefix) }
-	if slices.ContainsFunc(gres.Of(slurm.GPU), isNewType) && slices.ContainsFunc(splitList(n.features), looksOurs) {
-		s.notices.Warn(n.Name, "the GPU types change, but Features="+n.features+" stays; to update it, pass --feature")
 	}
 }

@@ -78,12 +78,12 @@ func nodesBesides(random *sim.Site, host string) (nodes []*sim.Node) {
 func (s *site) knownOfOthers(host string) (known []string) {
 	loaded := s.load()
 	for _, def := range loaded.Conf.Defs {
-		for i, keys := range def.KeysByNode() {
-			if def.Names[i] == host {
+		for _, name := range def.Names {
+			if name == host {
 				continue
 			}
-			known = append(known, fmt.Sprint(keys))
-			for _, line := range loaded.Gres.For(def.Names[i]) {
+			known = append(known, fmt.Sprint(loaded.Conf.KeysOf(name)))
+			for _, line := range loaded.Gres.For(name) {
 				pairs := slices.DeleteFunc(
 					slices.Clone(line.Pairs),
 					func(p slurm.Pair) bool { return p.Is("NodeName") },

@@ -83,7 +83,7 @@ func TestWhatCheckAdvisesRepairsTheNode(t *testing.T) {
 			gres: "gpu:v100:1,gpu:t4:1", node: withT4(pair("n1"), 0),
 			lines:     "Name=gpu Type=v100 File=/dev/nvidia0\nName=gpu Type=t4 File=/dev/nvidia1\n",
 			wantGres:  "gpu:v100:1,gpu:t4:1",
-			wantLines: "Name=gpu Type=v100 File=/dev/nvidia1\nName=gpu Type=t4 File=/dev/nvidia0\n",
+			wantLines: "Name=gpu Type=t4 File=/dev/nvidia0\nName=gpu Type=v100 File=/dev/nvidia1\n",
 		},
 		"a working GPU is in no GRES": {
 			gres: "gpu:v100:1", lines: "Name=gpu Type=v100 File=/dev/nvidia0 Cores=0-19\n", node: withT4(pair("n1")),
@@ -96,8 +96,8 @@ func TestWhatCheckAdvisesRepairsTheNode(t *testing.T) {
 		"minors have moved": {
 			gres: "gpu:v100:2", lines: pairLines, node: withSwappedMinors(withT4(pair("n1"))),
 			wantGres: "gpu:v100:2",
-			wantLines: "Name=gpu Type=v100 File=/dev/nvidia1 Cores=0-19\n" +
-				"Name=gpu Type=v100 File=/dev/nvidia0 Cores=20-39\n",
+			wantLines: "Name=gpu Type=v100 File=/dev/nvidia0 Cores=20-39\n" +
+				"Name=gpu Type=v100 File=/dev/nvidia1 Cores=0-19\n",
 		},
 		"Cores= counts threads": {
 			gres: "gpu:v100:2", lines: strings.Replace(pairLines, "20-39", "20-39,60-79", 1), node: withT4(pair("n1")),
@@ -176,10 +176,9 @@ func TestWhatCheckAdvisesRepairsTheNode(t *testing.T) {
 		},
 		"a lost GPU takes its node off AutoDetect": {
 			gres: "gpu:v100:2", lines: "AutoDetect=nvml\n", flags: "--skip-unavailable",
-			node:     sitetest.WithLostGPU(pair("n1"), 1),
-			wantGres: "gpu:v100:1",
-			wantLines: "AutoDetect=nvml\nNodeName=n1 AutoDetect=off\n" +
-				"NodeName=n1 Name=gpu Type=v100 File=/dev/nvidia0 Cores=0-19 Flags=nvidia_gpu_env\n",
+			node:      sitetest.WithLostGPU(pair("n1"), 1),
+			wantGres:  "gpu:v100:1",
+			wantLines: "AutoDetect=off\nName=gpu Type=v100 File=/dev/nvidia0 Cores=0-19 Flags=nvidia_gpu_env\n",
 		},
 		"gres.conf is empty": {
 			gres: "gpu:v100:2", node: withT4(pair("n1")), wantGres: "gpu:v100:2",
@@ -265,7 +264,7 @@ func TestAMissingNameIsAddedToGresTypes(t *testing.T) {
 	s := newSite(t, "GresTypes = gpu # ours\nNodeName=n1 "+pairCounts+" Gres=gpu:v100:2\n", pairLines)
 	result := s.sync("--shards 4", pair("n1"))
 	contains(t, s.files["slurm.conf"], "GresTypes = gpu,shard # ours\n")
-	contains(t, result.Steps, "on every node")
+	contains(t, stepsOf(result), "on every node")
 }
 
 func TestOnlyFeaturesWithThePrefixAreTouched(t *testing.T) {
@@ -275,7 +274,7 @@ func TestOnlyFeaturesWithThePrefixAreTouched(t *testing.T) {
 	result := s.sync("--feature model", pair("n1"))
 	contains(t, s.files["slurm.conf"], " Feature=gpu_v100,ib,ssd\n")
 	equal(t, "gres.conf", s.files["gres.conf"], original["gres.conf"])
-	equal(t, "changes to Gres=", result.GresChanges, "")
+	equal(t, "whether it needs --force", result.Verdict.Kept != nil, false)
 
 	s.sync("--feature compute --feature-prefix nv-", pair("n1"))
 	contains(t, s.files["slurm.conf"], " Feature=gpu_v100,ib,ssd,nv-sm70\n")

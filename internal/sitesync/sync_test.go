@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"gresgen/internal/config"
+	"gresgen/internal/rollout"
 	"gresgen/internal/sim"
 	"gresgen/internal/sitesync"
 	"gresgen/internal/sitetest"
@@ -68,9 +69,9 @@ func (s *site) targets(loaded *slurm.Site, nodes []*sim.Node) (targets []slurm.T
 	return targets
 }
 
-// try takes flags as on a command line.
-func (s *site) try(flags string, nodes ...*sim.Node) (*sitesync.Result, error) {
-	s.t.Helper()
+// asking takes flags as on a command line.
+func asking(t *testing.T, flags string) func(slurm.Target) ([]config.Change, error) {
+	t.Helper()
 	var changes []config.Change
 	for _, flag := range strings.Split(flags, "--")[1:] {
 		name, value, hasValue := strings.Cut(strings.TrimSpace(flag), " ")
@@ -79,14 +80,25 @@ func (s *site) try(flags string, nodes ...*sim.Node) (*sitesync.Result, error) {
 		}
 		option, _ := config.Find(name)
 		change, err := option.Flag(value)
-		s.must(err)
+		if err != nil {
+			t.Fatal(err)
+		}
 		changes = append(changes, change)
 	}
+	return func(slurm.Target) ([]config.Change, error) { return changes, nil }
+}
+
+func stepsOf(result *sitesync.Result) string {
+	return rollout.For(result.Impact, result.Files).String()
+}
+
+func (s *site) try(flags string, nodes ...*sim.Node) (*sitesync.Result, error) {
+	s.t.Helper()
 	loaded := s.load()
 	return sitesync.Run(sitesync.Request{
 		Site:    loaded,
 		Targets: s.targets(loaded, nodes),
-		Asked:   func(slurm.Target) ([]config.Change, error) { return changes, nil },
+		Asked:   asking(s.t, flags),
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 	"gresgen/internal/devfile"
 	"gresgen/internal/hostlist"
 	"gresgen/internal/slurm"
+	"gresgen/internal/text"
 )
 
 func picksFaulty(selector generator.Selector, fault inventory.Fault) bool {
@@ -41,56 +42,33 @@ func (n *node) takesOutWhatAutoDetectCannot(asked *config.Settings) bool {
 	})
 }
 
-// sortExclusions notes what each of the asked exclusions picks.
-func (n *node) sortExclusions(selectors []generator.Selector) {
-	for _, selector := range selectors {
+// spreadingFence finds an --exclude that is meant for one node's lost GPU, and would
+// also fence the working GPUs that other nodes have at the same address.
+type spreadingFence struct {
+	// Both are keyed by the selector's origin.
+	lost, healthy hostlist.Groups[string]
+}
+
+func (f *spreadingFence) add(n *node) {
+	for _, selector := range n.asked.Exclude {
 		picksLost := func(fault inventory.Fault) bool { return picksFaulty(selector, fault) }
-		if slices.ContainsFunc(n.Inv.Faults, picksLost) {
-			n.forLostGPUs = append(n.forLostGPUs, selector.Origin)
-		}
 		picksWorking := func(held slurm.Held) bool { return held.Device.GPU != nil && selector.Matches(held.Device) }
-		if slices.ContainsFunc(n.model.Held(slurm.GPU), picksWorking) {
-			n.forWorkingGPUs = append(n.forWorkingGPUs, selector.Origin)
+		switch {
+		case n.isEmpty():
+		case slices.ContainsFunc(n.Inv.Faults, picksLost), n.selectorOfWorkingDevice([]generator.Selector{selector}) == "":
+			f.lost.Add(selector.Origin, n.Name)
+		case slices.ContainsFunc(n.model.Held(slurm.GPU), picksWorking):
+			f.healthy.Add(selector.Origin, n.Name)
 		}
 	}
 }
 
-// refuseSpreadingFence stops an --exclude that is meant for one node's lost GPU from
-// also fencing the working GPUs that other nodes have at the same address.
-func refuseSpreadingFence(changes []*change) error {
-	healthy := map[string][]string{}
-	for _, c := range changes {
-		for _, origin := range c.forWorkingGPUs {
-			if !slices.Contains(c.forLostGPUs, origin) {
-				healthy[origin] = append(healthy[origin], c.Name)
-			}
-		}
-	}
-	for _, c := range changes {
-		for _, origin := range c.forLostGPUs {
-			if nodes := healthy[origin]; len(nodes) > 0 {
-				return fmt.Errorf("%s picks a lost GPU of %s, but also working GPUs of %s; "+
-					"run sync with it for the inventory of %[2]s alone", origin, c.Name, hostlist.Compress(nodes))
-			}
+func (f *spreadingFence) refusal() error {
+	for origin, lost := range f.lost.All() {
+		if healthy := f.healthy.Of(origin); len(healthy) > 0 {
+			return fmt.Errorf("%s picks a lost GPU of %s, but also working GPUs of %s; add --nodes %s",
+				origin, lost, healthy, text.ShellWord(lost.String()))
 		}
 	}
 	return nil
-}
-
-// hintAtWorkingFencedGPUs reminds of a GPU that was fenced while it was broken.
-func (s *syncer) hintAtWorkingFencedGPUs(n *node) {
-	devices := n.plan.Groups[0].Devices
-	for _, d := range devices {
-		hasScheduledTwin := func(other generator.Device) bool {
-			return other.State == generator.Scheduled && other.Model == d.Model
-		}
-		worksWhole := d.UUID != "" && d.Profile == ""
-		if d.State == generator.Fenced && worksWhole && !n.settings.Gives("exclude") &&
-			slices.ContainsFunc(devices, hasScheduledTwin) {
-			s.notices.Hint(n.Name, fmt.Sprintf(
-				"GPU %s works, and stays fenced; to offer it again, run sync for this node with --include %[1]s",
-				d.PCI,
-			))
-		}
-	}
 }

@@ -14,6 +14,9 @@ func (n *node) newGres() string {
 		return n.withOtherLines(planned).String()
 	}
 	old := n.model.Def.Gres.Value
+	if n.keepsAllElse {
+		return old
+	}
 	tokens := slurm.GresTokens(old)
 	changed := false
 	for _, name := range n.managedNames(planned) {
@@ -47,7 +50,7 @@ func (n *node) managedNames(planned slurm.Gres) []string {
 func (n *node) entriesFor(name string, planned slurm.Gres) slurm.Gres {
 	current := n.model.Def.Offers.Of(name)
 	lines := n.model.LinesOf(name)
-	gpusChange := n.lines.touches(slurm.GPU) || !n.hasEntries(slurm.GPU, planned.Of(slurm.GPU))
+	gpusChange := n.lines.Touches(slurm.GPU) || !n.hasEntries(slurm.GPU, planned.Of(slurm.GPU))
 	switch {
 	case name == slurm.GPU:
 		return planned.Of(name)
@@ -55,13 +58,13 @@ func (n *node) entriesFor(name string, planned slurm.Gres) slurm.Gres {
 		// gres.conf stays as it is for such a node, so what it gives must too.
 		return current
 	case slurm.IsShare(name):
-		asked := n.settings.Gives("mps", "shards", "untyped-shares")
+		asked := n.asked.Gives("mps", "shards", "untyped-shares")
 		linesAgree := len(lines) == 0 || slurm.Implied(lines).Total() == current.Total()
-		if !gpusChange && !asked && !n.lines.touches(name) && linesAgree {
+		if !gpusChange && !asked && !n.lines.Touches(name) && linesAgree {
 			return current
 		}
 		return planned.Of(name)
-	case len(lines) > 0 && !n.lines.touches(name):
+	case len(lines) > 0 && !n.lines.Touches(name):
 		// These lines stay, and may have types or a name that the plan does not know of.
 		if slurm.Implied(lines).Total() == current.Total() {
 			return current
@@ -154,15 +157,11 @@ func (n *node) newFeatures() string {
 	}
 	planned := n.planned.Features
 	isOurs := func(feature string) bool { return strings.HasPrefix(feature, n.featurePrefix) }
-	ours := slices.DeleteFunc(splitList(old), func(feature string) bool { return !isOurs(feature) })
+	ours := slices.DeleteFunc(slurm.Items(old), func(feature string) bool { return !isOurs(feature) })
 	if sameSet(ours, planned) {
 		return old
 	}
-	return strings.Join(replaceItems(splitList(old), isOurs, planned), ",")
-}
-
-func splitList(list string) []string {
-	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' })
+	return strings.Join(replaceItems(slurm.Items(old), isOurs, planned), ",")
 }
 
 func sameSet(a, b []string) bool {

@@ -51,3 +51,6 @@ func DetectorOf(lines []*GresLine, version Version) (detector Detector, from *Gr
 	}
 	return detector, from
 }
+
+// SameAs reports whether two values have the same effect.
+func (d Detector) SameAs(other Detector) bool { return d == other || !d.On() && !other.On() }

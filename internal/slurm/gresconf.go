@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -29,27 +30,43 @@ type GresConf struct {
 	// HasOtherVendors says that some line is about GPUs that are not NVIDIA's.
 	HasOtherVendors bool
 	Lines           []*GresLine
+	Reminders       []*ReminderLine
 
-	unscoped []*GresLine
-	byNode   map[string][]*GresLine
+	remindersByNode map[string][]*ReminderLine
+	unscoped        []*GresLine
+	byNode          map[string][]*GresLine
 }
 
-// GresLine is one statement of gres.conf. A key that is not given is "".
+// GresLine is one statement of gres.conf.
 type GresLine struct {
 	Statement
+	*Meaning
 	// Order is the line's place among all of gres.conf's, includes too.
 	Order int
 	// Scoped says that the line starts with NodeName=. Nodes are those it names.
 	Scoped bool
 	Nodes  []string
 
-	AutoDetect, Name, Type, Count, Cores, Links, Flags, UUID string
-	// FileList is File= or, if Multiple is set, MultipleFiles=. Files is what it
-	// names, unless FilesProblem says why Slurm stops at it.
-	FileList     string
-	Multiple     bool
+	commentedPCI inventory.PCIAddress
+}
+
+// Meaning is what a line says, whichever nodes it is for. A fleet's lines
+// say few different things, so equal ones share this, and it must not be changed.
+type Meaning struct {
+	Values
+	// Files is what FileList names, unless FilesProblem says why Slurm stops at it.
 	Files        []string
 	FilesProblem string
+}
+
+// Values are those of a line's keys. A key that is not given is "".
+type Values struct {
+	AutoDetect, Name, Type, Count, Cores, Links, Flags, UUID string
+	// FileList is File= or, if Multiple is set, MultipleFiles=.
+	FileList string
+	Multiple bool
+
+	hasBothFileKeys bool
 }
 
 // Global reports whether the line is AutoDetect= alone, for all nodes.
@@ -69,7 +86,9 @@ func ReadGresConf(files Files, path, dir string, version Version) (*GresConf, er
 }
 
 func readGresConf(r *reader, path string) (*GresConf, error) {
-	conf := &GresConf{Path: path, byNode: map[string][]*GresLine{}}
+	conf := &GresConf{Path: path, byNode: map[string][]*GresLine{}, remindersByNode: map[string][]*ReminderLine{}}
+	r.meanings = map[Values]*Meaning{}
+	r.handleComment = func(statement Statement) { conf.addReminder(r, statement) }
 	r.handle = func(statement Statement) error {
 		if !startsGresLine(r, statement) {
 			return nil
@@ -143,8 +162,10 @@ func startsGresLine(r *reader, statement Statement) bool {
 }
 
 func parseGresLine(r *reader, statement Statement) (*GresLine, error) {
-	line := &GresLine{
-		Statement:  statement,
+	line := &GresLine{Statement: statement, commentedPCI: addressIn(statement.Comment)}
+	single := statement.Value("File", "Files")
+	multiple := statement.Value("MultipleFiles")
+	values := Values{
 		AutoDetect: statement.Value("AutoDetect"),
 		Name:       statement.Value("Name"),
 		Type:       statement.Value("Type"),
@@ -153,10 +174,14 @@ func parseGresLine(r *reader, statement Statement) (*GresLine, error) {
 		Links:      statement.Value("Link", "Links"),
 		Flags:      statement.Value("Flags"),
 		UUID:       statement.Value("UUID"),
+		FileList:   cmp.Or(multiple, single),
+		Multiple:   multiple != "",
+
+		hasBothFileKeys: single != "" && multiple != "",
 	}
 	switch first := statement.Pairs[0]; {
 	case first.Is("Name"):
-		line.Name = first.Value
+		values.Name = first.Value
 	case first.Is("NodeName"):
 		// To Slurm, a malformed list names no node.
 		nodes, err := r.expand(first.Value)
@@ -169,7 +194,9 @@ func parseGresLine(r *reader, statement Statement) (*GresLine, error) {
 	for _, pair := range statement.Pairs[1:] {
 		checkGresKey(r, statement.Pos, pair)
 	}
-	return line, line.readFiles(r)
+	var err error
+	line.Meaning, err = r.meaningOf(values)
+	return line, err
 }
 
 func checkGresKey(r *reader, at Pos, pair Pair) {
@@ -189,28 +216,28 @@ func checkGresKey(r *reader, at Pos, pair Pair) {
 	}
 }
 
-func (l *GresLine) readFiles(r *reader) error {
-	single := l.Value("File", "Files")
-	l.FileList = single
-	if multiple := l.Value("MultipleFiles"); multiple != "" {
-		l.FileList = multiple
-		l.Multiple = true
-	}
-	files, err := r.expand(l.FileList)
+func (r *reader) meaningOf(values Values) (*Meaning, error) {
+	// Each line counts toward the limit on names, whether its meaning is known or not.
+	files, err := r.expand(values.FileList)
 	switch {
 	case errors.Is(err, hostlist.ErrTooLong):
-		return err
+		return nil, err
 	case len(files) > maxFilesPerLine:
-		return fmt.Errorf("%s is past the limit of %d files on a line", text.Quote(l.FileList), maxFilesPerLine)
-	case err != nil:
-		l.FilesProblem = err.Error()
-	case single != "" && l.Multiple:
-		l.FilesProblem = "the line has both File= and MultipleFiles="
-	case l.Multiple && len(files) < 2:
-		l.FilesProblem = "MultipleFiles= names only one file"
+		return nil, fmt.Errorf("%s is past the limit of %d files on a line", text.Quote(values.FileList), maxFilesPerLine)
+	case r.meanings[values] != nil:
+		return r.meanings[values], nil
 	}
-	l.Files = files
-	return nil
+	meaning := &Meaning{Values: values, Files: files}
+	switch {
+	case err != nil:
+		meaning.FilesProblem = err.Error()
+	case values.hasBothFileKeys:
+		meaning.FilesProblem = "the line has both File= and MultipleFiles="
+	case values.Multiple && len(files) < 2:
+		meaning.FilesProblem = "MultipleFiles= names only one file"
+	}
+	r.meanings[values] = meaning
+	return meaning, nil
 }
 
 // Devices returns the number of devices that the line's files stand for.
@@ -231,10 +258,17 @@ func (l *GresLine) Amount() uint64 {
 
 // CommentedPCI returns the address in the comment that gresgen ends a device's line with, or "".
 func (l *GresLine) CommentedPCI() inventory.PCIAddress {
-	if l == nil || l.Devices() != 1 || strings.Count(l.Comment, ":") != 2 {
+	if l == nil || l.Devices() != 1 {
 		return ""
 	}
-	pci, _ := inventory.ParsePCIAddress(strings.TrimSpace(strings.TrimPrefix(l.Comment, "#")))
+	return l.commentedPCI
+}
+
+func addressIn(comment string) inventory.PCIAddress {
+	if strings.Count(comment, ":") != 2 {
+		return ""
+	}
+	pci, _ := inventory.ParsePCIAddress(strings.TrimSpace(strings.TrimPrefix(comment, "#")))
 	return pci
 }
 
@@ -249,7 +283,7 @@ func (l *GresLine) HasComment(comment string) bool { return l.Comment == "# "+co
 
 // HasGeneratedComment reports whether the line's comment is one that gresgen writes.
 func (l *GresLine) HasGeneratedComment() bool {
-	return l.CommentedPCI() != "" || l.HasComment(MemoryComment) || l.HasComment(CUDACoresComment)
+	return l.commentedPCI != "" || l.HasComment(MemoryComment) || l.HasComment(CUDACoresComment)
 }
 
 // StatesGPUMemory reports whether the line is an attribute for the GPUs' memory.

@@ -130,3 +130,19 @@ func DevicesOf(held []Held) []inventory.Device {
 	}
 	return devices
 }
+
+// HasFewerGPUsThanLines reports whether the node's lines name more GPUs than its driver lists.
+func (n *Node) HasFewerGPUsThanLines() bool { return n.GPUsInLines() > len(devfile.ListedGPUs(n.Inv)) }
+
+// GPUsInLines returns how many whole or parent GPUs the node's gpu and fence lines name.
+func (n *Node) GPUsInLines() int {
+	files := map[string]bool{}
+	for _, line := range slices.Concat(n.LinesOf(GPU), n.FenceLines()) {
+		for _, file := range line.Files {
+			if actual := n.Paths.Resolve(file); devfile.IsNVIDIA(actual) && !devfile.IsSlicePart(actual) {
+				files[actual] = true
+			}
+		}
+	}
+	return len(files)
+}

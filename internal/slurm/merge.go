@@ -128,14 +128,21 @@ func tieShares(shares, gpus []Record) []Record {
 	return tied
 }
 
-// spreadEvenly divides a total among GPUs. The last ones get what does not divide.
+// Spread divides a total of shares among GPUs. The last ones get what does not divide.
+func Spread(total uint64, gpus int) []uint64 {
+	counts := make([]uint64, gpus)
+	for i := range counts {
+		counts[i] = total / uint64(gpus-i)
+		total -= counts[i]
+	}
+	return counts
+}
+
 func spreadEvenly(total Record, gpus int) []Record {
 	parts := make([]Record, gpus)
-	left := total.Count
-	for i := range parts {
+	for i, count := range Spread(total.Count, gpus) {
 		parts[i] = total
-		parts[i].Count = left / uint64(gpus-i)
-		left -= parts[i].Count
+		parts[i].Count = count
 	}
 	return parts
 }

@@ -13,6 +13,8 @@ type Target struct {
 	Name string
 	// Inv is the node's hardware, or nil if only the files are known.
 	Inv *inventory.Inventory
+	// SharesInventory says that Inv stands for several identical nodes, so its UUIDs may be another's.
+	SharesInventory bool
 	// Lookup looks at the node's own files. It is nil for every node but this one.
 	Lookup devfile.Lookup
 	// LacksNVMLPlugin says that the node's Slurm is known to have no gpu_nvml.so.
@@ -21,6 +23,24 @@ type Target struct {
 	BuiltWithNVML bool
 	// DetectsTrueCores models an AutoDetect that neither offline CPUs nor a wrong node line can mislead.
 	DetectsTrueCores bool
+}
+
+// TargetsNamed returns targets of which only the files are known.
+func TargetsNamed(names []string) []Target {
+	targets := make([]Target, len(names))
+	for i, name := range names {
+		targets[i].Name = name
+	}
+	return targets
+}
+
+// NamesOf returns the targets' names.
+func NamesOf(targets []Target) []string {
+	names := make([]string, len(targets))
+	for i, target := range targets {
+		names[i] = target.Name
+	}
+	return names
 }
 
 // Node is what Slurm makes of the site's files on one node.

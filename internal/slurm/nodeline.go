@@ -36,9 +36,12 @@ type NodeDef struct {
 	Gres   Setting
 	Offers Gres
 
-	CPUs, Sockets, CoresPerSocket, ThreadsPerCore int
-	RealMemory, RestrictedCoresPerGPU             int
-	Parameters, State                             string
+	Counts
+	RealMemory, RestrictedCoresPerGPU int
+	Parameters, State                 string
+
+	// lists is keyed as NodeKeyName gives it.
+	lists map[string][]string
 }
 
 // Get returns a key's setting, from the line itself or from its defaults.
@@ -63,10 +66,27 @@ func (d *NodeDef) Text(key string) string {
 	return setting.Value
 }
 
-// Counts returns the line's sockets, cores and threads as keys.
-func (d *NodeDef) Counts() string {
+// Counts is the CPUs of a node line.
+type Counts struct{ CPUs, Sockets, CoresPerSocket, ThreadsPerCore int }
+
+// String returns the counts as keys.
+func (c Counts) String() string {
 	return fmt.Sprintf("CPUs=%d Sockets=%d CoresPerSocket=%d ThreadsPerCore=%d",
-		d.CPUs, d.Sockets, d.CoresPerSocket, d.ThreadsPerCore)
+		c.CPUs, c.Sockets, c.CoresPerSocket, c.ThreadsPerCore)
+}
+
+// IsHardwareKey reports whether a key of a node line says what hardware the node has.
+func IsHardwareKey(key string) bool {
+	return Pair{Key: key}.Is("CPUs", "Procs", "Boards", "SocketsPerBoard", "Sockets", "CoresPerSocket",
+		"ThreadsPerCore", "RealMemory", "Gres")
+}
+
+// Features returns the items of Features=.
+func (d *NodeDef) Features() []string { return Items(d.Text("Features")) }
+
+// Items returns the items of a list with commas.
+func Items(list string) []string {
+	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' })
 }
 
 // IsCloud reports whether the controller reads the node's gres.conf lines itself.
@@ -88,31 +108,49 @@ func ExpandList(key, value string) []string {
 	return values
 }
 
-// KeysByNode returns, for each of the line's nodes in order, every key that
-// applies to it, with its own value from each list.
-func (d *NodeDef) KeysByNode() []map[string]string {
-	shared := map[string]string{}
-	for key, setting := range d.Defaults {
-		shared[key] = setting.Value
+// KeysOf returns every key that applies to a node, with its own value from each list. It is nil for an unknown node.
+func (c *Conf) KeysOf(node string) map[string]string {
+	def := c.byName[node]
+	if def == nil {
+		return nil
 	}
-	for _, pair := range d.Pairs {
-		shared[NodeKeyName(pair.Key)] = pair.Value
+	keys := make(map[string]string, len(def.Defaults)+len(def.Pairs))
+	for key, setting := range def.Defaults {
+		keys[key] = setting.Value
 	}
-	all := make([]map[string]string, len(d.Names))
-	for i := range all {
-		all[i] = maps.Clone(shared)
+	for _, pair := range def.Pairs {
+		keys[NodeKeyName(pair.Key)] = pair.Value
 	}
-	for _, key := range ListKeys {
-		setting, given := d.Get(key)
-		if !given {
+	for key, values := range def.lists {
+		keys[key] = values[min(c.positions[node], len(values)-1)]
+	}
+	keys["nodename"] = node
+	return keys
+}
+
+// readLists keeps the values of the keys, besides NodeName=, that give each node its own.
+func (d *NodeDef) readLists() {
+	for _, key := range ListKeys[1:] {
+		if d.Text(key) == "" {
 			continue
 		}
-		values := ExpandList(key, setting.Value)
-		for i := 0; i < len(all) && len(values) > 0; i++ {
-			all[i][NodeKeyName(key)] = values[min(i, len(values)-1)]
+		values := ExpandList(key, d.Text(key))
+		if len(values) == 0 {
+			continue
 		}
+		if d.lists == nil {
+			d.lists = map[string][]string{}
+		}
+		d.lists[NodeKeyName(key)] = values
 	}
-	return all
+}
+
+// HostOf returns the host that a node runs on.
+func (c *Conf) HostOf(node string) string {
+	if def := c.byName[node]; def != nil && def.lists["nodehostname"] != nil {
+		return c.KeysOf(node)["nodehostname"]
+	}
+	return node
 }
 
 func (c *Conf) addNodes(r *reader, statement Statement) error {
@@ -143,6 +181,7 @@ func (c *Conf) addNodes(r *reader, statement Statement) error {
 		return nil
 	}
 	def.Names = names
+	def.readLists()
 	c.Defs = append(c.Defs, def)
 
 	var repeated []string
@@ -152,6 +191,7 @@ func (c *Conf) addNodes(r *reader, statement Statement) error {
 			continue
 		}
 		c.byName[name] = def
+		c.positions[name] = i
 		c.Nodes = append(c.Nodes, name)
 		if i < len(hostnames) {
 			c.addHostname(hostnames[i], name)

@@ -11,6 +11,14 @@ import (
 // ParseCores reads Cores= as Slurm does, skipping any character that is not a
 // digit, "-" or ",". It reports false if a number is not below total.
 func ParseCores(value string, total int) ([]inventory.Core, bool) {
+	// Nearly every value is one range.
+	if first, last := parseCoreRange(value); !strings.Contains(value, ",") && first <= last && last < total {
+		cores := make([]inventory.Core, last-first+1)
+		for i := range cores {
+			cores[i] = inventory.Core(first + i)
+		}
+		return cores, true
+	}
 	chosen := make([]bool, total)
 	for one := range strings.SplitSeq(value, ",") {
 		first, last := parseCoreRange(one)

@@ -54,11 +54,13 @@ type reader struct {
 	silencesWildcards bool
 	// handle receives each statement. Its error refuses the input as a whole.
 	handle func(Statement) error
-
-	openFiles []string
+	// handleComment receives each comment that has a line to itself. It may be nil.
+	handleComment func(Statement)
+	openFiles     []string
 	// These count toward the limits.
 	size, includes, names int
 	expanded              map[string][]string
+	meanings              map[Values]*Meaning
 }
 
 const byteOrderMark = "\ufeff"
@@ -95,6 +97,12 @@ func (r *reader) walk(path string) error {
 }
 
 func (r *reader) readStatement(statement Statement, code string) error {
+	if strings.Trim(code, space) == "" {
+		if r.handleComment != nil {
+			r.handleComment(statement)
+		}
+		return nil
+	}
 	const keyword = "include"
 	isInclude := len(code) > len(keyword) && strings.EqualFold(code[:len(keyword)], keyword) &&
 		isSpace(code[len(keyword)])

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"gresgen/internal/devfile"
+	"gresgen/internal/hostlist"
 )
 
 // Site is a cluster's configuration, as one version of Slurm reads it.
@@ -134,10 +135,7 @@ func (s *Site) HasOtherVendors(node string) bool {
 // GPUNodesBesides returns the nodes that slurm.conf gives NVIDIA's GPUs, as far as
 // the files tell, and that are not among the targets.
 func (s *Site) GPUNodesBesides(targets []Target) []string {
-	covered := make(map[string]bool, len(targets))
-	for _, target := range targets {
-		covered[target.Name] = true
-	}
+	covered := hostlist.Set(NamesOf(targets))
 	var others []string
 	for _, name := range s.Conf.Nodes {
 		if !covered[name] && s.Conf.Def(name).Offers.Of(GPU).Total() > 0 && !s.HasOtherVendors(name) {
@@ -145,4 +143,14 @@ func (s *Site) GPUNodesBesides(targets []Target) []string {
 		}
 	}
 	return others
+}
+
+// HasUnverifiableFiles reports whether a node's gpu lines may name links that only the node itself can follow.
+func (s *Site) HasUnverifiableFiles(target Target) bool {
+	isUnknown := func(file string) bool {
+		return !devfile.IsNVIDIA(path.Clean(file)) && !devfile.IsOtherVendors(path.Clean(file))
+	}
+	return target.Lookup == nil && slices.ContainsFunc(s.Gres.For(target.Name), func(line *GresLine) bool {
+		return line.Is(GPU) && slices.ContainsFunc(line.Files, isUnknown)
+	})
 }

@@ -21,6 +21,8 @@ type Conf struct {
 
 	settings map[string]Setting
 	byName   map[string]*NodeDef
+	// positions has each node's place on its line.
+	positions map[string]int
 	// byHostname is keyed by host name, with a full one cut after its first dot.
 	byHostname map[string]string
 	// defaults is what NodeName=DEFAULT has set so far.
@@ -52,6 +54,16 @@ func (c *Conf) Get(key string) Setting {
 	return cmp.Or(c.settings[strings.ToLower(key)], Setting{Pos: Pos{File: c.Path}})
 }
 
+// StatementWith returns the last statement that has a key, which need not be its first.
+func (c *Conf) StatementWith(key string) (Statement, bool) {
+	for _, statement := range slices.Backward(c.Statements) {
+		if _, found := statement.Find(key); found {
+			return statement, true
+		}
+	}
+	return Statement{}, false
+}
+
 // Def returns the definition of the node with this name, or nil.
 func (c *Conf) Def(name string) *NodeDef { return c.byName[name] }
 
@@ -80,6 +92,7 @@ func readConf(r *reader, path string) (*Conf, error) {
 		Path:       path,
 		settings:   map[string]Setting{},
 		byName:     map[string]*NodeDef{},
+		positions:  map[string]int{},
 		byHostname: map[string]string{},
 	}
 	r.handle = func(statement Statement) error {

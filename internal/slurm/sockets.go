@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"slices"
 	"strings"
 
 	"gresgen/generator/inventory"
@@ -43,6 +44,11 @@ func (c Counting) Parameters() string {
 
 func (n *Node) hasParameter(word string) bool {
 	return n.Site.Conf.Get("SlurmdParameters").Has(word) || Setting{Value: n.Def.Parameters}.Has(word)
+}
+
+// HasParameters reports whether slurmd gets all that is in a value of SlurmdParameters=.
+func (n *Node) HasParameters(list string) bool {
+	return !slices.ContainsFunc(Items(list), func(word string) bool { return !n.hasParameter(word) })
 }
 
 // TrustsNodeLine reports whether Slurm believes the node line over the hardware.

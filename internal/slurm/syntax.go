@@ -92,7 +92,8 @@ func logicalLines(file, content string) iter.Seq2[Statement, string] {
 			}
 			statement.Comment = strings.Join(comments, " ")
 			joined := unescape(strings.Join(parts, ""))
-			if strings.Trim(joined, space) != "" && !yield(statement, joined) {
+			isBlank := strings.Trim(joined, space) == "" && statement.Comment == ""
+			if !isBlank && !yield(statement, joined) {
 				return
 			}
 			statement.Line = number + 1
@@ -122,6 +123,15 @@ func splitLine(line string) (code, comment string, continues bool) {
 		return trimmed[:len(trimmed)-1], comment, true
 	}
 	return code, comment, false
+}
+
+// CutComment divides one line of a file into what stands before its comment, and that comment.
+func CutComment(line string) (before, comment string) {
+	_, comment, _ = splitLine(line)
+	if comment == "" {
+		return line, ""
+	}
+	return strings.TrimSuffix(strings.TrimRight(line, space), comment), comment
 }
 
 // Continues reports whether Slurm joins the next line to this one.
@@ -217,6 +227,11 @@ func cutValue(s string) (value string, length int) {
 
 // Spans returns the pairs in the text of one statement, with their places in it.
 func Spans(statement string) []Span {
+	// Without escapes and further lines, each byte of the code stands where it is written.
+	if !strings.ContainsAny(statement, "\\\n") {
+		code, _, _ := strings.Cut(statement, "#")
+		return spansIn(code)
+	}
 	// code is the statement as the parser sees it. Each of its bytes comes from
 	// statement[from[i]:to[i]], which is longer than one byte for an escape.
 	var code []byte
@@ -235,15 +250,17 @@ func Spans(statement string) []Span {
 		lineStart += len(line)
 	}
 
-	var spans []Span
-	joined := string(code)
-	for span, found := nextPair(joined, 0); found; span, found = nextPair(joined, span.End) {
-		spans = append(spans, Span{
-			Pair:       span.Pair,
-			Start:      from[span.Start],
-			ValueStart: from[span.ValueStart],
-			End:        to[span.End-1],
-		})
+	spans := spansIn(string(code))
+	for i, span := range spans {
+		spans[i] = Span{Pair: span.Pair, Start: from[span.Start], ValueStart: from[span.ValueStart], End: to[span.End-1]}
+	}
+	return spans
+}
+
+func spansIn(code string) []Span {
+	spans := make([]Span, 0, min(strings.Count(code, "="), 16))
+	for span, found := nextPair(code, 0); found; span, found = nextPair(code, span.End) {
+		spans = append(spans, span)
 	}
 	return spans
 }

@@ -19,7 +19,7 @@ func statements(content string) (all []Statement, rests []string) {
 func TestLinesAreReadAsSlurmReadsThem(t *testing.T) {
 	for content, want := range map[string]string{
 		"A = 1\tb=\"x y\" # caf\xe9\r\n":    `1-1 [{A 1} {b x y}] ""`,
-		"\n# c\nA=1 \\  # why\n B=2":        `3-4 [{A 1} {B 2}] ""`,
+		"\n \nA=1 \\  # why\n B=2":          `3-4 [{A 1} {B 2}] ""`,
 		"A=1\\\n2":                          `1-2 [{A 12}] ""`,
 		`A=a\#b\\ # c`:                      `1-1 [{A a#b\}] ""`,
 		"Type= File=/dev/x":                 `1-1 [{Type File=/dev/x}] ""`,

@@ -60,3 +60,19 @@ func Cause(err error) error {
 	}
 	return err
 }
+
+// ShellWord quotes text, so that a shell passes it on as it is.
+func ShellWord(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+
+// List writes the first few of some items, which must not be none, as "a, b and c".
+func List(items []string) string {
+	const most = 4
+	if len(items) > most {
+		items = append(slices.Clone(items[:most-1]), Count(len(items)-most+1, "other"))
+	}
+	last := len(items) - 1
+	if last == 0 {
+		return items[0]
+	}
+	return strings.Join(items[:last], ", ") + " and " + items[last]
+}

@@ -1,0 +1,225 @@
+package impact
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gresgen/generator/inventory"
+	"gresgen/internal/slurm"
+	"gresgen/internal/text"
+)
+
+// What a change does to the devices that Slurm has on a node whose hardware is known.
+
+var typeMapChanged = Effect{Kind: TypeMapChanged, What: "Slurm's GPU numbers come to mean other types"}
+
+func (c *comparison) compareDevices() {
+	old := c.before.gpus
+	fresh := c.after.gpus
+	sameType := func(a, b slurm.Held) bool { return strings.EqualFold(a.Type, b.Type) }
+	if !slices.EqualFunc(old, fresh, sameType) {
+		c.add(typeMapChanged)
+	}
+	oldOrder := slurm.DevicesOf(old)
+	var moves, droppedLinks []string
+	isSameSet := len(old) == len(fresh)
+	for index, held := range fresh {
+		oldIndex := slices.Index(oldOrder, held.Device)
+		if oldIndex < 0 || held.Device.GPU == nil || !sameType(old[oldIndex], held) {
+			isSameSet = false
+			continue
+		}
+		if oldIndex != index {
+			moves = append(moves, strconv.Itoa(oldIndex)+" becomes "+strconv.Itoa(index))
+		}
+		c.compareCores(old[oldIndex], held)
+		c.compareFlags(old[oldIndex], held)
+		if c.dropsWrittenLinks(old[oldIndex], held) {
+			droppedLinks = append(droppedLinks, "Links="+old[oldIndex].Line.Links)
+		} else {
+			c.compareLinks(old[oldIndex], held)
+		}
+	}
+	if len(droppedLinks) > 0 {
+		c.add(Effect{
+			Kind: LinksDropped,
+			What: "the hardware reports other direct links, so this is dropped: " + text.List(droppedLinks),
+			Fix:  "put it back by hand if you meant it",
+		})
+	}
+	if !isSameSet {
+		c.add(Effect{Kind: DevicesChanged, What: "Slurm would not have the devices that it has today", Fix: "see `gresgen check`"})
+	}
+	// Any other change of numbers only follows the hardware.
+	switchesNumbering := c.before.detector.On() != c.after.detector.On() || c.before.detects() != c.after.detects()
+	if len(moves) > 0 && switchesNumbering {
+		c.add(Effect{
+			Kind: Renumbered,
+			What: "devices are renumbered (" + strings.Join(moves, ", ") + ")",
+			Fix:  "let the node's jobs end first, or they will hold other devices than Slurm thinks",
+		})
+	}
+	c.compareShares()
+	c.compareUUIDs()
+	c.findDroppedFences()
+}
+
+// coresOf returns the cores near a device. A line without Cores= means all of them.
+func coresOf(held slurm.Held, total int) []inventory.Core {
+	cores, _ := slurm.ParseCores(cmp.Or(held.Cores, fmt.Sprint("0-", total-1)), total)
+	return cores
+}
+
+func (c *comparison) compareCores(old, fresh slurm.Held) {
+	model := c.after.model
+	if old.Cores == fresh.Cores || !model.NodeLineHasRealSockets() {
+		return
+	}
+	oldCores := coresOf(old, model.Layout.Cores())
+	newCores := coresOf(fresh, model.Layout.Cores())
+	newValue := "Cores=" + fresh.Cores
+	if fresh.Cores == "" {
+		newValue = "all cores"
+	}
+	isLost := func(core inventory.Core) bool { return !slices.Contains(newCores, core) }
+	switch {
+	case slices.Equal(oldCores, newCores):
+	case old.Cores == "":
+		c.add(Effect{Kind: PlacementGained, What: "Cores= is added, so that jobs run near their GPUs"})
+	case len(oldCores) == 0 || slices.ContainsFunc(oldCores, isLost):
+		c.add(Effect{Kind: PlacementChanged, What: "Cores=" + old.Cores + " becomes " + newValue + ", which is where the GPU is"})
+	default:
+		effect := Effect{Kind: PlacementChanged, What: fmt.Sprintf(
+			"Cores=%s is widened to %s, since Slurm accepts only whole sockets from %s, and only one or all from %s",
+			old.Cores, newValue, slurm.FirstWith(slurm.NeedsWholeSockets), slurm.FirstWith(slurm.NeedsOneSocket))}
+		c.add(effect)
+		if model.Counting.Model != inventory.SocketNUMA {
+			c.add(Effect{Kind: PlacementGained, What: "to keep the narrower locality, see " +
+				"`gresgen --socket-model numa --format slurm.conf`; that needs a change in slurm.conf"})
+		}
+	}
+}
+
+func (c *comparison) compareFlags(old, fresh slurm.Held) {
+	const compared = slurm.AnyEnv | slurm.Explicit
+	spell := func(flags slurm.Flags) string {
+		return "Flags=" + cmp.Or(strings.Join((flags&compared).Names(), ","), "no_gpu_env")
+	}
+	if old.Flags&compared != fresh.Flags&compared {
+		c.add(Effect{Kind: PlacementChanged, What: spell(old.Flags) + " becomes " + spell(fresh.Flags) +
+			", since all of a node's gpu lines must have the same flags"})
+	}
+}
+
+// linkedPeers reads a row of Links=, whose columns are the devices in Slurm's order.
+func linkedPeers(row []int, order []slurm.Held) (peers map[inventory.Device]int) {
+	for column, links := range row {
+		if links <= 0 || column >= len(order) {
+			continue
+		}
+		if peers == nil {
+			peers = map[inventory.Device]int{}
+		}
+		peers[order[column].Device] = links
+	}
+	return peers
+}
+
+// dropsWrittenLinks reports whether a line had links to GPUs that are still there, and no longer has them.
+func (c *comparison) dropsWrittenLinks(old, fresh slurm.Held) bool {
+	if old.Line == nil || len(c.before.gpus) != len(c.after.gpus) {
+		return false
+	}
+	newPeers := linkedPeers(fresh.Links, c.after.gpus)
+	for peer, links := range linkedPeers(slurm.ParseLinks(old.Line.Links), c.before.gpus) {
+		isOffered := slices.ContainsFunc(c.after.gpus, func(held slurm.Held) bool { return held.Device == peer })
+		if isOffered && newPeers[peer] != links {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *comparison) compareLinks(old, fresh slurm.Held) {
+	switch {
+	case maps.Equal(linkedPeers(old.Links, c.before.gpus), linkedPeers(fresh.Links, c.after.gpus)):
+	case old.Links == nil:
+		c.add(Effect{Kind: PlacementGained, What: "Links= is added, so that jobs can get linked GPUs"})
+	default:
+		c.add(Effect{
+			Kind: PlacementGained,
+			What: "Links= changes, since AutoDetect's columns point to other devices than the linked ones",
+		})
+	}
+}
+
+// sharesOf returns each device's count of mps or shard.
+func sharesOf(n *slurm.Node) map[inventory.Device]uint64 {
+	counts := map[inventory.Device]uint64{}
+	for _, held := range slices.Concat(n.Held(slurm.MPS), n.Held(slurm.Shard)) {
+		if held.Device.GPU != nil && held.Count > 0 {
+			counts[held.Device] = held.Count
+		}
+	}
+	return counts
+}
+
+func (c *comparison) compareShares() {
+	if !maps.Equal(sharesOf(c.before.model), sharesOf(c.after.model)) {
+		c.add(Effect{
+			Kind: SharesMoved,
+			What: "the total of shares does not divide evenly, and other devices now get the remainder",
+			Fix:  "to avoid that, make it a multiple of the number of devices",
+		})
+	}
+}
+
+// hasUUID reports whether a job finds the device's UUID in CUDA_VISIBLE_DEVICES without a TaskProlog.
+func hasUUID(held slurm.Held) bool {
+	if held.Detected {
+		return held.Multiple || held.Flags.Has(slurm.EnvUUID)
+	}
+	return held.Line.UUID != "" && held.Flags.Has(slurm.EnvUUID)
+}
+
+func (c *comparison) compareUUIDs() {
+	isSliceWithout := func(held slurm.Held) bool { return held.Multiple && !hasUUID(held) }
+	if slices.ContainsFunc(c.after.gpus, isSliceWithout) && !slices.ContainsFunc(c.before.gpus, isSliceWithout) {
+		c.add(Effect{
+			Kind: UUIDsLost,
+			What: "MIG UUIDs will not be in CUDA_VISIBLE_DEVICES, which breaks jobs with several slices",
+			Fix:  c.howToAddTaskProlog(),
+		})
+	}
+	asksForUUID := func(held slurm.Held) bool { return held.Flags.Has(slurm.EnvUUID) && !held.Multiple }
+	if slices.ContainsFunc(c.before.gpus, asksForUUID) && !slices.ContainsFunc(c.after.gpus, asksForUUID) {
+		c.add(Effect{Kind: UUIDsLost, What: "Flags=env_uuid needs AutoDetect's UUIDs, and will be lost"})
+	}
+}
+
+func (c *comparison) howToAddTaskProlog() string {
+	if prolog := c.After.Conf.Get("TaskProlog"); prolog.Value != "" {
+		return "make sure that your TaskProlog, " + prolog.Value + ", has the line `gresgen task-prolog || true`"
+	}
+	return "`gresgen task-prolog` gives them: first copy /usr/libexec/gresgen/task-prolog to a path that exists " +
+		"on every node and in every container, and name that path in TaskProlog="
+}
+
+// findDroppedFences is for a fenced GPU that has left the bus, and whose address nothing remembers.
+func (c *comparison) findDroppedFences() {
+	isGone := func(held slurm.Held) bool { return held.Device.GPU == nil && held.Fault == nil }
+	isRemembered := slices.ContainsFunc(c.After.Gres.RemindersOf(c.Name), func(reminder *slurm.ReminderLine) bool {
+		return reminder.Decision == slurm.Exclude
+	})
+	if len(c.after.fences) < len(c.before.fences) && slices.ContainsFunc(c.before.fences, isGone) && !isRemembered {
+		c.add(Effect{
+			Kind: FenceDropped,
+			What: "a fenced device is gone, so its fence is removed, and every job can open it if it comes back",
+			Fix:  "to have it fenced again then, add --exclude with its PCI address",
+		})
+	}
+}

@@ -1,0 +1,71 @@
+package slurm
+
+import (
+	"strings"
+
+	"gresgen/generator/inventory"
+	"gresgen/internal/hostlist"
+)
+
+// Reminder is what an admin has decided about a GPU where no line can record it.
+// gresgen keeps it in a comment of gres.conf, which Slurm ignores.
+type Reminder struct {
+	Decision Decision
+	PCI      inventory.PCIAddress
+	// Profile limits the decision to the GPU's slices of this profile that have no line. It may be empty.
+	Profile string
+}
+
+// Decision is the key under which a reminder has its address.
+type Decision string
+
+// The decisions, named after their flags.
+const (
+	// Exclude is for a fenced GPU that has no file at the moment.
+	Exclude Decision = "Exclude"
+	Omit    Decision = "Omit"
+)
+
+const reminderStart = "# gresgen: "
+
+// ReminderLine is a reminder in a file, with the nodes that it is for.
+type ReminderLine struct {
+	Statement
+	Reminder
+	Nodes []string
+}
+
+// CommentFor returns the reminder as a line of gres.conf.
+func (r Reminder) CommentFor(nodes []string) string {
+	comment := reminderStart + "NodeName=" + hostlist.Compress(nodes) + " " + string(r.Decision) + "=" + string(r.PCI)
+	if r.Profile != "" {
+		comment += " Profile=" + r.Profile
+	}
+	return comment
+}
+
+// addReminder reads a comment that stands alone. One that is not a whole reminder is only a comment.
+func (c *GresConf) addReminder(r *reader, statement Statement) {
+	code, isOurs := strings.CutPrefix(statement.Comment, reminderStart)
+	if !isOurs {
+		return
+	}
+	statement.Pairs, _ = cutPairs(code)
+	nodes, _ := r.expand(statement.Value("NodeName"))
+	for _, decision := range []Decision{Exclude, Omit} {
+		pci, err := inventory.ParsePCIAddress(statement.Value(string(decision)))
+		if err != nil || len(nodes) == 0 {
+			continue
+		}
+		reminder := Reminder{Decision: decision, PCI: pci, Profile: statement.Value("Profile")}
+		line := &ReminderLine{Statement: statement, Reminder: reminder, Nodes: nodes}
+		c.Reminders = append(c.Reminders, line)
+		for _, node := range nodes {
+			c.remindersByNode[node] = append(c.remindersByNode[node], line)
+		}
+		return
+	}
+}
+
+// RemindersOf returns the reminders about one node.
+func (c *GresConf) RemindersOf(node string) []*ReminderLine { return c.remindersByNode[node] }
