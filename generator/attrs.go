@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"gresgen/internal/gpuname"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )
@@ -49,6 +50,12 @@ var attrFacts = []attrFact{
 		comment: slurm.MemoryComment,
 	},
 	{
+		name:    "nominal-memory",
+		valueOf: func(d *device) uint64 { return uint64(gpuname.NominalMemoryGB(d.source)) << 30 },
+		example: "48G",
+		comment: slurm.NominalMemoryComment,
+	},
+	{
 		name:    "cuda-cores",
 		valueOf: func(d *device) uint64 { return uint64(d.CUDACores) },
 		example: "4096",
@@ -56,11 +63,11 @@ var attrFacts = []attrFact{
 	},
 }
 
-// ParseAttr reads NAME=memory, NAME=cuda-cores or NAME=AMOUNT.
+// ParseAttr reads NAME=memory, NAME=nominal-memory, NAME=cuda-cores or NAME=AMOUNT.
 func ParseAttr(s string) (Attr, error) {
 	name, value, found := strings.Cut(s, "=")
 	if !found {
-		return Attr{}, errors.New("write NAME=VALUE, such as vram=memory")
+		return Attr{}, errors.New("write NAME=VALUE, such as vram=nominal-memory")
 	}
 	attr := Attr{Origin: s, name: strings.Trim(name, " ")}
 	if err := validateGresName(attr.name); err != nil {
@@ -77,7 +84,7 @@ func ParseAttr(s string) (Attr, error) {
 	// A literal is read as Slurm reads the job's request, so that the two agree.
 	attr.literal, _ = slurm.ParseCount(value)
 	if attr.literal == 0 || attr.literal > 1<<50 {
-		return Attr{}, fmt.Errorf("the value %s must be memory, cuda-cores, or a whole amount from 1 to 1P such as 48G",
+		return Attr{}, fmt.Errorf("the value %s must be memory, nominal-memory, cuda-cores, or a whole amount from 1 to 1P such as 48G",
 			text.Quote(value))
 	}
 	return attr, nil

@@ -103,6 +103,8 @@ func (n *nodePlan) selectorFor(gpu *inventory.GPU) string {
 	return "'" + name + "'"
 }
 
+const matchesNoDevice = " matches no device; `gresgen list` shows what there is"
+
 func (n *nodePlan) warnOfUnusedSelectors() {
 	selectors := slices.Concat(n.policy.Exclude, n.policy.Include, n.policy.Omit)
 	for _, rule := range n.policy.Types {
@@ -113,8 +115,10 @@ func (n *nodePlan) warnOfUnusedSelectors() {
 	}
 	for _, selector := range selectors {
 		isUsed := slices.ContainsFunc(n.devices, func(d *device) bool { return selector.Matches(d.source) })
-		if len(n.devices) > 0 && !isUsed {
-			n.warn("%s matches no device; `gresgen list` shows what there is", selector.Origin)
+		if isUsed {
+			n.usedSelectors = append(n.usedSelectors, selector.Origin)
+		} else if len(n.devices) > 0 {
+			n.warn("%s"+matchesNoDevice, selector.Origin)
 		}
 	}
 }

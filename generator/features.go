@@ -36,15 +36,18 @@ var builtinFeatures = map[string]func(*device) string{
 		}
 		return "sm" + gpuname.Bare(d.ComputeCapability)
 	},
-	"memory": func(d *device) string {
-		if d.MemoryGiB == 0 {
-			return ""
-		}
-		return strconv.Itoa(d.MemoryGiB) + "gb"
-	},
+	"memory":         func(d *device) string { return inGB(d.MemoryGiB) },
+	"nominal-memory": func(d *device) string { return inGB(gpuname.NominalMemoryGB(d.source)) },
 }
 
-// ParseFeature reads model, architecture, compute, memory, or a template.
+func inGB(size int) string {
+	if size == 0 {
+		return ""
+	}
+	return strconv.Itoa(size) + "gb"
+}
+
+// ParseFeature reads model, architecture, compute, memory, nominal-memory, or a template.
 func ParseFeature(s string) (Feature, error) {
 	feature := Feature{Origin: s, builtin: builtinFeatures[strings.ToLower(s)]}
 	if feature.builtin != nil {
@@ -66,7 +69,9 @@ func validateLiteralFeature(s string) error {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(builtinFeatures)) {
-		if strings.HasPrefix(name, strings.ToLower(s)) || text.Distance(s, name) <= 2 {
+		// A feature such as "no" was valid before there was nominal-memory.
+		isStart := strings.HasPrefix(name, strings.ToLower(s)) && name != "nominal-memory"
+		if isStart || text.Distance(s, name) <= 2 {
 			return fmt.Errorf(`did you mean %s? For a feature with just this name, write {{"%s"}}`, name, s)
 		}
 	}

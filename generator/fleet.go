@@ -39,6 +39,8 @@ type Fleet struct {
 	nodes   map[nodeKey]*Node
 	notices hostlist.Groups[Notice]
 	census  census
+	// usedSelectors are the origins of those that match a device on any node.
+	usedSelectors map[string]bool
 }
 
 // growingGroup is a group while it gathers hosts. Its devices are those of firstHost.
@@ -73,6 +75,7 @@ func (f *Fleet) Add(source string, inv *inventory.Inventory, policy Policy) (isN
 		f.groups = map[groupKey]*growingGroup{}
 		f.nodes = map[nodeKey]*Node{}
 		f.census = census{}
+		f.usedSelectors = map[string]bool{}
 	}
 	n := &nodePlan{inv: inv, policy: &policy}
 	hosts, nameErr := f.claimNames(source, inv, policy)
@@ -94,6 +97,9 @@ func (f *Fleet) Add(source string, inv *inventory.Inventory, policy Policy) (isN
 		f.notices.Add(notice, hosts...)
 	}
 	f.census.add(n, hosts)
+	for _, origin := range n.usedSelectors {
+		f.usedSelectors[origin] = true
+	}
 	return f.addToGroup(n, node.Needs, hosts), nil
 }
 
@@ -230,6 +236,10 @@ func accountingTRES(all slurm.Gres) []string {
 func (f *Fleet) mergeNotices(plan *Plan) []Notice {
 	notices := f.census.missingGPUs()
 	for notice, hosts := range f.notices.All() {
+		// One list of selectors serves a whole fleet.
+		if f.usedSelectors[strings.TrimSuffix(notice.Text, matchesNoDevice)] {
+			continue
+		}
 		if !f.single {
 			notice.Text = hosts.String() + ": " + notice.Text
 		}

@@ -30,6 +30,8 @@ type nodePlan struct {
 	gres     slurm.Gres
 	features []string
 	notices  []Notice
+	// usedSelectors are the origins of those that match a device.
+	usedSelectors []string
 }
 
 type device struct {

@@ -25,6 +25,8 @@ type checkCommand struct {
 	site                   siteFlags
 	offline, strict, fetch bool
 	json, prometheus       bool
+	// slurmd is set by --fetch.
+	slurmd host.SlurmdOptions
 }
 
 func newCheck() *cobra.Command {
@@ -75,6 +77,9 @@ func (c *checkCommand) run(cmd *cobra.Command) error {
 		return err
 	}
 	targets := matched.Targets
+	for i := range targets {
+		c.slurmd.Describe(&targets[i])
+	}
 	judged, unknown, hardwareErr := c.setAsideUnknown(site, targets)
 	if len(judged) == 0 && hardwareErr != nil && !c.json && !c.prometheus {
 		return hardwareErr
@@ -83,6 +88,7 @@ func (c *checkCommand) run(cmd *cobra.Command) error {
 	findings := check.Run(site, judged, check.Options{
 		WithoutInventory: matched.Missing,
 		InterruptedSync:  output.Interrupted(filepath.Dir(site.Conf.Path)),
+		IsOnComputeNode:  c.isOnComputeNode(site, targets),
 	})
 	r := newReport(site, c.site.versionFrom, targets, append(unknown, findings...))
 	if err := cmp.Or(c.print(cmd, site, r), hardwareErr); err != nil {
@@ -94,12 +100,24 @@ func (c *checkCommand) run(cmd *cobra.Command) error {
 	return nil
 }
 
+func (c *checkCommand) isOnComputeNode(site *slurm.Site, targets []slurm.Target) bool {
+	if c.offline || !c.site.source.isLive() || len(targets) == 0 {
+		return false
+	}
+	inv := targets[0].Inv
+	return !site.Conf.IsController(append([]string{inv.Host}, inv.Aliases...)...)
+}
+
 // fetchConfig finds the files and the name that slurmd will use when it starts.
 func (c *checkCommand) fetchConfig(cmd *cobra.Command) (err error) {
-	if !c.fetch || c.site.slurmConf != "" {
+	if !c.fetch {
 		return nil
 	}
 	slurmd := host.ParseSlurmdOptions(os.Getenv("SLURMD_OPTIONS"))
+	c.slurmd = slurmd
+	if c.site.slurmConf != "" {
+		return nil
+	}
 	c.site.nodeName = cmp.Or(c.site.nodeName, slurmd.NodeName())
 	if !systemOf(cmd).IsConfigless(slurmd) {
 		c.site.slurmConf = slurmd.SlurmConf()
@@ -141,7 +159,7 @@ func (c *checkCommand) setAsideUnknown(
 	for _, target := range targets {
 		var faults error
 		if target.Inv != nil {
-			faults = c.site.faultsOf(site, target, check.PreventsCheck)
+			faults = c.site.faultsOf(site, target, check.Obstacles(site, target))
 		}
 		if faults == nil {
 			judged = append(judged, target)
@@ -158,11 +176,7 @@ func (c *checkCommand) setAsideUnknown(
 func (c *checkCommand) print(cmd *cobra.Command, site *slurm.Site, r report) error {
 	switch {
 	case c.json:
-		data, err := r.asJSON()
-		if err != nil {
-			return err
-		}
-		return emit(cmd, data)
+		return emit(cmd, r.asJSON())
 	case c.prometheus:
 		return emit(cmd, r.asMetrics())
 	}
@@ -175,5 +189,6 @@ func (c *checkCommand) print(cmd *cobra.Command, site *slurm.Site, r report) err
 	} else if c.site.source.example != "" {
 		subject += " (built-in example)"
 	}
-	return emit(cmd, r.asText(subject+" judged "+c.site.forVersion(site), len(r.names) > 1 || c.offline))
+	summary := subject + " judged " + c.site.forVersion(site) + "; only GRES settings were judged"
+	return emit(cmd, r.asText(summary, len(r.names) > 1 || c.offline))
 }

@@ -94,6 +94,23 @@ func TestStrictFailsOnWarningsButNotOnNotes(t *testing.T) {
 
 var advisedCommand = regexp.MustCompile("`gresgen ((?:sync|link)[^`]*)`")
 
+var advisedKey = regexp.MustCompile(`^add (\S+) to this line`)
+
+func addAdvisedKey(t *testing.T, dir string, f check.Finding) {
+	t.Helper()
+	match := advisedKey.FindStringSubmatch(f.Fix)
+	if match == nil {
+		return
+	}
+	path := filepath.Join(dir, filepath.Base(f.File))
+	data, err := os.ReadFile(path)
+	equal(t, err, nil)
+	lines := strings.SplitAfter(string(data), "\n")
+	name := regexp.MustCompile(`(?i)\bName *= *gpu`)
+	lines[f.Line-1] = name.ReplaceAllString(lines[f.Line-1], "$0 "+match[1])
+	equal(t, os.WriteFile(path, []byte(strings.Join(lines, "")), 0o644), nil)
+}
+
 func TestTheCommandsThatFixesNameRemoveTheFinding(t *testing.T) {
 	for _, c := range sim.Cases() {
 		if c.OnlyOffline {
@@ -113,6 +130,7 @@ func TestTheCommandsThatFixesNameRemoveTheFinding(t *testing.T) {
 				}
 				for _, match := range advisedCommand.FindAllStringSubmatch(f.Fix, -1) {
 					conf := siteOf(t, c)
+					addAdvisedKey(t, filepath.Dir(conf), f)
 					advice := strings.Fields(match[1])
 					if advice[0] == "link" {
 						m.run(t, advice...).ok(t)

@@ -13,7 +13,7 @@ import (
 	"gresgen/internal/text"
 )
 
-// report is what check found. Its exported fields are the JSON of --json.
+// report is what check or verify found. Its exported fields are the JSON of --json.
 type report struct {
 	Version          int             `json:"version"`
 	SlurmVersion     string          `json:"slurm_version"`
@@ -23,8 +23,10 @@ type report struct {
 	Warnings         int             `json:"warnings"`
 	Notes            int             `json:"notes"`
 	Findings         []check.Finding `json:"findings"`
-
-	names []string
+	// Tested and Untested are hostlists, which only verify has.
+	Tested   *string `json:"tested,omitempty"`
+	Untested *string `json:"untested,omitempty"`
+	names    []string
 }
 
 func newReport(site *slurm.Site, from versionOrigin, targets []slurm.Target, findings []check.Finding) report {
@@ -42,9 +44,10 @@ func newReport(site *slurm.Site, from versionOrigin, targets []slurm.Target, fin
 	}
 }
 
-func (r report) asJSON() ([]byte, error) {
-	data, err := json.MarshalIndent(r, "", "  ")
-	return append(data, '\n'), err
+func (r report) asJSON() []byte {
+	// Strings and numbers always encode.
+	data, _ := json.MarshalIndent(r, "", "  ")
+	return append(data, '\n')
 }
 
 // asText ends with a summary line, in which judged says what was judged.
@@ -60,7 +63,7 @@ func (r report) asText(judged string, withNodes bool) []byte {
 		}
 		fmt.Fprintf(&out, "  fix: %s\n", f.Fix)
 	}
-	fmt.Fprintf(&out, "%s, %s, %s: %s; only GRES settings were judged\n",
+	fmt.Fprintf(&out, "%s, %s, %s: %s\n",
 		text.Count(r.Errors, "error"), text.Count(r.Warnings, "warning"), text.Count(r.Notes, "note"), judged)
 	return out.Bytes()
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/devfile"
 	"gresgen/internal/links"
 	"gresgen/internal/notice"
 	"gresgen/internal/planner"
@@ -41,11 +42,12 @@ func runLink(cmd *cobra.Command, probe *liveProbe) error {
 	// The state is read first, so that a change during the probe makes the record stale.
 	state := links.ReadDriverState(root)
 	inv := probe.run(cmd)
-	if err := planner.FaultErrors(inv, links.PreventsLinking); err != nil {
+	preventsLinking := func(fault inventory.Fault) bool { return links.PreventsLinking(root, inv, fault) }
+	if err := planner.FaultErrors(inv, preventsLinking); err != nil {
 		return err
 	}
 	for _, fault := range inv.Faults {
-		if fault.Kind != inventory.FaultNoGPU {
+		if fault.Kind != inventory.FaultNoGPU && !devfile.IsHidden(fault) {
 			say(cmd, notice.Warning, fault.Cause()+"; "+fault.Remedy())
 		}
 	}

@@ -125,7 +125,7 @@ func (c *listCommand) listDeployed(cmd *cobra.Command, nodes *listing.Nodes) err
 		if site.Conf.Def(target.Name) == nil && !site.Dynamic() {
 			return errors.New(site.Conf.Path + " has no node " + target.Name + "; say which it is with --node-name")
 		}
-		nodes.AddDeployed(site, target)
 	}
+	nodes.AddDeployed(site, matched.Targets)
 	return nil
 }

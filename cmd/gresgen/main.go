@@ -38,7 +38,8 @@ func newRoot() *cobra.Command {
 	root.SilenceErrors = true
 	root.SilenceUsage = true
 	root.AddCommand(
-		newProbe(), newList(), newCheck(), newMigrate(), newSync(), newLink(), newTaskProlog(), newTemplates(),
+		newProbe(), newList(), newCheck(), newVerify(), newMigrate(), newSync(),
+		newLink(), newTaskProlog(), newTemplates(),
 	)
 	root.PersistentPreRunE = refuseEmptyValues
 	setHelp(root)

@@ -24,6 +24,7 @@ type migrateCommand struct {
 	site        siteFlags
 	form        policyFlags
 	destination destination
+	script      scriptFlag
 	printConfig bool
 }
 
@@ -35,7 +36,7 @@ func newMigrate() *cobra.Command {
 		Long: `Print the explicit gres.conf that is equal to today's AutoDetect one, so that slurm.conf
 does not have to change. What does change, and the steps to roll it out, go to stderr.`,
 		Example: `  gresgen migrate --output /etc/slurm/gres.conf --diff
-  gresgen migrate --inventory inventories/ --device-names stable --keep-nvml --output /etc/slurm/gres.conf
+  gresgen migrate --inventory inventories/ --device-names stable --keep-nvml --script rollout.sh
   gresgen migrate --print-config > /etc/gresgen/config.yaml`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd) },
@@ -43,6 +44,7 @@ does not have to change. What does change, and the steps to roll it out, go to s
 	group(cmd, whatToWrite, func(set *pflag.FlagSet) {
 		set.BoolVar(&c.printConfig, "print-config", false, "print the site's choices as a gresgen config instead")
 		c.destination.addFlags(set)
+		c.script.addTo(set)
 	})
 	c.form.addOptions(cmd, func(name string) bool { return name == "device-names" || name == "keep-nvml" })
 	c.site.addFlags(cmd)
@@ -51,9 +53,10 @@ does not have to change. What does change, and the steps to roll it out, go to s
 }
 
 func (c *migrateCommand) run(cmd *cobra.Command) error {
-	// UUID= lines must never depend on which Slurm is installed, so only the flag asks for them.
-	c.form.give("slurm-version", c.site.version)
 	if err := cmp.Or(c.destination.validate(cmd), c.form.parseFlags(), c.site.source.open(cmd)); err != nil {
+		return err
+	}
+	if err := c.script.validate(cmd, "output", "print-config"); err != nil {
 		return err
 	}
 	holdHeapLow()
@@ -107,6 +110,9 @@ func (c *migrateCommand) writeGresConf(cmd *cobra.Command, site *slurm.Site, res
 	changes := deliver.Changes(site, result.Files)
 	isMain := func(change output.Change) bool { return change.Path == site.Gres.Path }
 	included := slices.DeleteFunc(slices.Clone(changes), isMain)
+	if c.script.isSet() {
+		included = nil
+	}
 	bothChange := len(included) > 0 && len(included) < len(changes)
 	if bothChange && !c.destination.diff && host.SameFile(c.destination.path, site.Gres.Path) {
 		return fmt.Errorf("%s must change together with a file that it includes, which --output never writes; "+
@@ -117,8 +123,8 @@ func (c *migrateCommand) writeGresConf(cmd *cobra.Command, site *slurm.Site, res
 			"the included file "+change.Path+" is not written; its nodes keep AutoDetect until you change it like this:")
 		cmd.PrintErr(output.Diff(change.Path, string(change.Old), string(change.New)))
 	}
-	if len(changes) > 0 {
-		saySteps(cmd, c.site.forVersion(site), result)
+	if err := c.script.tell(cmd, c.site.forVersion(site), result); err != nil {
+		return err
 	}
 	if err := c.destination.write(cmd, []byte(result.Impact.After.Files[site.Gres.Path]), nil); err != nil {
 		return err

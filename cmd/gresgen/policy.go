@@ -66,7 +66,7 @@ var optionChoices = map[string][]string{
 	"socket-model": {"package", "numa", "l3"},
 	"mps-sharing":  {"one", "all"},
 	"device-names": {"minor", "stable"},
-	"feature":      {"model", "architecture", "compute", "memory"},
+	"feature":      {"model", "architecture", "compute", "nominal-memory", "memory"},
 }
 
 // addFlags adds --config, and every option that the command does not have as a flag already.

@@ -8,21 +8,26 @@ import (
 	"golang.org/x/term"
 )
 
-// progress shows how many inventories have been read, once that has taken a moment, and only on a terminal.
+// progress shows a count once the work has taken a moment, and only on a terminal.
 type progress struct {
-	count      int
+	// format has a place for the count.
+	format     string
 	onTerminal bool
 	next       time.Time
 	shown      bool
 }
 
-func newProgress() *progress {
-	return &progress{onTerminal: term.IsTerminal(int(os.Stderr.Fd())), next: time.Now().Add(300 * time.Millisecond)}
+func newProgress(format string) *progress {
+	return &progress{
+		format:     format,
+		onTerminal: term.IsTerminal(int(os.Stderr.Fd())),
+		next:       time.Now().Add(300 * time.Millisecond),
+	}
 }
 
-func (p *progress) show() {
+func (p *progress) show(count int) {
 	if p.onTerminal && time.Now().After(p.next) {
-		fmt.Fprintf(os.Stderr, "\rgresgen: read %d inventories", p.count)
+		fmt.Fprintf(os.Stderr, "\rgresgen: "+p.format, count)
 		p.next = time.Now().Add(100 * time.Millisecond)
 		p.shown = true
 	}

@@ -85,18 +85,19 @@ func (s *source) each(cmd *cobra.Command, visit func(gather.Item) error) error {
 	}
 
 	var problems []error
-	meter := newProgress()
+	count := 0
+	meter := newProgress("read %d inventories")
 	defer meter.finish()
 	for item := range gather.Read(s.files, cmd.InOrStdin()) {
 		s.isFleet = s.isFleet || item.InStream
-		meter.count++
-		meter.show()
+		count++
+		meter.show(count)
 		switch {
 		case errors.Is(item.Err, gather.ErrEndless):
 			return item.Err
 		case item.Err != nil:
 			problems = append(problems, item.Err)
-		case meter.count > 1 && cmd.Flags().Changed("node-name"):
+		case count > 1 && cmd.Flags().Changed("node-name"):
 			return errNameForMany
 		default:
 			problems = append(problems, errlist.Prefix(item.Source, visit(item)))

@@ -17,16 +17,18 @@ import (
 	"gresgen/internal/hostlist"
 	"gresgen/internal/notice"
 	"gresgen/internal/output"
-	"gresgen/internal/rollout"
 	"gresgen/internal/sitesync"
 	"gresgen/internal/slurm"
+	"gresgen/internal/text"
 	"gresgen/internal/verdict"
 )
 
 type syncCommand struct {
 	site         siteFlags
 	policy       policyFlags
+	script       scriptFlag
 	write, force bool
+	like         string
 }
 
 func newSync() *cobra.Command {
@@ -36,16 +38,18 @@ func newSync() *cobra.Command {
 		Short: "Make a site's gres.conf and node lines true to its hardware",
 		Long: `Print one patch that makes your own gres.conf and node lines true for the nodes that it has
 inventories for. It keeps your type names and style, and everything else in the files.
-The exit status is 1 if there is a patch. The steps to roll it out go to stderr.`,
+The exit status is 1 if there is a patch. The steps to roll it out go to stderr, or into a --script.`,
 		Example: `  pdsh -w 'gpu[001-128]' gresgen probe | gresgen sync --inventory -
   gresgen sync --inventory inventories/ --feature model --write
-  ssh gpu003 gresgen probe | gresgen sync --inventory - --exclude 0000:3b:00.0 --write --force`,
+  ssh gpu003 gresgen probe | gresgen sync --inventory - --exclude 0000:3b:00.0 --script rollout.sh`,
 		Args: noArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd) },
 	}
 	group(cmd, whatToWrite, func(set *pflag.FlagSet) {
 		set.BoolVar(&c.write, "write", false, "apply the patch, to all files or none")
-		set.BoolVar(&c.force, "force", false, "with --write: allow a change to the Gres= of a node that is already defined")
+		c.script.addTo(set)
+		set.StringVar(&c.like, "like", "", "give new nodes the keys, NodeSets and partitions of `NODE`")
+		set.BoolVar(&c.force, "force", false, "with --write: allow a change of Gres=; also with --script: accept damaged hardware")
 	})
 	c.site.addFlags(cmd)
 	c.policy.addFlags(cmd)
@@ -53,8 +57,11 @@ The exit status is 1 if there is a patch. The steps to roll it out go to stderr.
 }
 
 func (c *syncCommand) run(cmd *cobra.Command) error {
-	if c.force && !c.write {
-		return errors.New("--force needs --write")
+	if c.force && !c.write && !c.script.isSet() {
+		return errors.New("--force needs --write or --script")
+	}
+	if err := c.script.validate(cmd, "write"); err != nil {
+		return err
 	}
 	if err := cmp.Or(c.site.source.open(cmd), c.openPolicy(cmd), c.site.findSlurmConf(cmd)); err != nil {
 		return err
@@ -89,7 +96,11 @@ func (c *syncCommand) run(cmd *cobra.Command) error {
 	if err := cmp.Or(err, c.refuseToAddExample(site)); err != nil {
 		return err
 	}
-	result, err := sitesync.Run(sitesync.Request{Site: site, Targets: matched.Targets, Asked: c.asked, Command: verdict.Sync})
+	request := sitesync.Request{Site: site, Targets: matched.Targets, Asked: c.asked, Command: verdict.Sync, Like: c.like}
+	if c.script.isSet() {
+		request.Command = verdict.Script
+	}
+	result, err := sitesync.Run(request)
 	if err != nil {
 		return err
 	}
@@ -138,10 +149,10 @@ func holdHeapLow() { debug.SetGCPercent(60) }
 // refuseToAddExample keeps a trial run from giving a real site a node that does not exist.
 func (c *syncCommand) refuseToAddExample(site *slurm.Site) error {
 	example := c.site.source.example
-	if example == "" || !c.write || c.site.nodeName != "" || site.Conf.Def(site.Conf.NodeOfHost(example)) != nil {
+	if example == "" || !c.write && !c.script.isSet() || c.site.nodeName != "" || site.Conf.Def(site.Conf.NodeOfHost(example)) != nil {
 		return nil
 	}
-	return fmt.Errorf("--example %s is not a node of %s, and --write would add it; "+
+	return fmt.Errorf("--example %s is not a node of %s, and this would add it; "+
 		"say which nodes have this hardware with --node-name", example, site.Conf.Path)
 }
 
@@ -157,8 +168,22 @@ func (c *syncCommand) deliver(cmd *cobra.Command, site *slurm.Site, result *site
 	changes := deliver.Changes(site, result.Files)
 	dir := filepath.Dir(site.Conf.Path)
 	switch {
+	case result.Broken != nil:
+		if len(changes) > 0 {
+			say(cmd, notice.Note, "nothing is written; this patch is for the other nodes, and to apply it, add --nodes "+
+				text.ShellWord(result.Others.String()))
+		}
+		return cmp.Or(emit(cmd, []byte(output.Patch(dir, changes))), result.Broken)
 	case len(changes) == 0:
-		return nil
+		return c.script.tell(cmd, "", result)
+	case c.script.isSet():
+		if err := result.Verdict.Allows(c.force); err != nil {
+			return err
+		}
+		if err := c.script.tell(cmd, c.site.forVersion(site), result); err != nil {
+			return err
+		}
+		return emitDifference(cmd, output.Patch(dir, changes))
 	case !c.write:
 		return c.printPatch(cmd, site, result, changes)
 	}
@@ -168,7 +193,9 @@ func (c *syncCommand) deliver(cmd *cobra.Command, site *slurm.Site, result *site
 	if err := deliver.Together(dir, changes); err != nil {
 		return err
 	}
-	saySteps(cmd, c.site.forVersion(site), result)
+	if err := c.script.tell(cmd, c.site.forVersion(site), result); err != nil {
+		return err
+	}
 	for _, change := range changes {
 		if err := emitOutcome(cmd, true, change.Path); err != nil {
 			return err
@@ -187,10 +214,8 @@ func (c *syncCommand) printPatch(cmd *cobra.Command, site *slurm.Site, result *s
 		apply += " --force"
 	}
 	say(cmd, notice.Note, "nothing is written; to apply this patch, add "+apply)
-	saySteps(cmd, c.site.forVersion(site), result)
+	if err := c.script.tell(cmd, c.site.forVersion(site), result); err != nil {
+		return err
+	}
 	return emitDifference(cmd, output.Patch(dir, changes))
-}
-
-func saySteps(cmd *cobra.Command, forVersion string, result *sitesync.Result) {
-	say(cmd, notice.Note, "the change is "+forVersion+"; to roll it out:"+rollout.For(result.Impact, result.Files).String())
 }

@@ -52,7 +52,12 @@ func tellJob(cmd *cobra.Command, err error) error {
 func exportUUIDs(cmd *cobra.Command, probe *liveProbe) error {
 	ctx, cancel := probe.deadline(cmd)
 	defer cancel()
-	task := prolog.Task{Visible: os.Getenv("CUDA_VISIBLE_DEVICES"), StepDevices: os.Getenv("SLURM_GPUS_ON_NODE")}
+	task := prolog.Task{
+		Visible:     os.Getenv("CUDA_VISIBLE_DEVICES"),
+		StepDevices: os.Getenv("SLURM_GPUS_ON_NODE"),
+		Node:        os.Getenv("SLURMD_NODENAME"),
+	}
+	task.SlurmConf, _ = systemOf(cmd).FindSlurmConf()
 	uuids, err := prolog.UUIDs(ctx, task, probe.options)
 	if len(uuids) == 0 {
 		return err

@@ -46,9 +46,10 @@ const (
 
 // Warnings.
 const (
-	WarningMIGPending FaultKind = "mig-change-pending"
-	WarningForeignGPU FaultKind = "gpu-not-held"
-	WarningUnverified FaultKind = "list-unverified"
+	WarningMIGPending    FaultKind = "mig-change-pending"
+	WarningForeignGPU    FaultKind = "gpu-not-held"
+	WarningUnverified    FaultKind = "list-unverified"
+	WarningNeedsRecovery FaultKind = "gpu-needs-recovery"
 )
 
 type faultText struct{ cause, remedy string }
@@ -115,6 +116,10 @@ var faultTexts = map[FaultKind]faultText{
 	FaultMissingFile: {
 		cause:  "is missing a device file",
 		remedy: "pass --create-devices, or run nvidia-smi once as root",
+	},
+	WarningNeedsRecovery: {
+		cause:  "still answers, but the driver asks for a recovery",
+		remedy: "let its jobs end, and then reset it with `nvidia-smi --gpu-reset`, or reboot if that is asked for",
 	},
 	WarningMIGPending: {
 		cause:  "has a pending MIG mode change",

@@ -167,6 +167,10 @@ func (s *session) describeNode(lib nvml.Interface) nvmlView {
 			warning := inventory.Fault{Kind: inventory.WarningMIGPending, PCI: gpu.PCI, Model: gpu.Model}
 			view.warnings = append(view.warnings, warning)
 		}
+		if action := s.recoveryAction(device); action != "" {
+			warning := inventory.Fault{Kind: inventory.WarningNeedsRecovery, PCI: gpu.PCI, Model: gpu.Model, Detail: action}
+			view.warnings = append(view.warnings, warning)
+		}
 	}
 	return view
 }

@@ -4,6 +4,7 @@ package probe
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"math/bits"
 	"strings"
@@ -57,6 +58,26 @@ func (s *session) describeGPU(device nvml.Device, gpu *inventory.GPU) (migPendin
 		gpu.NVLinks, err = s.links(device)
 	}
 	return mode != nextMode, err
+}
+
+var recoveryActions = map[nvml.DeviceGpuRecoveryAction]string{
+	nvml.GPU_RECOVERY_ACTION_GPU_RESET:           "a reset",
+	nvml.GPU_RECOVERY_ACTION_NODE_REBOOT:         "a reboot",
+	nvml.GPU_RECOVERY_ACTION_DRAIN_P2P:           "an end to its peer-to-peer traffic",
+	nvml.GPU_RECOVERY_ACTION_DRAIN_AND_RESET:     "a reset once its jobs have ended",
+	nvml.GPU_RECOVERY_ACTION_RECOVER_IMEX_DOMAIN: "a recovery of its IMEX domain",
+	nvml.GPU_RECOVERY_ACTION_BUS_RESET:           "a reset of its bus",
+	nvml.GPU_RECOVERY_ACTION_SYSTEM_REBOOT:       "a reboot of the whole system",
+}
+
+// recoveryAction returns what the driver says that the GPU needs, or "". Drivers before R570 do not know the field.
+func (s *session) recoveryAction(device nvml.Device) string {
+	fields := []nvml.FieldValue{{FieldId: nvml.FI_DEV_GET_GPU_RECOVERY_ACTION}}
+	err := s.need("nvmlDeviceGetFieldValues", func() nvml.Return { return device.GetFieldValues(fields) })
+	if err != nil || nvml.Return(fields[0].NvmlReturn) != nvml.SUCCESS {
+		return ""
+	}
+	return recoveryActions[nvml.DeviceGpuRecoveryAction(binary.NativeEndian.Uint32(fields[0].Value[:]))]
 }
 
 // migMode returns the MIG mode now, and after the next reset.

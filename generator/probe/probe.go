@@ -66,7 +66,7 @@ func Run(ctx context.Context, opts Options) *inventory.Inventory {
 }
 
 // Visible returns the devices that this process may use, in NVML's order.
-// Slices come without their cap files.
+// Slices come without their cap files if the driver's list of those cannot be read.
 func Visible(ctx context.Context, opts Options) ([]inventory.Device, error) {
 	view, finished := waitFor(ctx, func() nvmlView { return askNVML(opts.library()) })
 	if !finished {
@@ -78,6 +78,10 @@ func Visible(ctx context.Context, opts Options) ([]inventory.Device, error) {
 		}
 	}
 	inv := inventory.Inventory{GPUs: view.gpus}
+	content, _ := opts.root().read(migMinorsFile)
+	for i := range inv.GPUs {
+		setCapFiles(&inv.GPUs[i], parseMIGMinors(content))
+	}
 	return inv.Devices(), nil
 }
 

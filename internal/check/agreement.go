@@ -115,9 +115,10 @@ func (j *judge) lineForMisspelledName() *slurm.GresLine {
 }
 
 func gpuWithoutFile(j *judge) {
-	for _, r := range j.Merged[slurm.GPU] {
-		if r.Line != nil && r.Line.FileList == "" && r.Count > 0 && !j.Detector.On() {
-			j.refuse(r.Line.Pos, "Slurm ignores a gpu line without a file", nodeInvalid,
+	for _, line := range j.LinesOf(slurm.GPU) {
+		isMerged := slices.ContainsFunc(j.Merged[slurm.GPU], func(r slurm.Record) bool { return r.Line == line })
+		if line.FileList == "" && line.Amount() > 0 && !j.Detector.On() && (isMerged || j.hasUncovered(slurm.GPU)) {
+			j.refuse(line.Pos, "Slurm ignores a gpu line without a file", nodeInvalid,
 				"add File=/dev/nvidiaN, or "+runSync).under(slurm.GPU)
 		}
 	}
@@ -142,7 +143,7 @@ func typeMismatch(j *judge) {
 			isWanted := slices.ContainsFunc(wanted, slurm.GresEntry{Name: name, Type: line.Type}.SameKey)
 			// Slurm drops an untyped line here, and AutoDetect then supplies the GPU with its type.
 			isDetected := name == slurm.GPU && line.Type == "" && j.Detects()
-			if !isWanted && !isDetected && (isMerged || j.hasUncovered(name)) {
+			if !isWanted && !isDetected && !j.CountsPerGPU(line) && (isMerged || j.hasUncovered(name)) {
 				j.reportTypeMismatch(name, line, isMerged)
 			}
 		}
@@ -305,12 +306,8 @@ func typesDropped(j *judge) {
 	}
 }
 
-func typeStartsWithDigit(j *judge) {
-	for _, entry := range j.Wanted.Of(slurm.GPU) {
-		if slurm.StartsWithDigit(entry.Type) {
-			j.report(j.Def.Gres.Pos,
-				"the type "+entry.Type+" starts with a digit, so a job that gives no count is refused",
-				"ask with --gres=gpu:"+entry.Type+":1, or rename the type")
-		}
+func noConsumeGPU(j *judge) {
+	if slices.ContainsFunc(j.Def.Offers.Of(slurm.GPU), func(entry slurm.GresEntry) bool { return entry.NoConsume }) {
+		j.report(j.Def.Gres.Pos, "with no_consume on gpu, a job that asks for a GPU gets none", "remove no_consume")
 	}
 }

@@ -86,6 +86,7 @@ func TestEveryRuleHasACase(t *testing.T) {
 	// These depend on more than files and hardware, and have tests of their own.
 	tested := []string{
 		"sync-interrupted", "no-inventory", "no-nvml-plugin", "nvml-not-kept", "device-unverified", "hardware-unknown",
+		"odd-node", "no-partition", "gpu-needs-recovery",
 	}
 	for _, c := range sim.Cases() {
 		tested = append(tested, c.Findings...)

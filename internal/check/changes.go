@@ -36,7 +36,7 @@ func lostGPU(j *judge) {
 			continue
 		}
 		j.report(j.at(record), fault.Cause()+"; it is still offered, and jobs that get it will fail",
-			fault.Remedy()+"; or "+j.howToRunWithout(fault))
+			fault.Remedy()+j.howToDrain(fault.PCI)+"; or "+j.howToRunWithout(fault))
 	}
 }
 
@@ -57,7 +57,8 @@ func (j *judge) hasLineWithoutDevice() bool {
 func gpuUnavailable(j *judge) {
 	for _, fault := range slices.Concat(j.Inv.Faults, j.Inv.Warnings) {
 		_, offered := j.recordOffering(fault)
-		if fault.Unavailable() && !offered || fault.Kind == inventory.WarningMIGPending {
+		// A container may have been given only some of the host's GPUs.
+		if fault.Unavailable() && !offered && !devfile.IsHidden(fault) || fault.Kind == inventory.WarningMIGPending {
 			j.report(j.atFenceOf(fault), fault.Cause(), fault.Remedy())
 		}
 	}
@@ -242,14 +243,16 @@ func staleComment(j *judge) {
 func memoryOverstated(j *judge) {
 	var smallest inventory.Device
 	for _, d := range slurm.DevicesOf(j.gpus) {
-		size := gpuname.MemoryGiB(d)
-		if size > 0 && (smallest.GPU == nil || size < gpuname.MemoryGiB(smallest)) {
+		size := gpuname.NominalMemoryGB(d)
+		if size > 0 && (smallest.GPU == nil || size < gpuname.NominalMemoryGB(smallest)) {
 			smallest = d
 		}
 	}
-	size := gpuname.MemoryGiB(smallest)
+	size := gpuname.NominalMemoryGB(smallest)
 	for _, line := range j.Lines {
-		if size > 0 && line.StatesGPUMemory() && line.Amount() > uint64(size)<<30 {
+		// An amount that jobs use up may be the total of all GPUs.
+		isUsedUp := slices.ContainsFunc(j.Wanted.Of(line.Name), func(e slurm.GresEntry) bool { return !e.NoConsume })
+		if size > 0 && line.StatesGPUMemory() && line.Amount() > uint64(size)<<30 && !isUsedUp {
 			j.report(
 				line.Pos,
 				fmt.Sprintf("%s is %s, but the %s has %dG, so jobs will get less memory than they ask for",

@@ -27,12 +27,14 @@ type Options struct {
 	WithoutInventory []string
 	// InterruptedSync is the journal that an unfinished `gresgen sync --write` left, if any.
 	InterruptedSync string
+	// IsOnComputeNode says that a node which is no controller is checking itself.
+	IsOnComputeNode bool
 }
 
 // Run returns the findings, the worst first. Identical findings come once, and
 // those that only follow from another are left out.
 func Run(site *slurm.Site, targets []slurm.Target, options Options) []Finding {
-	var all merger
+	all := merger{sparesNode: options.IsOnComputeNode}
 	all.add("", withoutConsequences(judgeSite(site, targets, options, true)))
 	// If Slurm cannot parse the files, other findings would be guesses.
 	if Unreadable(site) != nil {

@@ -131,7 +131,7 @@ func (j *judge) isSharedUnknowingly(d inventory.Device) bool {
 	schedulesModel := slices.ContainsFunc(j.knownGPUs(), func(held slurm.Held) bool {
 		return held.Device.Slice == nil && held.Device.GPU.Model == d.GPU.Model
 	})
-	return d.Slice == nil && schedulesModel && j.enforcesConstraint() && !slices.ContainsFunc(j.gpus, j.IsUnverifiable)
+	return d.Slice == nil && schedulesModel && j.Site.Confines() && !slices.ContainsFunc(j.gpus, j.IsUnverifiable)
 }
 
 func gpuLeftOpen(j *judge) {

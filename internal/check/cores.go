@@ -245,7 +245,8 @@ func noCores(j *judge) {
 		}
 		if home := j.homeSockets(held.Device); len(home) == 1 {
 			j.report(j.at(held.Record), "without Cores=, jobs may run far from their GPU",
-				syncWith("--no-cores=false"))
+				"add "+j.coresFor(home)+" to this line, and `gresgen sync` works out the rest")
+			return
 		}
 	}
 }

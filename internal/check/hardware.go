@@ -88,6 +88,12 @@ func hasWrongProfile(held slurm.Held) bool {
 	return spelled != "" && held.Device.Slice != nil && !slurm.HasProfile(held.Device.Slice, claimed)
 }
 
+// IsTypeTrue reports whether a device's type claims nothing false of it.
+func IsTypeTrue(held slurm.Held) bool {
+	isWholeAsSlice := held.Device.Slice == nil && gpuname.HasProfile(held.Type) && !slurm.Describes(held.Type, held.Device)
+	return !isWholeAsSlice && !hasWrongProfile(held) && !gpuname.Contradicts(held.Type, held.Device.GPU.Model)
+}
+
 func wrongProfile(j *judge) {
 	for _, held := range j.knownGPUs() {
 		_, spelled := gpuname.FindProfile(held.Type)
@@ -197,6 +203,13 @@ func typeNamesOtherModel(j *judge) {
 	isWrong := func(held slurm.Held) bool { return gpuname.Contradicts(held.Type, held.Device.GPU.Model) }
 	j.eachTypeOnAModel(isWrong, func(held slurm.Held) {
 		j.report(j.at(held.Record), namesOtherModel(held), runSync).on(nameOf(held))
+	})
+	// Jobs may rely on such a name, so sync keeps it unless it is asked.
+	isPlain := func(held slurm.Held) bool {
+		return gpuname.NamesPlainModel(held.Type, held.Device.GPU.Model) && !isWrong(held)
+	}
+	j.eachTypeOnAModel(isPlain, func(held slurm.Held) {
+		j.report(j.at(held.Record), namesOtherModel(held), syncWith("--type-style short")).on(nameOf(held))
 	})
 }
 

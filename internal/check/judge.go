@@ -61,6 +61,7 @@ const (
 func (j *judge) refuse(at slurm.Pos, problem string, result outcome, fix string) *finding {
 	f := j.report(at, problem+"; "+string(result), fix)
 	f.Refused = true
+	f.onlyStopsController = result == slurmctldStops
 	return f
 }
 
@@ -113,11 +114,6 @@ func (j *judge) readsPlacement(name string) bool {
 		return true
 	}
 	return slices.ContainsFunc(records, func(r slurm.Record) bool { return r.Cores != "" || r.Type != "" })
-}
-
-// enforcesConstraint reports whether jobs really are confined to their devices.
-func (j *judge) enforcesConstraint() bool {
-	return j.Site.ConstrainsDevices() && j.Site.Conf.Get("TaskPlugin").Has("cgroup")
 }
 
 func filesOf(r slurm.Record) string { return strings.Join(r.Files, ",") }

@@ -5,6 +5,7 @@ package check
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"gresgen/internal/slurm"
@@ -147,4 +148,23 @@ func cloudAutodetect(j *judge) {
 	}
 	j.report(j.DetectorLine.Pos, "the controller reads no lines for a cloud node with AutoDetect on, "+
 		"so it will not know where the node's GPUs are while the node is off", fix)
+}
+
+// badChunks goes by the manual of Slurm 26.11, and so is no error.
+func badChunks(j *judge) {
+	for _, line := range j.LinesOf(slurm.GPU) {
+		largest := uint64(0)
+		for _, item := range slurm.Items(line.Value("ChunkSizes")) {
+			size, _ := strconv.ParseUint(item, 10, 16)
+			largest = max(largest, size)
+		}
+		switch {
+		case largest == 0:
+		case slices.ContainsFunc(j.Wanted.Names(), slurm.IsShare):
+			j.report(line.Pos, "ChunkSizes= cannot be combined with mps or shard", "remove one or the other")
+		case line.Amount()%largest != 0:
+			j.report(line.Pos, fmt.Sprintf("the line's count, %d, is no multiple of the largest of its ChunkSizes=", line.Amount()),
+				"leave out the sizes that do not divide it")
+		}
+	}
 }

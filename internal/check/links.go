@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"gresgen/generator/inventory"
 	"gresgen/internal/devfile"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
@@ -73,10 +74,22 @@ func wrongLinks(j *judge) {
 	}
 	for i, held := range j.gpus {
 		if row, wrong := j.trueLinks(i); wrong && !held.Detected {
+			if suspects := LostLinks(j.Node, func(*inventory.GPU) bool { return true }); len(suspects) > 0 {
+				j.reportLostLinks(held, suspects)
+				continue
+			}
 			j.report(j.at(held.Record), "Links= is not true of "+theSubject+", since Slurm numbers GPUs "+order+
 				"; jobs will get GPUs that are not linked", "write Links="+slurm.FormatLinks(row)).on(nameOf(held))
 		}
 	}
+}
+
+func (j *judge) reportLostLinks(held slurm.Held, suspects []string) {
+	problem, fix := DescribeLostLinks(suspects)
+	if len(suspects) == 1 {
+		fix += j.howToDrain(inventory.PCIAddress(suspects[0]))
+	}
+	j.report(j.at(held.Record), problem+", so jobs will get GPUs that are not linked", fix+"; to accept the loss, "+runSync)
 }
 
 func autodetectLinks(j *judge) {
@@ -93,10 +106,14 @@ func autodetectLinks(j *judge) {
 }
 
 func noLinks(j *judge) {
+	if slices.ContainsFunc(j.Lines, func(line *slurm.GresLine) bool { return line.Value("ChunkSizes") != "" }) {
+		return
+	}
 	if slices.ContainsFunc(j.gpus, func(held slurm.Held) bool { return held.Links != nil }) || !j.hasDirectLinks() {
 		return
 	}
-	fix := syncWith("--no-links=false")
+	// sync follows a site that has no Links= at all, and corrects any that is there.
+	fix := "add Links=0 to this line, and `gresgen sync` works out the true values for all"
 	if j.Detects() {
 		fix = "switch to explicit lines with `gresgen migrate`"
 	}

@@ -19,6 +19,8 @@ type finding struct {
 	subject string
 	// gres is the name of the GRES that the finding is about, if it is about only one.
 	gres string
+	// onlyStopsController says that a node's own slurmd is not affected.
+	onlyStopsController bool
 }
 
 // theSubject marks the place of a finding's subject in its message. Files with a
@@ -63,6 +65,8 @@ type sameText struct{ rule, message, fix string }
 type merger struct {
 	hosts  hostlist.Groups[sameText]
 	byText map[sameText]*merged
+	// sparesNode makes warnings of what only stops the controller, since an error would drain every node.
+	sparesNode bool
 }
 
 type merged struct {
@@ -74,7 +78,10 @@ func (m *merger) add(host string, findings []finding) {
 	if m.byText == nil {
 		m.byText = map[sameText]*merged{}
 	}
-	for _, f := range joinSubjects(findings) {
+	for i, f := range joinSubjects(findings) {
+		if m.sparesNode && findings[i].onlyStopsController {
+			f.Severity = Warning
+		}
 		key := sameText{rule: f.Rule, message: f.Message, fix: f.Fix}
 		same := m.byText[key]
 		if same == nil {

@@ -62,7 +62,7 @@ var siteRefusalRules = []Rule{{
 	Explains: []string{"select-without-gpus", "shares-unsupported"},
 }, {
 	Name: "select-parameters", Severity: Error, run: selectParameters,
-	Summary:  "`SelectTypeParameters=` names cores, CPUs or sockets under `select/linear`.",
+	Summary:  "`SelectTypeParameters=` has a value that this release, or `select/linear`, does not have.",
 	Explains: []string{"select-without-gpus"},
 }, {
 	Name: "cgroup-setting", Severity: Error, run: cgroupSetting,
@@ -71,6 +71,12 @@ var siteRefusalRules = []Rule{{
 	Name: "shares-unsupported", Severity: Error, run: sharesUnsupported,
 	Summary:  "`mps` or `shard` is in `GresTypes=` without `gpu`, or without `select/cons_tres`.",
 	Explains: []string{"select-without-gpus"},
+}, {
+	Name: "tres-without-slurmdbd", Severity: Error, run: tresWithoutSlurmdbd,
+	Summary: "`AccountingStorageTRES=` has a GRES, and there is no slurmdbd.",
+}, {
+	Name: "weight-untracked", Severity: Error, run: weightUntracked,
+	Summary: "Without slurmdbd, a GRES has a billing or priority weight.",
 }, {
 	Name: "cloud-lines", Severity: Error, run: cloudLines,
 	Summary: "The controller reads lines for a cloud node itself, and stops at their `Cores=` or `AutoDetect=`.",
@@ -82,6 +88,24 @@ var siteRules = []Rule{{
 }, {
 	Name: "both-shares-named", Severity: Warning, run: bothSharesNamed,
 	Summary: "`GresTypes=` names both `mps` and `shard`, and only one can work.",
+}, {
+	Name: "weight-may-be-untracked", Severity: Warning, run: weightMayBeUntracked,
+	Summary: "A GRES has such a weight, and `AccountingStorageTRES=` lacks it.",
+}, {
+	Name: UnpricedRule, Severity: Warning, run: typeUnpriced,
+	Summary: "A type is free in a partition that prices others.",
+}, {
+	Name: OddNodeRule, Severity: Warning, run: oddNode,
+	Summary: "A node has another number or size of GPUs than the others on its line.",
+}, {
+	Name: "no-partition", Severity: Warning, run: noPartition,
+	Summary: "A GPU node is in no partition.",
+}, {
+	Name: "autodetect-without-gres", Severity: Warning, run: autodetectWithoutGres,
+	Summary: "AutoDetect is on, and no node line has a GPU.",
+}, {
+	Name: "type-starts-with-digit", Severity: Note, run: typeStartsWithDigit,
+	Summary: "Jobs can ask for such a type only with a count.",
 }, {
 	Name: "line-ignored", Severity: Warning, run: lineIgnored,
 	Summary: "A line has no `Name=`, or a `NodeName=` that can match nothing.",
@@ -146,6 +170,10 @@ var refusalRules = []Rule{{
 	Summary:  "One device is listed twice, or under two names.",
 	Explains: []string{"gpu-left-open", "gpu-in-no-gres", "minor-moved"},
 }, {
+	Name: "gpu-set-changed", Severity: Error, run: gpuSetChanged, hardwareChanged: true,
+	Summary:  "The lines were written while a GPU was missing, and the node now has other GPUs.",
+	Explains: append([]string{"stale-link", "gpu-gone", "mig-changed", "minor-moved"}, staleLineRules...),
+}, {
 	Name: "stale-link", Severity: Error, run: staleLink, hardwareChanged: true,
 	Summary: "A link in /dev/gresgen is missing, or points to another device than its name says.",
 }, {
@@ -173,7 +201,7 @@ var refusalRules = []Rule{{
 }, {
 	Name: "gpu-without-file", Severity: Error, run: gpuWithoutFile,
 	Summary:  "A gpu line has no file, and AutoDetect is off.",
-	Explains: []string{"count-low", "gpu-left-open", "gpu-in-no-gres"},
+	Explains: []string{"type-mismatch", "count-low", "gpu-left-open", "gpu-in-no-gres"},
 }, {
 	Name: "autodetect-mismatch", Severity: Error, run: autodetectMismatch,
 	Summary:  "A line's `Cores=` or `Links=` differs from AutoDetect's, which then drops the GPU.",
@@ -209,6 +237,9 @@ var fileRules = []Rule{{
 	Summary:  "gres.conf gives more than `Gres=` has, and Slurm ignores the rest.",
 	Explains: []string{"gpu-left-open", "gpu-in-no-gres"},
 }, {
+	Name: "no-consume-gpu", Severity: Error, run: noConsumeGPU,
+	Summary: "`gpu` has `no_consume`, so jobs get no GPU.",
+}, {
 	Name: "mps-and-shards", Severity: Error, run: mpsAndShards,
 	Summary: "The node offers the one of `mps` and `shard` whose jobs get no `CUDA_VISIBLE_DEVICES`.",
 }, {
@@ -229,6 +260,9 @@ var fileRules = []Rule{{
 }, {
 	Name: "value-ignored", Severity: Warning, run: valueIgnored,
 	Summary: "Slurm ignores an unknown `AutoDetect=` or flag, a misplaced `AutoDetect=`, or a malformed `Links=`.",
+}, {
+	Name: "bad-chunks", Severity: Warning, run: badChunks,
+	Summary: "`ChunkSizes=` does not divide the line's GPUs, or is beside shares.",
 }, {
 	Name: "types-dropped", Severity: Warning, run: typesDropped,
 	Summary: "gres.conf has types and `Gres=` has none, so no job can ask for one.",
@@ -258,9 +292,6 @@ var fileRules = []Rule{{
 	Name: "devices-open", Severity: Note, run: devicesOpen,
 	Summary: "Without `ConstrainDevices=yes`, every job can open every GPU.",
 }, {
-	Name: "type-starts-with-digit", Severity: Note, run: typeStartsWithDigit,
-	Summary: "Jobs can ask for such a type only with a count.",
-}, {
 	Name: "all-vendors-env", Severity: Note, run: allVendorsEnv,
 	Summary: "In a cluster that also has other vendors' GPUs, jobs on NVIDIA's get those vendors' variables too.",
 }, {
@@ -269,6 +300,10 @@ var fileRules = []Rule{{
 }}
 
 var hardwareRules = []Rule{{
+	Name: "excluded-gpu-back", Severity: Error, run: excludedGPUBack, hardwareChanged: true,
+	Summary:  "A fenced GPU had left the bus, and is back without its fence.",
+	Explains: append([]string{"minor-moved", "gpu-set-changed"}, staleLineRules...),
+}, {
 	Name: "lost-gpu", Severity: Error, run: lostGPU, hardwareChanged: true,
 	Summary:  "A GPU that does not answer is still offered.",
 	Explains: append([]string{"gpu-unavailable", "count-low", "share-mismatch", "minor-moved"}, staleLineRules...),
@@ -316,13 +351,16 @@ var hardwareRules = []Rule{{
 	Summary: "`Cores=` is not where the GPU is.",
 }, {
 	Name: "wrong-links", Severity: Error, run: wrongLinks, blamesLine: true,
-	Summary: "`Links=` is not the GPU's links in Slurm's order.",
+	Summary: "`Links=` is not the GPU's links in Slurm's order, or links have gone down.",
 }, {
 	Name: "gpu-left-open", Severity: Error, run: gpuLeftOpen,
 	Summary: "A working GPU is in no GRES while others of its model are scheduled, so confined jobs share it.",
 }, {
 	Name: "gpu-unavailable", Severity: Warning, run: gpuUnavailable,
 	Summary: "A GPU does not work and is not offered, or will change its MIG mode.",
+}, {
+	Name: "gpu-needs-recovery", Severity: Warning, run: gpuNeedsRecovery,
+	Summary: "The driver says that a GPU needs a reset or a reboot.",
 }, {
 	Name: "gpu-in-no-gres", Severity: Warning, run: gpuInNoGres,
 	Summary: "Any other GPU or slice is in no GRES, so every job can open it.",

@@ -18,7 +18,7 @@ const useConsTres = "set SelectType=select/cons_tres"
 func (j *judge) whyUnknown(vocabulary slurm.Vocabulary, name string) (reason, fix string) {
 	word, exists := vocabulary.Find(name)
 	// A plugin's name is a part of a file's name, so its letter case counts.
-	isPlugin := vocabulary != slurm.CgroupKey
+	isPlugin := vocabulary == slurm.SelectPlugin || vocabulary == slurm.TaskPlugin
 	switch {
 	case exists && isPlugin && name != word.Name:
 		return "must be in lower case", "write " + word.Name
@@ -68,6 +68,11 @@ func selectParameters(j *judge) {
 	isResource := func(word string) bool {
 		resource := strings.TrimSuffix(strings.ToLower(word), "_memory")
 		return resource == "cr_cpu" || resource == "cr_core" || resource == "cr_socket"
+	}
+	for _, word := range slurm.Items(parameters.Value) {
+		if reason, fix := j.whyUnknown(slurm.SelectParameter, word); reason != "" {
+			j.refuse(parameters.Pos, "the value "+word+" of SelectTypeParameters= "+reason, slurmStops, fix)
+		}
 	}
 	if isLinear && slices.ContainsFunc(strings.Split(parameters.Value, ","), isResource) {
 		j.refuse(parameters.Pos, "select/linear, which is in force, cannot have SelectTypeParameters="+parameters.Value,

@@ -130,3 +130,33 @@ func cloudLines(j *judge) {
 			", and "+p.text, slurmctldStops, p.fix)
 	}
 }
+
+func autodetectWithoutGres(j *judge) {
+	conf := j.Site.Conf
+	hasGPUs := func(def *slurm.NodeDef) bool { return def.Offers.Of(slurm.GPU).Total() > 0 }
+	// With hardware, the node's own rules name each GPU.
+	knowsHardware := len(j.targets) > 0 && j.targets[0].Inv != nil
+	if knowsHardware || j.Site.Dynamic() || slices.ContainsFunc(conf.Defs, hasGPUs) {
+		return
+	}
+	for _, node := range conf.Nodes {
+		if detector, line := slurm.DetectorOf(j.Site.Gres.For(node), j.Version); detector.On() {
+			j.report(line.Pos, "AutoDetect is on, but no node line has a GPU in Gres=, so no job can ask for one", runSync)
+			return
+		}
+	}
+}
+
+func typeStartsWithDigit(j *judge) {
+	conf := j.Site.Conf
+	startsWithLetter := func(typ string) bool { return !slurm.StartsWithDigit(typ) }
+	types := slices.DeleteFunc(conf.TypesOn(slurm.NamesOf(j.targets)), startsWithLetter)
+	for _, target := range j.targets {
+		if len(types) > 0 && slices.Contains(conf.TypesOn([]string{target.Name}), types[0]) {
+			j.report(conf.Def(target.Name).Gres.Pos,
+				"a job that gives no count is refused for a type that starts with a digit: "+text.List(types),
+				"ask with --gres=gpu:"+types[0]+":1, or rename the type")
+			return
+		}
+	}
+}

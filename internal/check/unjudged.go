@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/devfile"
 	"gresgen/internal/hostlist"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
@@ -87,4 +88,17 @@ func NodesWithOwnGresConf(site *slurm.Site, targets []slurm.Target) map[string]b
 		}
 	}
 	return own
+}
+
+// Obstacles returns the test for the faults that keep one node from being judged. Hidden
+// GPUs do not where the files do without them, as in a container that has only some.
+func Obstacles(site *slurm.Site, target slurm.Target) func(inventory.Fault) bool {
+	if !slices.ContainsFunc(target.Inv.Faults, devfile.IsHidden) {
+		return PreventsCheck
+	}
+	node := site.Resolve(target)
+	gpus := node.Held(slurm.GPU)
+	isUnseen := func(held slurm.Held) bool { return held.Device.GPU == nil || held.Multiple && held.Device.Slice == nil }
+	seesAll := len(gpus) > 0 && uint64(len(gpus)) == node.Wanted.Of(slurm.GPU).Total() && !slices.ContainsFunc(gpus, isUnseen)
+	return func(fault inventory.Fault) bool { return PreventsCheck(fault) && !(seesAll && devfile.IsHidden(fault)) }
 }

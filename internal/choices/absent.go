@@ -44,8 +44,8 @@ func (n *Node) findAbsent(excluded []inventory.PCIAddress) {
 	for _, reminder := range n.node.Site.Gres.RemindersOf(n.node.Name) {
 		addresses = append(addresses, reminder.PCI)
 	}
-	// One list of exclusions serves a whole fleet, so an address means something only where a GPU has just gone.
-	if len(excluded) > 0 && n.node.HasFewerGPUsThanLines() {
+	// One list of exclusions serves a whole fleet, so an address means something only where a GPU is missing.
+	if len(excluded) > 0 && n.node.MostGPUs() > len(devfile.ListedGPUs(n.node.Inv)) {
 		addresses = append(addresses, excluded...)
 	}
 	for _, pci := range addresses {

@@ -17,10 +17,11 @@ type habits struct {
 	// flagsText is Flags= as the first gpu line has it, and flags are those in force.
 	flagsText string
 	flags     slurm.Flags
-	hasUUIDs  bool
-	fence     string
-	shares    shareHabits
-	attrs     []attr
+	// hasUUIDs says that the devices have UUIDs in Slurm, and givesUUIDs that jobs get those.
+	hasUUIDs, givesUUIDs bool
+	fence                string
+	shares               shareHabits
+	attrs                []attr
 }
 
 type shareHabits struct {
@@ -63,6 +64,11 @@ func readHabits(n *slurm.Node) habits {
 		h.spelling = devfile.SpellingOf(lines[0].Files[0])
 		h.flagsText = lines[0].Flags
 		h.hasUUIDs = lines[0].UUID != ""
+		h.givesUUIDs = slurm.ParseFlags(lines[0].Flags).Has(slurm.EnvUUID)
+	}
+	if h.detects && n.Version.Has(slurm.ReadsUUIDs) {
+		h.givesUUIDs = slices.ContainsFunc(n.Held(slurm.GPU), slurm.Held.GivesUUID)
+		h.hasUUIDs = h.givesUUIDs
 	}
 	return h
 }

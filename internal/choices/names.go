@@ -135,7 +135,9 @@ func (n *names) isOthers(typ string, k kind) bool {
 // typeFor returns the name that the site has for a kind, or else a new one in its style.
 func (n *names) typeFor(k kind) string {
 	if n.chosen[k] == "" {
-		free := slices.DeleteFunc(slices.Clone(n.types), func(typ string) bool { return n.isOthers(typ, k) })
+		free := slices.DeleteFunc(slices.Clone(n.types), func(typ string) bool {
+			return n.isOthers(typ, k) || gpuname.NamesPlainModel(typ, k.model)
+		})
 		n.chosen[k] = cmp.Or(n.voted(k), n.bestFit(free, k))
 	}
 	if n.chosen[k] == "" && k.profile == "" {

@@ -16,9 +16,11 @@ type Node struct {
 	Similar *slurm.NodeDef
 	// Guesses says that the files do not tell which type or shares a device should get.
 	Guesses bool
-
+	// Assumed are the site's types that the node's GPUs get although no inventory shows what they mean.
+	Assumed []Assumption
 	*evidence
 	site    *Site
+	like    *slurm.NodeDef
 	habits  habits
 	isTyped bool
 	devices []deviceChoice
@@ -26,6 +28,9 @@ type Node struct {
 	absent    []deviceChoice
 	typeOrder []string
 }
+
+// Assumption is a type, and the model that is taken to be what it means.
+type Assumption struct{ Type, Model string }
 
 type deviceChoice struct {
 	inventory.Device
@@ -54,12 +59,14 @@ type Asked struct {
 	ExcludedAddresses []inventory.PCIAddress
 	// ExplicitLines takes the node off AutoDetect.
 	ExplicitLines bool
+	// Like is the line that a new node is to take after, or nil.
+	Like *slurm.NodeDef
 }
 
 // ForAsked is For with some choices made by the admin. A device that is brought
 // back gets the type, the place in Gres= and the shares that the site would give it.
 func (s *Site) ForAsked(model *slurm.Node, asked Asked) *Node {
-	n := &Node{evidence: gather(model, s.reading, s.names), site: s}
+	n := &Node{evidence: gather(model, s.reading, s.names), site: s, like: asked.Like}
 	for _, d := range model.Inv.Devices() {
 		n.devices = append(n.devices, deviceChoice{Device: d, use: n.useOf(d)})
 	}
@@ -96,8 +103,11 @@ func (n *Node) Detects() bool { return n.habits.detects && n.node.Detects() }
 // GPUFlagsText returns Flags= as the site writes it on gpu lines, which may be not at all.
 func (n *Node) GPUFlagsText() string { return n.habits.flagsText }
 
-// HasUUIDs reports whether the site's gpu lines have UUID=.
+// HasUUIDs reports whether the node's gpu lines have UUID=, or need it to do what AutoDetect does.
 func (n *Node) HasUUIDs() bool { return n.habits.hasUUIDs }
+
+// GivesUUIDs reports whether jobs get them too.
+func (n *Node) GivesUUIDs() bool { return n.habits.givesUUIDs }
 
 func (n *Node) useOf(d inventory.Device) generator.State {
 	switch {

@@ -125,7 +125,11 @@ func (n *Node) shareRules() (rules []string) {
 }
 
 func (n *Node) attrRules() (rules []string) {
-	facts := map[string]string{slurm.MemoryComment: "memory", slurm.CUDACoresComment: "cuda-cores"}
+	facts := map[string]string{
+		slurm.MemoryComment:        "memory",
+		slurm.NominalMemoryComment: "nominal-memory",
+		slurm.CUDACoresComment:     "cuda-cores",
+	}
 	for _, a := range n.habits.attrs {
 		amount, comment := n.valueOf(a)
 		rules = append(rules, a.name+"="+cmp.Or(facts[comment], slurm.FormatCount(amount)))

@@ -54,7 +54,7 @@ func (n *Node) nodeWidePolicy() generator.Policy {
 	if !n.isTyped {
 		policy.TypeStyle = generator.TypeNone
 	}
-	if n.habits.spelling == devfile.Stable {
+	if n.habits.spelling == devfile.Stable || n.habits.spelling == devfile.Pinned {
 		policy.DeviceNames = generator.NamesStable
 	}
 	flags := n.habits.flags
@@ -103,6 +103,11 @@ func (n *Node) valueOf(a attr) (amount uint64, comment string) {
 	switch {
 	case a.line == nil:
 		return a.count, ""
+	case a.line.HasComment(slurm.NominalMemoryComment):
+		fact, comment = nominalMemoryOf, slurm.NominalMemoryComment
+	case a.line.StatesGPUMemory() && n.smallest(memoryOf) < a.count && a.count <= n.smallest(nominalMemoryOf):
+		// The card is sold with this much.
+		return a.count, ""
 	case a.line.StatesGPUMemory():
 		fact, comment = memoryOf, slurm.MemoryComment
 	case a.line.HasComment(slurm.CUDACoresComment):
@@ -132,6 +137,8 @@ func (n *Node) smallest(fact func(inventory.Device) uint64) uint64 {
 }
 
 func memoryOf(d inventory.Device) uint64 { return uint64(gpuname.MemoryGiB(d)) << 30 }
+
+func nominalMemoryOf(d inventory.Device) uint64 { return uint64(gpuname.NominalMemoryGB(d)) << 30 }
 
 func cudaCoresOf(d inventory.Device) uint64 {
 	if d.Slice != nil {

@@ -18,6 +18,9 @@ func (n *Node) chooseHabits() {
 		return
 	}
 	for _, d := range n.offeredDevices() {
+		if n.like != nil && slices.Contains(gpuTypes(n.like.Offers), d.typ) {
+			n.Similar = n.like
+		}
 		n.Similar = cmp.Or(n.Similar, n.site.byType[d.typ])
 	}
 	hasSameGPUs := n.Similar != nil

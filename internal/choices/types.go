@@ -33,15 +33,40 @@ func (n *Node) chooseTypes() {
 		// The type of a fenced device matters only if the fence turns out to be meant for another.
 		if byKind[k] == "" && (d.use == offer || !n.intact) {
 			byKind[k] = n.nameKind(k, counts[k], byKind)
+			n.noteIfAssumed(byKind[k], k)
 		}
 		d.typ = cmp.Or(d.typ, byKind[k])
+	}
+}
+
+// ownGres returns the Gres= that the node has, or that it is to take after.
+func (n *Node) ownGres() slurm.Gres {
+	if n.like != nil && !n.isConfigured {
+		return n.like.Offers
+	}
+	return n.node.Def.Offers
+}
+
+// ownTypes returns the types in that Gres= which a kind of device may take.
+func (n *Node) ownTypes(k kind) []string {
+	return slices.DeleteFunc(gpuTypes(n.ownGres()), func(typ string) bool {
+		return !n.isConfigured && (n.site.names.isOthers(typ, k) || gpuname.NamesPlainModel(typ, k.model))
+	})
+}
+
+// noteIfAssumed is for a type of other nodes' that a whole GPU gets only because of its words.
+func (n *Node) noteIfAssumed(typ string, k kind) {
+	names := n.site.names
+	isOwn := n.isConfigured && slices.Contains(gpuTypes(n.node.Def.Offers), typ)
+	if k.profile == "" && !isOwn && slices.Contains(names.types, typ) && names.votes[k][typ] == 0 && typ != k.defaultType() {
+		n.Assumed = append(n.Assumed, Assumption{Type: typ, Model: k.model})
 	}
 }
 
 func (n *Node) nameKind(k kind, count uint64, named map[kind]string) string {
 	site := n.site.names
 	candidates := []string{
-		site.bestFit(gpuTypes(n.node.Def.Offers), k),
+		site.bestFit(n.ownTypes(k), k),
 		site.voted(k),
 		n.typeWithCount(k, count),
 		site.typeFor(k),
@@ -61,7 +86,7 @@ func (n *Node) nameKind(k kind, count uint64, named map[kind]string) string {
 // typeWithCount recognizes a name of the site's own, such as "large", by its count,
 // after minors or instance ids have moved. It returns "" unless exactly one matches.
 func (n *Node) typeWithCount(k kind, count uint64) (found string) {
-	for _, entry := range n.node.Def.Offers.Of(slurm.GPU) {
+	for _, entry := range n.ownGres().Of(slurm.GPU) {
 		isOwnName := !gpuname.NamesAModel(entry.Type) && !gpuname.HasProfile(entry.Type)
 		wasSameShape := n.sliceTypes[entry.Type] == (k.profile != "")
 		if entry.Count != count || !isOwnName || !wasSameShape || n.site.names.isOthers(entry.Type, k) {

@@ -21,6 +21,8 @@ const (
 	Dotted
 	// Stable is /dev/gresgen/gpu0.
 	Stable
+	// Pinned is a stable name in the node's PinnedDir.
+	Pinned
 	// Other is a name of the site's own, such as a symbolic link.
 	Other
 )
@@ -43,6 +45,8 @@ func SpellingOf(file string) Spelling {
 	switch {
 	case IsGPU(file) || IsCap(file):
 		return Driver
+	case IsPinned(path.Clean(file)):
+		return Pinned
 	case strings.HasPrefix(path.Clean(file), StableDir+"/"):
 		return Stable
 	case strings.HasPrefix(file, dottedPrefix):
@@ -60,6 +64,10 @@ func (s Spelling) Speller(inv *inventory.Inventory) func(file string) string {
 	case Stable:
 		names := StableNames(inv)
 		return func(file string) string { return names[file] }
+	case Pinned:
+		names := StableNames(inv)
+		dir := PinnedDir(inv)
+		return func(file string) string { return Pin(names[file], dir) }
 	default:
 		return func(file string) string { return file }
 	}

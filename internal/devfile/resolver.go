@@ -48,8 +48,10 @@ func (r *Resolver) stableTarget(name string) string {
 	}
 	if r.byStableName == nil {
 		r.byStableName = map[string]string{}
+		dir := PinnedDir(r.inv)
 		for file, stableName := range StableNames(r.inv) {
 			r.byStableName[stableName] = file
+			r.byStableName[Pin(stableName, dir)] = file
 		}
 	}
 	if file, known := r.byStableName[name]; known {

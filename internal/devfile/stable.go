@@ -2,7 +2,9 @@ package devfile
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -38,6 +40,37 @@ func StableNames(inv *inventory.Inventory) map[string]string {
 	return names
 }
 
+// PinnedDir returns a directory that has the stable names only while the node has exactly these
+// GPUs. Its name has no digit and no dash, since Slurm and IsSlicePart read those in a path.
+func PinnedDir(inv *inventory.Inventory) string {
+	digest := sha256.New()
+	for _, gpu := range ListedGPUs(inv) {
+		fmt.Fprintln(digest, gpu.PCI)
+	}
+	letters := digest.Sum(nil)[:10]
+	for i := range letters {
+		letters[i] = 'a' + letters[i]%26
+	}
+	return pinnedPrefix + string(letters)
+}
+
+const pinnedPrefix = StableDir + "/set_"
+
+// IsPinned reports whether a file is such a directory, or is in one.
+func IsPinned(file string) bool { return strings.HasPrefix(file, pinnedPrefix) }
+
+// Pin returns a stable name, or a list of them, in a pinned directory.
+func Pin(names, dir string) string { return strings.ReplaceAll(names, StableDir+"/gpu", dir+"/gpu") }
+
+// PositionOf returns the place on the bus that a whole GPU's stable name has, or -1.
+func PositionOf(file string) int {
+	position, err := strconv.Atoi(strings.TrimPrefix(path.Base(file), "gpu"))
+	if err != nil || !IsStable(file) {
+		return -1
+	}
+	return position
+}
+
 // ListedGPUs returns the GPUs that the driver lists, in bus order. One that does
 // not answer keeps its place, so that its neighbors keep their names. It has only
 // an address, and a model and file if the driver gives them.
@@ -60,6 +93,11 @@ func ListedGPUs(inv *inventory.Inventory) []*inventory.GPU {
 func DoesNotAnswer(fault inventory.Fault) bool {
 	return fault.Kind == inventory.FaultLost || fault.Kind == inventory.FaultHidden ||
 		fault.Kind == inventory.FaultUnbound
+}
+
+// IsHidden reports whether a fault is about devices that a job or container may only be keeping from the probe.
+func IsHidden(fault inventory.Fault) bool {
+	return fault.Kind == inventory.FaultHidden || fault.Kind == inventory.FaultSlicesHidden
 }
 
 // GPUOf returns the little that is known about a GPU that does not answer.

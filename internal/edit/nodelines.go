@@ -15,16 +15,25 @@ type NodeLines struct {
 	conf   *slurm.Conf
 	editor *Editor
 	byNode map[string][]slurm.Pair
+	// added are the new nodes that follow each line.
+	added map[*slurm.NodeDef][]*piece
 }
 
 // NodeLines starts a change to a site's node lines. It takes effect with Apply.
 func (e *Editor) NodeLines(conf *slurm.Conf) *NodeLines {
-	return &NodeLines{conf: conf, editor: e, byNode: map[string][]slurm.Pair{}}
+	return &NodeLines{conf: conf, editor: e, byNode: map[string][]slurm.Pair{}, added: map[*slurm.NodeDef][]*piece{}}
 }
 
 // Set gives one node's key a value. An empty value removes the key.
 func (n *NodeLines) Set(node, key, value string) {
 	n.byNode[node] = append(n.byNode[node], slurm.Pair{Key: key, Value: value})
+}
+
+// Add puts a new node after a line, or on it if the text has the same keys. The text's own NodeName= is replaced.
+func (n *NodeLines) Add(after *slurm.NodeDef, node string, text Text) {
+	text = text.With("NodeName", node)
+	lists := listsOf(slurm.Statement{Pairs: text.Pairs()}, 1)
+	n.added[after] = append(n.added[after], &piece{def: after, longest: after, text: text, lists: lists, changed: true})
 }
 
 // piece is a run of nodes that will share a line.
@@ -48,7 +57,8 @@ func (n *NodeLines) Apply() {
 	defs := n.conf.Defs
 	hasChange := make([]bool, len(defs))
 	for i, def := range defs {
-		hasChange[i] = slices.ContainsFunc(def.Names, func(name string) bool { return n.byNode[name] != nil })
+		isSet := func(name string) bool { return n.byNode[name] != nil }
+		hasChange[i] = slices.ContainsFunc(def.Names, isSet) || n.added[def] != nil
 	}
 	var pieces []*piece
 	touched := map[*slurm.NodeDef][]Text{}
@@ -58,7 +68,7 @@ func (n *NodeLines) Apply() {
 			continue
 		}
 		touched[def] = nil
-		for k, next := range n.split(def) {
+		for k, next := range append(n.split(def), n.added[def]...) {
 			follows := k > 0 || i > 0 && isTouched(touched, defs[i-1]) && areAdjacent(defs[i-1], def)
 			if !follows || !pieces[len(pieces)-1].absorb(next) {
 				pieces = append(pieces, next)

@@ -45,3 +45,47 @@ func MemoryGiB(d inventory.Device) int {
 	profile, _ := FindProfile(d.Slice.Profile)
 	return profile.GB
 }
+
+// soldSizes are the sizes in GB with which NVIDIA's cards are sold.
+var soldSizes = []int{1, 2, 3, 4, 5, 6, 8, 10, 11, 12, 16, 20, 24, 32, 40, 48, 64, 72, 80, 94, 96, 141, 144, 180, 186, 192, 288}
+
+// NominalMemoryGB returns the size that a device is sold with. The driver reports less, since it
+// leaves out what ECC and the firmware use. It is 0 if the size is not known.
+func NominalMemoryGB(d inventory.Device) int {
+	measured := MemoryGiB(d)
+	if measured == 0 || d.Slice != nil {
+		return measured
+	}
+	var named []int
+	for _, word := range Words(d.GPU.Model) {
+		if size, err := strconv.Atoi(strings.TrimRight(word, "gb")); err == nil && isMemory(word) {
+			named = append(named, size)
+		}
+	}
+	// The size in the name of a GH200 or a K10 is not that of one GPU, so it must be near too.
+	for _, size := range slices.Concat(named, soldSizes) {
+		if size >= measured && size*1024*8 <= d.GPU.MemoryMiB*9 {
+			return size
+		}
+	}
+	return measured
+}
+
+var architectures = strings.Fields("kepler maxwell pascal volta turing ampere ada hopper blackwell")
+
+// IsFalseOf reports whether a word names an architecture, compute capability, size or model that a device does not have.
+func IsFalseOf(word string, d inventory.Device) bool {
+	word = strings.ToLower(word)
+	capability, isCapability := strings.CutPrefix(word, "sm")
+	switch {
+	case slices.Contains(architectures, word):
+		return d.GPU.Architecture != "" && Bare(d.GPU.Architecture) != word
+	case isCapability && isNumber(capability):
+		return d.GPU.ComputeCapability != "" && Bare(d.GPU.ComputeCapability) != capability
+	case isMemory(word):
+		// A site may mean "at least", so only too much is false.
+		size, _ := strconv.Atoi(strings.TrimRight(word, "gb"))
+		return NominalMemoryGB(d) > 0 && size > NominalMemoryGB(d)
+	}
+	return Contradicts(word, d.GPU.Model)
+}

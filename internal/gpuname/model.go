@@ -3,6 +3,7 @@
 package gpuname
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -72,9 +73,11 @@ var dataCenterModels = strings.Fields(`k20 k40 k80 m40 m60 p40 p100 v100 t4 a10 
 	l4 l20 l40 h20 h100 h200 h800 gh200 b100 b200 b300 gb10 gb200 gb300
 	k10 t400 t600 t1000 p400 p600 p620 p1000 p2000 p4000 p5000 p6000`)
 
+// geForceNumber matches the numbers that name a model without their series, such as 3090.
+var geForceNumber = regexp.MustCompile(`^[1-5]0[5-9]0$`)
+
 // designations returns the model numbers in a name: a100 in nvidia_a100-pcie,
-// 2080 in rtx2080ti, a6000 in "RTX A6000". A letter after the number is dropped,
-// since sites call a V100S v100.
+// 2080 in rtx2080ti, a6000 in "RTX A6000". Letters after the number are dropped: see markOfModel.
 func designations(name string) []string {
 	var found []string
 	// Titans have no number. The word alone could be a name of the site's own.
@@ -96,7 +99,7 @@ func designations(name string) []string {
 		stem := strings.TrimRightFunc(word, unicode.IsLetter)
 		number := strings.TrimPrefix(stem, "a")
 		isWorkstation := stem != number && len(number) == 4
-		isSeriesNumber := inSeries && len(number) >= 3
+		isSeriesNumber := inSeries && len(number) >= 3 || geForceNumber.MatchString(stem)
 		if slices.Contains(dataCenterModels, stem) || isNumber(number) && (isWorkstation || isSeriesNumber) {
 			found = append(found, stem)
 		}
@@ -121,7 +124,7 @@ func NamesAModel(typ string) bool { return len(designations(withoutProfile(typ))
 func Contradicts(typ, model string) bool {
 	typ = withoutProfile(typ)
 	claimed := designations(typ)
-	if len(claimed) == 0 {
+	if len(claimed) == 0 || engineeringName.MatchString(model) {
 		return false
 	}
 	modelWords := Words(model)
@@ -131,7 +134,7 @@ func Contradicts(typ, model string) bool {
 			return actual == designation || actual == "g"+designation || actual == "gh200" && designation == "h100"
 		})
 	}
-	if !slices.ContainsFunc(claimed, isTrue) {
+	if !slices.ContainsFunc(claimed, isTrue) || hasMarksBeyond(typ, model) {
 		return true
 	}
 	memory := func(word string) string {
@@ -143,6 +146,38 @@ func Contradicts(typ, model string) bool {
 	// The size in a GH200's name is not that of its GPU's memory.
 	comparesMemory := !slices.Contains(modelWords, "gh200")
 	return comparesMemory && differIn(memory, Words(typ), modelWords) || differIn(formFactor, Words(typ), modelWords)
+}
+
+// engineeringName matches what some boards report in place of a model, such as "NVIDIA PG509-210".
+var engineeringName = regexp.MustCompile(`(?i)\bPG\d{3}\b|Graphics Device`)
+
+// markOfModel matches what makes another model of one number: 2080 Ti, L40S, RTX PRO 6000 or RTX 6000 Ada.
+var markOfModel = regexp.MustCompile(`\d ?(ti|super|ada|s)(?: ?(super))?\b|(pro) ?\d`)
+
+func marksOf(name string) (marks []string) {
+	for _, match := range markOfModel.FindAllStringSubmatch(strings.Join(Words(name), " "), -1) {
+		for _, mark := range match[1:] {
+			if mark != "" {
+				// A 2080 Super is often called 2080s.
+				marks = append(marks, strings.TrimSuffix(mark, "uper"))
+			}
+		}
+	}
+	return marks
+}
+
+// hasMarksBeyond reports whether one name has a mark that another lacks.
+func hasMarksBeyond(name, other string) bool {
+	others := marksOf(other)
+	return slices.ContainsFunc(marksOf(name), func(mark string) bool { return !slices.Contains(others, mark) })
+}
+
+// NamesPlainModel reports whether a type is the name of the model without its Ti, S, PRO or Ada.
+// A site may mean that, but a job cannot tell it from the plain one. A V100S is commonly called v100.
+func NamesPlainModel(typ, model string) bool {
+	typ = withoutProfile(typ)
+	claimed := designations(typ)
+	return len(claimed) > 0 && !slices.Contains(claimed, "v100") && hasMarksBeyond(model, typ)
 }
 
 // differIn reports whether both names state a detail, and state it differently.

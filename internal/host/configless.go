@@ -50,6 +50,16 @@ func (o SlurmdOptions) NodeName() string { return o.value("-N") }
 // SlurmConf returns the file that slurmd is told to read, or "".
 func (o SlurmdOptions) SlurmConf() string { return o.value("-f") }
 
+// Describe adds what slurmd's options say about its node: its parameters, and the Gres= of a dynamic one.
+func (o SlurmdOptions) Describe(target *slurm.Target) {
+	target.Parameters = o.value("--parameters")
+	for _, span := range slurm.Spans(o.value("--conf")) {
+		if span.Is("Gres") {
+			target.DynamicGres = span.Value
+		}
+	}
+}
+
 // IsConfigless reports whether slurmd gets its files from the controller. Without
 // any slurm.conf, it looks for the controller in DNS.
 func (s System) IsConfigless(o SlurmdOptions) bool {

@@ -1,6 +1,7 @@
 package hostlist
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -48,5 +49,27 @@ func cutSuffix(names []string, suffixes bool) (stem numbered, suffix string) {
 func HasSuffixes(list string) bool {
 	return slices.ContainsFunc(strings.Split(list, "]")[1:], func(after string) bool {
 		return after != "" && after[0] != ',' && !strings.Contains(after, "[")
+	})
+}
+
+// item matches one of a hostlist's parts, between commas outside brackets.
+var item = regexp.MustCompile(`(?:[^,\s\[]|\[[^\]]*\])+`)
+
+// AddBeside adds the names that a list lacks to the part of it that has a neighbor. The other parts stay as they are.
+func AddBeside(list, neighbor string, names []string) string {
+	present, _ := Expand(list)
+	isPresent := Set(present)
+	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return isPresent[name] })
+	return item.ReplaceAllStringFunc(list, func(part string) string {
+		members, _ := Expand(part)
+		if len(names) == 0 || !slices.Contains(members, neighbor) {
+			return part
+		}
+		joined := Compress(slices.Concat(members, names))
+		if len(item.FindAllString(joined, 2)) > 1 {
+			joined = part + "," + Compress(names)
+		}
+		names = nil
+		return joined
 	})
 }

@@ -98,6 +98,8 @@ func Compare(change Change) *Impact {
 	for _, effect := range change.compareSite(TargetsOf(change.Subjects)) {
 		found.Add(effect)
 	}
+	found.comparePrices()
+	found.comparePartitions()
 	return found
 }
 
@@ -196,6 +198,7 @@ func effectsOf(fresh, old []check.Finding) (effects []Effect) {
 	}
 	for _, f := range fresh {
 		switch {
+		case f.Rule == check.UnpricedRule, f.Rule == check.OddNodeRule:
 		case f.Refused:
 			add(NewRefusal, f)
 		case f.Severity == check.Error:

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/check"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )
@@ -29,6 +30,9 @@ func (c *comparison) compareDevices() {
 	isSameSet := len(old) == len(fresh)
 	for index, held := range fresh {
 		oldIndex := slices.Index(oldOrder, held.Device)
+		if oldIndex >= 0 && isRename(old[oldIndex], held.Type) {
+			c.add(renamed(old[oldIndex].Type, held.Type))
+		}
 		if oldIndex < 0 || held.Device.GPU == nil || !sameType(old[oldIndex], held) {
 			isSameSet = false
 			continue
@@ -44,7 +48,10 @@ func (c *comparison) compareDevices() {
 			c.compareLinks(old[oldIndex], held)
 		}
 	}
-	if len(droppedLinks) > 0 {
+	if suspects := c.lostLinks(); len(suspects) > 0 {
+		problem, fix := check.DescribeLostLinks(suspects)
+		c.add(Effect{Kind: LinksLost, What: problem, Fix: fix})
+	} else if len(droppedLinks) > 0 {
 		c.add(Effect{
 			Kind: LinksDropped,
 			What: "the hardware reports other direct links, so this is dropped: " + text.List(droppedLinks),
@@ -66,6 +73,19 @@ func (c *comparison) compareDevices() {
 	c.compareShares()
 	c.compareUUIDs()
 	c.findDroppedFences()
+}
+
+// lostLinks returns the GPUs whose dead links the new lines would take for the truth.
+func (c *comparison) lostLinks() []string {
+	staysOffered := func(gpu *inventory.GPU) bool {
+		return slices.ContainsFunc(c.after.gpus, func(held slurm.Held) bool { return held.Device.GPU == gpu })
+	}
+	stillWritten := check.LostLinks(c.after.model, staysOffered)
+	// A site may describe a switch by links that NVML does not show, and such lines stay.
+	if len(stillWritten) > 0 {
+		return nil
+	}
+	return check.LostLinks(c.before.model, staysOffered)
 }
 
 // coresOf returns the cores near a device. A line without Cores= means all of them.
@@ -178,16 +198,8 @@ func (c *comparison) compareShares() {
 	}
 }
 
-// hasUUID reports whether a job finds the device's UUID in CUDA_VISIBLE_DEVICES without a TaskProlog.
-func hasUUID(held slurm.Held) bool {
-	if held.Detected {
-		return held.Multiple || held.Flags.Has(slurm.EnvUUID)
-	}
-	return held.Line.UUID != "" && held.Flags.Has(slurm.EnvUUID)
-}
-
 func (c *comparison) compareUUIDs() {
-	isSliceWithout := func(held slurm.Held) bool { return held.Multiple && !hasUUID(held) }
+	isSliceWithout := func(held slurm.Held) bool { return held.Multiple && !held.GivesUUID() }
 	if slices.ContainsFunc(c.after.gpus, isSliceWithout) && !slices.ContainsFunc(c.before.gpus, isSliceWithout) {
 		c.add(Effect{
 			Kind: UUIDsLost,

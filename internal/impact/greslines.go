@@ -12,7 +12,7 @@ import (
 func (c *comparison) compareGresLines() {
 	old := c.before
 	fresh := c.after
-	if old.detector.SameAs(fresh.detector) && meaningOf(old.lines) == meaningOf(fresh.lines) {
+	if SameLines(c.Before, c.After, c.Name) {
 		if old.def == nil && fresh.def != nil {
 			c.findNeeds()
 		}
@@ -105,4 +105,9 @@ func (c *comparison) findUsesOfPlugin() {
 	if frequency := conf.Get("GpuFreqDef"); frequency.Value != "" {
 		lose(frequency.Pos, "GPU frequency control (GpuFreqDef and --gpu-freq)")
 	}
+}
+
+// SameLines reports whether two sets of files give a node the same lines and the same detector.
+func SameLines(a, b *slurm.Site, node string) bool {
+	return a.DetectorOf(node).SameAs(b.DetectorOf(node)) && meaningOf(a.Gres.For(node)) == meaningOf(b.Gres.For(node))
 }

@@ -36,10 +36,13 @@ const (
 	// Of the devices that Slurm has.
 	DevicesChanged
 	TypeMapChanged
+	TypeRenamed
+	TypeRemoved
 	Renumbered
 	PlacementGained
 	PlacementChanged
 	LinksDropped
+	LinksLost
 	SharesMoved
 	UUIDsLost
 	FenceDropped
@@ -47,6 +50,10 @@ const (
 	OtherNodeChanged
 	GresTypesChanged
 	StatementLost
+	PriceChanged
+	TypeUnpriced
+	PartitionLeft
+	PartitionJoined
 	// Of what check finds.
 	NewRefusal
 	NewError
@@ -92,6 +99,16 @@ func (i *Impact) Has(kinds ...Kind) bool {
 		}
 	}
 	return false
+}
+
+// Of returns the effects of one kind.
+func (i *Impact) Of(kind Kind) (effects []Effect) {
+	for effect := range i.Effects() {
+		if effect.Kind == kind {
+			effects = append(effects, effect)
+		}
+	}
+	return effects
 }
 
 // Nodes returns the nodes that have an effect of any of these kinds.

@@ -62,11 +62,11 @@ func (c *comparison) compareFeatures(old, fresh *slurm.NodeDef) {
 	oldList := old.Text("Features")
 	freshList := fresh.Text("Features")
 	if lost := lostItems(oldList, freshList); len(lost) > 0 {
-		c.add(Effect{
-			Kind: FeaturesLost,
-			What: "Features= loses " + strings.Join(lost, ","),
-			Fix:  "if features of your own start with gresgen's prefix, choose another --feature-prefix",
-		})
+		effect := Effect{Kind: FeaturesLost, What: "Features= loses " + strings.Join(lost, ",")}
+		if freshList != "" {
+			effect.Fix = "if features of your own start with gresgen's prefix, choose another --feature-prefix"
+		}
+		c.add(effect)
 	}
 	if oldList != freshList {
 		c.add(Effect{Kind: FeaturesChanged, What: "Features= changes"})

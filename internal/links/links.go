@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,27 +19,45 @@ import (
 	"gresgen/internal/text"
 )
 
-// PreventsLinking reports whether a fault leaves the node's GPUs or their order
-// unknown. A single broken GPU does not: it keeps its place and its name.
-func PreventsLinking(fault inventory.Fault) bool {
+// PreventsLinking reports whether a fault leaves the node's GPUs or their order unknown.
+// A single broken GPU does not: it keeps its place and its name. Nor does one that a container
+// was not given. A job has the files of the devices that it hides, and a container has not.
+func PreventsLinking(root string, inv *inventory.Inventory, fault inventory.Fault) bool {
 	switch fault.Kind {
 	case inventory.FaultNoGPU, inventory.FaultUnbound, inventory.FaultNoInstances, inventory.FaultMissingFile:
 		return false
 	case inventory.FaultLost:
 		return fault.PCI == ""
+	case inventory.FaultHidden:
+		return fault.PCI == "" || fault.File == "" || len(glob(root, strings.TrimPrefix(fault.File, "/"))) > 0
+	case inventory.FaultSlicesHidden:
+		return hasFilesOfOtherSlices(root, inv)
 	default:
 		return true
 	}
 }
 
+func hasFilesOfOtherSlices(root string, inv *inventory.Inventory) bool {
+	// The first two caps are for configuring and monitoring MIG.
+	known := []string{"/dev/nvidia-caps/nvidia-cap1", "/dev/nvidia-caps/nvidia-cap2"}
+	for _, d := range inv.Devices() {
+		known = append(known, d.Files()...)
+	}
+	isOther := func(name string) bool { return !slices.Contains(known, "/"+name) }
+	return slices.ContainsFunc(glob(root, "dev/nvidia-caps/nvidia-cap*"), isOther)
+}
+
 // Dir returns the directory of the links. Root holds /dev, and may be "".
 func Dir(root string) string { return filepath.Join(root, devfile.StableDir) }
 
-// wanted gives each link's target by its name. Targets are relative, so that they hold below any root.
+// wanted gives each link's target by its path below Dir. Targets are relative, so that they hold below any root.
 func wanted(inv *inventory.Inventory) map[string]string {
 	targets := map[string]string{}
+	pinned := filepath.Base(devfile.PinnedDir(inv))
 	for file, name := range devfile.StableNames(inv) {
-		targets[filepath.Base(name)] = "../" + strings.TrimPrefix(file, "/dev/")
+		target := "../" + strings.TrimPrefix(file, "/dev/")
+		targets[filepath.Base(name)] = target
+		targets[filepath.Join(pinned, filepath.Base(name))] = "../" + target
 	}
 	return targets
 }
@@ -52,6 +71,16 @@ func existing(dir string) (map[string]string, error) {
 	for _, entry := range entries {
 		if target, err := os.Readlink(filepath.Join(dir, entry.Name())); err == nil {
 			targets[entry.Name()] = target
+		}
+		if !entry.IsDir() || !devfile.IsPinned(filepath.Join(devfile.StableDir, entry.Name())) {
+			continue
+		}
+		inner, err := existing(filepath.Join(dir, entry.Name()))
+		if err != nil {
+			return nil, err
+		}
+		for name, target := range inner {
+			targets[filepath.Join(entry.Name(), name)] = target
 		}
 	}
 	return targets, nil
@@ -100,23 +129,24 @@ func Update(root string, inv *inventory.Inventory, state DriverState) (changed b
 }
 
 func replaceLinks(dir string, names []string, targets map[string]string) error {
-	if len(targets) > 0 {
-		// Every job must be able to follow the links, whatever root's umask is.
-		if err := errors.Join(os.MkdirAll(dir, 0o755), os.Chmod(dir, 0o755)); err != nil {
-			return err
-		}
-	}
 	// All stale links go first, so that a kill never leaves two names for one device.
 	for _, name := range names {
 		if err := os.Remove(filepath.Join(dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-	}
-	for _, name := range names {
-		if targets[name] == "" {
-			continue
+		if inner := filepath.Dir(name); inner != "." {
+			// This fails until the directory is empty.
+			_ = os.Remove(filepath.Join(dir, inner))
 		}
-		if err := renameio.Symlink(targets[name], filepath.Join(dir, name)); err != nil {
+	}
+	for _, name := range slices.Sorted(maps.Keys(targets)) {
+		path := filepath.Join(dir, name)
+		// Every job must be able to follow the links, whatever root's umask is.
+		err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.Chmod(filepath.Dir(path), 0o755))
+		if err == nil && slices.Contains(names, name) {
+			err = renameio.Symlink(targets[name], path)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -34,8 +34,7 @@ type record struct {
 
 const recordName = ".devices.json"
 
-// DriverState changes whenever the node boots, the driver is loaded, or a MIG
-// instance is created or destroyed. It is read without NVML.
+// DriverState changes whenever the node boots, or has other GPUs or MIG instances. It is read without NVML.
 type DriverState string
 
 const (
@@ -56,18 +55,30 @@ func absolute(root string) string {
 	return path
 }
 
-// ReadDriverState goes by the driver's entries in /proc. An instance that is created
-// again can have the same ids and another UUID, so their times count too. Linux may
-// also renew those times when it drops its caches, which only costs a call to NVML.
+// ReadDriverState goes by the boot's id, and by the GPUs and instances that the driver lists in /proc.
+// Their times would not do: Linux renews those when it drops an inode, and in each new mount of /proc.
 func ReadDriverState(root string) DriverState {
+	return digestOf(root, func(string) string { return "" })
+}
+
+// readTimedState is the state as the first release with records wrote it.
+func readTimedState(root string) DriverState {
+	return digestOf(root, func(path string) string {
+		info, err := os.Stat(path)
+		if err != nil {
+			return ""
+		}
+		return fmt.Sprint(" ", info.ModTime().UnixNano())
+	})
+}
+
+func digestOf(root string, detailOf func(path string) string) DriverState {
 	root = absolute(root)
 	digest := sha256.New()
 	bootID, _ := os.ReadFile(filepath.Join(root, "proc/sys/kernel/random/boot_id"))
 	digest.Write(bootID)
 	for _, name := range append(glob(root, gpusPattern), glob(root, slicesPattern)...) {
-		if info, err := os.Stat(filepath.Join(root, name)); err == nil {
-			fmt.Fprintln(digest, name, info.ModTime().UnixNano())
-		}
+		fmt.Fprintln(digest, name+detailOf(filepath.Join(root, name)))
 	}
 	return DriverState(fmt.Sprintf("%x", digest.Sum(nil)))
 }
@@ -106,7 +117,7 @@ func Recorded(root string) ([]Device, bool) {
 		return nil, false
 	}
 	// Without the driver's entries, nothing would show that the record has gone stale.
-	if len(glob(root, gpusPattern)) == 0 || found.State != ReadDriverState(root) {
+	if len(glob(root, gpusPattern)) == 0 || found.State != ReadDriverState(root) && found.State != readTimedState(root) {
 		return nil, false
 	}
 	return found.Devices, true

@@ -12,10 +12,54 @@ import (
 	"gresgen/internal/slurm"
 )
 
-// AddDeployed adds what Slurm makes of the site's files on a node.
-func (n *Nodes) AddDeployed(site *slurm.Site, target slurm.Target) {
+// AddDeployed adds what Slurm makes of the site's files on some nodes.
+func (n *Nodes) AddDeployed(site *slurm.Site, targets []slurm.Target) {
 	n.footnote = "INDEX is Slurm's, as in `scontrol show job -d`. NVIDIA-SMI is that tool's index outside any job, " +
 		"as GPU:MIG device for a slice."
+	// UUIDs and files differ between identical nodes, which could then not share a table.
+	if len(targets) > 1 {
+		n.leftOut = []string{"UUID", "FILES"}
+		n.footnote += " For UUIDs and files, name one node with --nodes."
+	}
+	for _, target := range targets {
+		n.addDeployed(site, target)
+	}
+}
+
+// asOutsideJob returns a node with the whole GPUs that a job hides, as far as the driver lists them.
+// It reports false if none is hidden, or if that does not give Slurm's devices.
+func asOutsideJob(site *slurm.Site, target slurm.Target) (slurm.Target, bool) {
+	inv := *target.Inv
+	inv.GPUs = slices.Clone(inv.GPUs)
+	inv.Faults = nil
+	hidesSlices := false
+	for _, fault := range target.Inv.Faults {
+		switch {
+		case fault.Kind == inventory.FaultHidden && fault.File != "":
+			gpu := devfile.GPUOf(fault)
+			gpu.UUID = notInJob
+			inv.GPUs = append(inv.GPUs, *gpu)
+		case fault.Kind == inventory.FaultSlicesHidden:
+			hidesSlices = true
+		default:
+			inv.Faults = append(inv.Faults, fault)
+		}
+	}
+	inv.Sort()
+	outside := target
+	outside.Inv = &inv
+	node := site.Resolve(outside)
+	hasAll := uint64(len(node.Held(slurm.GPU))) == node.Wanted.Of(slurm.GPU).Total()
+	return outside, len(inv.Faults) < len(target.Inv.Faults) && hasAll && (!hidesSlices || !node.Detects())
+}
+
+const notInJob = "(not in this job)"
+
+func (n *Nodes) addDeployed(site *slurm.Site, target slurm.Target) {
+	outside, isInJob := asOutsideJob(site, target)
+	if isInJob {
+		target = outside
+	}
 	inv := target.Inv
 	var broken []error
 	for _, fault := range inv.Faults {
@@ -33,7 +77,11 @@ func (n *Nodes) AddDeployed(site *slurm.Site, target slurm.Target) {
 	rows := [][]string{{"INDEX", "NVIDIA-SMI", "PCI", "UUID", "MODEL", "FILES", "GRES"}}
 	unlisted := inv.Devices()
 	addRow := func(index string, held slurm.Held, gres string) {
-		rows = append(rows, slices.Concat([]string{index}, describe(inv, held), []string{shortFiles(held.Files), gres}))
+		device := describe(inv, held)
+		if isInJob && held.Device.GPU == nil {
+			device = []string{"", "", notInJob, ""}
+		}
+		rows = append(rows, slices.Concat([]string{index}, device, []string{shortFiles(held.Files), gres}))
 		unlisted = slices.DeleteFunc(unlisted, func(d inventory.Device) bool { return d == held.Device })
 	}
 	for index, held := range node.Held(slurm.GPU) {
@@ -43,9 +91,12 @@ func (n *Nodes) AddDeployed(site *slurm.Site, target slurm.Target) {
 		addRow("", held, held.Line.Name)
 	}
 	for _, d := range slices.Clone(unlisted) {
+		if d.UUID() == notInJob {
+			continue
+		}
 		addRow("", slurm.Held{Record: slurm.Record{Files: d.Files()}, Device: d}, "none: open to every job")
 	}
-	if len(broken) == 0 && len(check.Errors(site, target)) > 0 {
+	if len(broken) == 0 && !isInJob && len(check.Errors(site, target)) > 0 {
 		broken = append(
 			broken,
 			errors.New("the files have errors, so Slurm may not have these devices; see `gresgen check`"),

@@ -22,6 +22,8 @@ type Nodes struct {
 	tables hostlist.Groups[table]
 	// footnote says what the index in the tables means.
 	footnote string
+	// leftOut are the headings of columns that are not shown.
+	leftOut []string
 }
 
 type table struct {
@@ -42,10 +44,16 @@ func (n *Nodes) add(host string, inv *inventory.Inventory, rows [][]string, brok
 	out.WriteString("\n")
 	// The first row is the heading.
 	if len(rows) > 1 {
-		writeColumns(&out, rows)
+		n.writeColumns(&out, rows)
 	}
 	for _, problem := range broken {
 		fmt.Fprintln(&out, "broken:", text.Line(problem.Error()))
+	}
+
+	for _, warning := range inv.Warnings {
+		if warning.Kind == inventory.WarningNeedsRecovery {
+			fmt.Fprintln(&out, "warning:", text.Line(warning.Cause()+"; "+warning.Remedy()))
+		}
 	}
 
 	n.tables.Add(table{text: out.String(), isBroken: len(broken) > 0}, host)
@@ -54,12 +62,14 @@ func (n *Nodes) add(host string, inv *inventory.Inventory, rows [][]string, brok
 // IsEmpty reports whether no node was added.
 func (n *Nodes) IsEmpty() bool { return n.tables.Len() == 0 }
 
-func writeColumns(out *strings.Builder, rows [][]string) {
+func (n *Nodes) writeColumns(out *strings.Builder, rows [][]string) {
 	columns := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
-		cells := make([]string, len(row))
+		var cells []string
 		for i, cell := range row {
-			cells[i] = text.Line(cmp.Or(cell, "-"))
+			if !slices.Contains(n.leftOut, rows[0][i]) {
+				cells = append(cells, text.Line(cmp.Or(cell, "-")))
+			}
 		}
 		fmt.Fprintln(columns, strings.Join(cells, "\t"))
 	}

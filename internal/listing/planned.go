@@ -30,10 +30,17 @@ func (n *Nodes) AddPlanned(inv *inventory.Inventory, policy generator.Policy, su
 		}
 		model := strings.TrimSpace(d.Model + " " + d.Profile)
 		rows = append(rows, []string{
-			index, string(d.PCI), model, memory, shortFiles(files), d.Type, d.Cores, d.Links, string(d.MPS), stateOf(d),
+			index, string(d.PCI), model, memory, shortFiles(files), d.Type, d.Cores, d.Links, mpsWords[d.MPS], stateOf(d),
 		})
 	}
 	n.add(inv.Host, inv, rows, survey.Broken)
+}
+
+// mpsWords avoids the classes' own names, which read as the GPU's architecture.
+var mpsWords = map[inventory.MPSClass]string{
+	inventory.MPSNone:     "no",
+	inventory.MPSPreVolta: "limited",
+	inventory.MPSVolta:    "yes",
 }
 
 func stateOf(d generator.Device) string {

@@ -12,6 +12,7 @@ import (
 
 	"gresgen/generator/probe"
 	"gresgen/internal/links"
+	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )
 
@@ -21,6 +22,8 @@ type Task struct {
 	Visible string
 	// StepDevices is SLURM_GPUS_ON_NODE.
 	StepDevices string
+	// Node is SLURMD_NODENAME, and SlurmConf is "" if there is none.
+	Node, SlurmConf string
 }
 
 // UUIDs returns what CUDA_VISIBLE_DEVICES should list, or nothing if it is right as it is.
@@ -33,7 +36,13 @@ func UUIDs(ctx context.Context, task Task, options probe.Options) ([]string, err
 	if err != nil {
 		return nil, err
 	}
-	if !slices.ContainsFunc(devices, func(d links.Device) bool { return d.IsSlice }) {
+	seesSlices := slices.ContainsFunc(devices, func(d links.Device) bool { return d.IsSlice })
+	seen := len(devices)
+	// A device that is in no GRES is open to every task, and is never one that Slurm has granted.
+	if seen != len(granted) {
+		devices = task.scheduled(options.Root, devices)
+	}
+	if !seesSlices && len(devices) == seen {
 		return nil, nil
 	}
 	own, err := task.pick(granted, devices)
@@ -71,6 +80,30 @@ func usableDevices(ctx context.Context, options probe.Options) ([]links.Device, 
 		devices[i] = links.DeviceOf(d)
 	}
 	return devices, nil
+}
+
+// scheduled returns the devices that have a gpu line, or all if the node's lines cannot be read.
+// It leaves slurm.conf unread, since that can be large and a task must not wait.
+func (t Task) scheduled(root string, devices []links.Device) []links.Device {
+	dir := filepath.Dir(t.SlurmConf)
+	conf, err := slurm.ReadGresConf(slurm.Files{}, filepath.Join(dir, "gres.conf"), dir, slurm.LastKnown())
+	if t.SlurmConf == "" || err != nil {
+		return devices
+	}
+	follow := func(file string) string {
+		target, _ := filepath.EvalSymlinks(filepath.Join(root, file))
+		return target
+	}
+	hasLine := map[string]bool{}
+	for _, line := range slurm.LinesOf(conf.For(t.Node), slurm.GPU) {
+		for _, file := range line.Files {
+			hasLine[follow(file)] = true
+		}
+	}
+	if len(hasLine) == 0 {
+		return devices
+	}
+	return slices.DeleteFunc(devices, func(d links.Device) bool { return !hasLine[follow(d.Files[len(d.Files)-1])] })
 }
 
 // mayUse asks the kernel without opening the files, since opening a GPU starts it.

@@ -24,21 +24,17 @@ func (r Rollout) String() string {
 }
 
 func (r Rollout) titleOf(s step) string {
-	if s.action == install {
+	title := actions[s.action].title
+	switch s.action {
+	case install:
 		return r.howToInstall()
+	case followRenames:
+		return title + "; the script of --script lists them, and prints the `sacctmgr` commands"
+	case release:
+		return "if all is well, " + title
+	default:
+		return title
 	}
-	return map[action]string{
-		link:              "create the links, now and at each boot",
-		hold:              "keep new jobs off the nodes",
-		waitForJobs:       "wait for their jobs to end",
-		stopSlurmd:        "stop slurmd",
-		restartController: "restart the controller",
-		holdNew:           "keep jobs off the new nodes",
-		startSlurmd:       "start slurmd",
-		waitForNodes:      "wait for the nodes to register",
-		verify:            "prove that jobs get the right GPUs",
-		release:           "if that passes, give the nodes back",
-	}[s.action]
 }
 
 func (r Rollout) howToInstall() string {
@@ -63,28 +59,34 @@ func (r Rollout) commandOf(s step) string {
 	nodes := text.ShellWord(s.nodes.String())
 	pdsh := "pdsh -S -w " + text.ShellWord(r.hostsOf(s.nodes).String())
 	name := r.reservation
-	create := "scontrol create reservation ReservationName=" + name + " Nodes=" + nodes +
-		` Users="$(id -un)" StartTime=now Duration=infinite Flags=MAINT,IGNORE_JOBS`
+	existing := without(r.held, r.added)
+	create := func(nodes hostlist.Group) string {
+		return "scontrol create reservation ReservationName=" + name + " Nodes=" + text.ShellWord(nodes.String()) +
+			` Users="$(id -un)" StartTime=now Duration=infinite Flags=MAINT,IGNORE_JOBS`
+	}
 	switch s.action {
 	case link:
 		return pdsh + " 'gresgen link --create-devices && systemctl enable gresgen-link.service'"
 	case hold:
-		return create
+		return create(existing)
 	case waitForJobs:
-		return "while squeue --all --noheader --nodelist=" + nodes + " | grep -q .; do sleep 5; done"
+		return "while squeue --all --noheader --nodelist=" + nodes + " --states=CF,R,S,ST,CG | grep -q .; do sleep 5; done"
 	case stopSlurmd:
 		return pdsh + " systemctl stop slurmd"
 	case restartController:
-		return "systemctl restart slurmctld && until scontrol ping | grep -q UP; do sleep 1; done"
+		return r.howToRestartControllers()
 	case holdNew:
-		if len(s.nodes) == len(r.held) {
-			return create
+		if len(existing) == 0 {
+			return create(r.held)
 		}
 		return "scontrol update ReservationName=" + name + " Nodes=" + text.ShellWord(r.held.String())
 	case startSlurmd:
 		return pdsh + " systemctl start slurmd"
 	case waitForNodes:
 		return "while scontrol show node " + nodes + " | grep -q SlurmdStartTime=None; do sleep 1; done"
+	case returnToService:
+		return "sinfo --all --noheader --Node --nodes=" + nodes + " --format='%N %E' | sed -n 's| gres/.*||p' | sort -u | " +
+			"xargs -r -I NODE scontrol update NodeName=NODE State=UNDRAIN"
 	case verify:
 		return pdsh + " gresgen probe | gresgen verify --inventory - --nodes " + nodes + " -- --reservation=" + name
 	case release:
@@ -92,4 +94,13 @@ func (r Rollout) commandOf(s step) string {
 	default:
 		return ""
 	}
+}
+
+func (r Rollout) howToRestartControllers() string {
+	const restart = "systemctl restart slurmctld && until scontrol ping | grep -q 'primary.* UP'; do sleep 1; done"
+	if len(r.backups()) == 0 {
+		return restart
+	}
+	onBackups := "pdsh -S -w " + text.ShellWord(hostlist.Compress(r.backups())) + " systemctl "
+	return onBackups + "stop slurmctld && " + restart + " && " + onBackups + "start slurmctld"
 }

@@ -32,9 +32,31 @@ const (
 	holdNew
 	startSlurmd
 	waitForNodes
+	returnToService
 	verify
+	followRenames
 	release
 )
+
+// actions has each one's title, and the function that does it in the script.
+var actions = map[action]struct {
+	title, function string
+	takesNodes      bool
+}{
+	link:              {"create the links, now and at each boot", "create_links", true},
+	hold:              {"keep new jobs off the nodes", "hold", true},
+	waitForJobs:       {"wait for their jobs to end", "wait_for_jobs", false},
+	install:           {"put the files in place", "install_files", false},
+	stopSlurmd:        {"stop slurmd", "stop_slurmd", true},
+	restartController: {"restart the controller", "restart_controller", false},
+	holdNew:           {"keep jobs off the new nodes", "hold", true},
+	startSlurmd:       {"start slurmd", "start_slurmd", true},
+	waitForNodes:      {"wait for the nodes to register", "wait_for_nodes", false},
+	returnToService:   {"end the drains that Slurm set for wrong GRES", "return_to_service", true},
+	verify:            {"prove that jobs get the right GPUs", "verify_nodes", true},
+	followRenames:     {"move pending jobs and limits to the new type names", "follow_renames", false},
+	release:           {"give the nodes back", "release", false},
+}
 
 // step is an action on some nodes.
 type step struct {
@@ -52,42 +74,77 @@ type Rollout struct {
 	steps       []step
 	// held are the nodes that get no jobs until they have been verified.
 	held hostlist.Group
+	// added are the held nodes that are new, and restarted are those whose slurmd must start afresh.
+	added, restarted hostlist.Group
 }
 
 // For returns the steps that a change needs, and no others.
 func For(found *impact.Impact, files slurm.Files) Rollout {
 	r := Rollout{impact: found, files: slices.Sorted(maps.Keys(files))}
 	r.reservation = r.nameOfChange()
-	added := found.Nodes(impact.NodeAdded)
+	r.added = found.Nodes(impact.NodeAdded)
 	r.held = found.Nodes(impact.NodeAdded, impact.GresChanged, impact.LinesChanged)
-	existing := without(r.held, added)
-	restarted := r.held
+	r.restarted = r.held
 	// Nodes pass messages on to each other by a list that they all must know.
-	if len(added) > 0 || found.Has(impact.GresTypesChanged) {
-		restarted = hostlist.Sorted(found.After.Conf.Nodes)
+	if len(r.added) > 0 || found.Has(impact.GresTypesChanged) {
+		r.restarted = hostlist.Sorted(found.After.Conf.Nodes)
 	}
-
-	r.add(link, found.Nodes(impact.NeedsLinks))
-	r.add(hold, existing)
-	r.add(waitForJobs, existing)
-	r.steps = append(r.steps, step{action: install})
-	r.add(stopSlurmd, restarted)
-	if len(restarted) > 0 || r.changesSlurmConf() {
-		r.steps = append(r.steps, step{action: restartController})
-	}
-	r.add(holdNew, added)
-	r.add(startSlurmd, restarted)
-	r.add(waitForNodes, r.held)
-	r.add(verify, r.held)
-	r.add(release, r.held)
+	existing := without(r.held, r.added)
+	hasNew := len(r.added) > 0
+	r.steps = slices.Concat(
+		on(link, found.Nodes(impact.NeedsLinks)),
+		// On a second run the new nodes may be held already, and must stay so.
+		when(len(existing) > 0, step{hold, r.held}),
+		on(waitForJobs, existing),
+		when(true, step{action: install}),
+		on(stopSlurmd, r.restarted),
+		when(r.needsController(), step{action: restartController}),
+		when(hasNew, step{holdNew, r.held}),
+		on(startSlurmd, r.restarted),
+		on(waitForNodes, r.restarted),
+		on(returnToService, r.held),
+		on(verify, r.held),
+		when(found.Has(impact.TypeRenamed), step{action: followRenames}),
+		on(release, r.held),
+	)
 	return r
 }
 
-// add leaves out a step that has no nodes.
-func (r *Rollout) add(what action, nodes hostlist.Group) {
-	if len(nodes) > 0 {
-		r.steps = append(r.steps, step{action: what, nodes: nodes})
+// stepsBack put the old files into effect, however far the steps have got.
+func (r Rollout) stepsBack() []step {
+	existing := without(r.held, r.added)
+	remaining := without(r.restarted, r.added)
+	return slices.Concat(
+		on(hold, r.held),
+		on(waitForJobs, r.held),
+		on(stopSlurmd, r.restarted),
+		// The controller would drop a reservation that has nodes which it no longer knows.
+		when(len(r.added) > 0, step{hold, existing}),
+		when(true, step{action: install}),
+		when(r.needsController(), step{action: restartController}),
+		on(startSlurmd, remaining),
+		on(waitForNodes, remaining),
+		on(returnToService, existing),
+		on(verify, existing),
+		on(release, existing),
+	)
+}
+
+func (r Rollout) needsController() bool { return len(r.restarted) > 0 || r.changesSlurmConf() }
+
+// on leaves out a step that has no nodes.
+func on(what action, nodes hostlist.Group) []step { return when(len(nodes) > 0, step{what, nodes}) }
+
+func when(isNeeded bool, s step) []step {
+	if !isNeeded {
+		return nil
 	}
+	return []step{s}
+}
+
+func (r Rollout) backups() []string {
+	controllers := r.impact.After.Conf.Controllers()
+	return controllers[min(1, len(controllers)):]
 }
 
 func without(nodes, others []string) hostlist.Group {
@@ -97,8 +154,7 @@ func without(nodes, others []string) hostlist.Group {
 
 // isGresFile reports whether a file is gres.conf, or is included by it.
 func (r Rollout) isGresFile(path string) bool {
-	isInFile := func(statement slurm.Statement) bool { return statement.File == path }
-	return !slices.ContainsFunc(r.impact.After.Conf.Statements, isInFile)
+	return slices.Contains(r.impact.After.Gres.Paths, path)
 }
 
 func (r Rollout) changesSlurmConf() bool {

@@ -47,7 +47,7 @@ func (n *Node) description() string {
 		if !gpu.boundToDriver() {
 			continue
 		}
-		lines = append(lines, n.gpuLine(&gpu))
+		lines = append(lines, n.gpuLine(&gpu), fmt.Sprint("recovery ", gpu.Recovery))
 		for _, cpu := range parseList(gpu.CPUs) {
 			lines = append(lines, fmt.Sprintf("cpu %d", cpu))
 		}

@@ -65,6 +65,8 @@ type GPU struct {
 
 	MIGPending bool  `json:"-"`
 	State      State `json:"-"`
+	// Recovery is NVML's number for the action that the driver asks for. 1 is a reset, and 2 a reboot.
+	Recovery int `json:"-"`
 }
 
 // Slice describes one MIG device.

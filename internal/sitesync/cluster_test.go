@@ -91,7 +91,7 @@ func TestNewNodesShareTheNameAndTheLinesOfTheirPeers(t *testing.T) {
 +NodeName=gpu[001-048] Name=gpu Type=a100 File=/dev/nvidia[4-7] Cores=64-127
 `)
 	equal(t, "whether it needs --force", result.Verdict.Kept != nil, false)
-	says(t, result, "also has NodeAddr=, Features=")
+	says(t, result, "add --like gpu032")
 }
 
 func TestANewModelGetsANameInTheSitesStyle(t *testing.T) {

@@ -35,10 +35,16 @@ func (s *syncer) edit(changes []*change, elsewhere map[string]bool) (slurm.Files
 	if err := gresLines.Apply(); err != nil {
 		return nil, err
 	}
+	isOld := func(c *change) bool { return !c.isNew }
+	added := slices.DeleteFunc(slices.Clone(changes), isOld)
+	if s.Like != "" {
+		s.addLike(editor, nodeLines, added)
+	} else {
+		s.addNodeLines(editor, added)
+	}
 	nodeLines.Apply()
 	s.addGresTypes(editor, changes)
-	s.addNodeLines(editor, changes)
-
+	s.tellOfNewNodes(added)
 	files := editor.Changed()
 	for _, path := range slices.Sorted(maps.Keys(s.Site.Files)) {
 		content, isChanged := files[path]

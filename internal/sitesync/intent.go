@@ -45,6 +45,7 @@ func (s *syncer) intentFor(n *node) (intent, error) {
 		Omit:              in.asked.Omit,
 		ExcludedAddresses: in.asked.ExcludedAddresses,
 		ExplicitLines:     explicit || s.migrates(),
+		Like:              s.Site.Conf.Def(s.Like),
 	})
 	devices := in.chosen.Devices()
 	for _, selector := range in.asked.Selectors() {

@@ -24,7 +24,11 @@ func (n *node) reconcile(model *slurm.Node) edit.Revision {
 	isUntidy := func(line *slurm.GresLine) bool { return r.isSpelledDifferently(line) || r.hasStaleComment(line) }
 	// A comment alone is no reason to split a line that other nodes share.
 	isOwnStale := func(line *slurm.GresLine) bool { return len(line.Nodes) == 1 && r.hasStaleComment(line) }
-	r.tidies = slices.ContainsFunc(lines, isOwnStale)
+	// Nor may a name be left that would mean another GPU once a missing one is back.
+	changesPin := func(line *slurm.GresLine) bool {
+		return slices.ContainsFunc(line.Files, func(file string) bool { return devfile.IsPinned(file) != (r.hadGPUs > 0) })
+	}
+	r.tidies = slices.ContainsFunc(lines, isOwnStale) || slices.ContainsFunc(lines, changesPin)
 	revision := r.all()
 	if r.tidies || revision.IsEmpty() || !slices.ContainsFunc(lines, isUntidy) {
 		return revision
@@ -77,11 +81,6 @@ func isGPU(line generator.Line) bool   { return line.Name == slurm.GPU }
 func isShare(line generator.Line) bool { return slurm.IsShare(line.Name) }
 func isAttr(line generator.Line) bool  { return !isShare(line) && line.File+line.MultipleFiles == "" }
 func isFence(line generator.Line) bool { return !isGPU(line) && !isShare(line) && !isAttr(line) }
-
-// spelling returns the way in which new lines name their files.
-func (n *node) spelling() devfile.Spelling {
-	return devfile.SpellingFor(n.settings.DeviceNames == generator.NamesStable, n.settings.KeepNVML)
-}
 
 func (r *reconciler) isSpelledDifferently(line *slurm.GresLine) bool {
 	return slices.ContainsFunc(line.Files, func(file string) bool { return devfile.SpellingOf(file) != r.spelling() })

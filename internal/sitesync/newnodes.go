@@ -20,26 +20,16 @@ type newNodeLine struct {
 }
 
 // addNodeLines puts each new node after the last line of its kind, so that it gets the same NodeName=DEFAULT.
-func (s *syncer) addNodeLines(editor *edit.Editor, changes []*change) {
+func (s *syncer) addNodeLines(editor *edit.Editor, added []*change) {
 	var lines hostlist.Groups[newNodeLine]
-	for _, c := range changes {
-		if !c.isNew {
-			continue
-		}
+	for _, c := range added {
 		line := newNodeLine{after: s.lastDefLike(c.similar)}
 		line.keys = c.nodeKeys(line.after)
 		lines.Add(line, c.Name)
-		s.notices.Hint(c.Name, "a new node needs a partition, unless one has Nodes=ALL"+keysToCopy(c.similar), "")
+		s.notices.Hint(c.Name, "a new node gets no partition by name, and no keys such as Weight=", c.howToServe())
 		if inherited := c.inheritedFromOtherNodes(line.after); inherited != "" {
 			s.notices.Warn(c.Name, "the new line gets "+inherited+" from a NodeName=DEFAULT that was written "+
 				"for other nodes", "make sure that this is true of it")
-		}
-		if aliases := c.Inv.Aliases; len(aliases) > 0 && c.Name == c.Inv.Host {
-			s.notices.Warn(c.Name, "the new node is named after its host", "if Slurm should call it "+aliases[0]+
-				", run sync for it alone with --node-name "+aliases[0])
-		}
-		if s.Site.Dynamic() {
-			s.notices.Warn(c.Name, "a node line makes a node static", "if this is a dynamic node, leave its inventory out")
 		}
 	}
 	for line, names := range lines.All() {
@@ -73,21 +63,28 @@ func (c *change) inheritedFromOtherNodes(after *slurm.NodeDef) string {
 	return strings.Join(inherited, " ")
 }
 
-// keysToCopy names what similar nodes have that the hardware does not tell, as the end of a hint.
-func keysToCopy(similar *slurm.NodeDef) string {
-	if similar == nil {
-		return ""
+// howToServe says how a new node gets what the hardware does not tell.
+func (c *change) howToServe() string {
+	if c.similar == nil || !c.getsGresOf(c.similar) {
+		return "add them by hand, or copy another node's with --like NODE"
 	}
-	var keys []string
-	for _, pair := range similar.Pairs {
-		if !isWrittenForNewNodes(pair.Key) {
-			keys = append(keys, pair.Key+"=")
+	twin := c.similar.Names[len(c.similar.Names)-1]
+	return "to copy those of " + twin + ", which has the same GPUs, add --like " + twin
+}
+
+func (s *syncer) tellOfNewNodes(added []*change) {
+	for _, c := range added {
+		if aliases := c.Inv.Aliases; len(aliases) > 0 && c.Name == c.Inv.Host {
+			s.notices.Warn(c.Name, "the new node is named after its host", "if Slurm should call it "+aliases[0]+
+				", run sync for it alone with --node-name "+aliases[0])
+		}
+		if s.Site.Dynamic() {
+			s.notices.Warn(c.Name, "a node line makes a node static", "if this is a dynamic node, leave its inventory out")
+		}
+		if s.Site.HasTopology() {
+			s.notices.Hint(c.Name, "the site has a topology", "give the new node its place in topology.conf")
 		}
 	}
-	if len(keys) == 0 {
-		return ""
-	}
-	return fmt.Sprintf("; the line at %s also has %s, which it may need too", similar.Pos, strings.Join(keys, ", "))
 }
 
 // lastDefLike returns the last line with the same Gres= as similar, or else the last line of all.
@@ -113,11 +110,7 @@ func (c *change) nodeKeys(after *slurm.NodeDef) string {
 		defaults = after.Defaults
 	}
 	planned := c.planned
-	keys := planner.CountsOf(planned).String()
-	if defaults["socketsperboard"].Value != "" || defaults["boards"].Value != "" {
-		keys = strings.Replace(keys, "Sockets=", "Boards=1 SocketsPerBoard=", 1)
-	}
-	keys += fmt.Sprintf(" RealMemory=%d Gres=%s", planned.RealMemory, slurm.QuoteValue(c.gres))
+	keys := c.countKeys(defaults) + fmt.Sprintf(" RealMemory=%d Gres=%s", planned.RealMemory, slurm.QuoteValue(c.gres))
 	if c.featurePrefix == "" {
 		return keys
 	}
@@ -125,6 +118,14 @@ func (c *change) nodeKeys(after *slurm.NodeDef) string {
 	isOurs := func(feature string) bool { return strings.HasPrefix(feature, c.featurePrefix) }
 	if features := replaceItems(inherited, isOurs, planned.Features); !slices.Equal(features, inherited) {
 		keys += " Features=" + slurm.QuoteValue(strings.Join(features, ","))
+	}
+	return keys
+}
+
+func (c *change) countKeys(defaults slurm.Defaults) string {
+	keys := planner.CountsOf(c.planned).String()
+	if defaults["socketsperboard"].Value != "" || defaults["boards"].Value != "" {
+		return strings.Replace(keys, "Sockets=", "Boards=1 SocketsPerBoard=", 1)
 	}
 	return keys
 }

@@ -53,6 +53,8 @@ type node struct {
 	// notices are the plan's.
 	notices []generator.Notice
 	lines   edit.Revision
+	// hadGPUs is set while the node's stable names are pinned.
+	hadGPUs int
 }
 
 // planNode works out one node's change. The plan is not verified by itself: check judges the files that come of it.
@@ -76,11 +78,31 @@ func (s *syncer) planNode(model *slurm.Node) (*node, error) {
 		n.featurePrefix = cmp.Or(n.settings.FeaturePrefix, slurm.DefaultFeaturePrefix)
 	}
 	if !n.detects {
+		n.pinNames()
+		n.keepUUIDs()
 		n.setLines(n.reconcile(model))
 	}
 	n.gres = n.newGres()
 	n.features = n.newFeatures()
 	return n, nil
+}
+
+// keepUUIDs is for a node of whole GPUs, whose lines the generator gives no UUID= by itself.
+func (n *node) keepUUIDs() {
+	if !n.chosen.HasUUIDs() || n.SharesInventory || slices.ContainsFunc(n.plan.Lines, isSlice) {
+		return
+	}
+	for i := range n.plan.Lines {
+		line := &n.plan.Lines[i]
+		at := slices.IndexFunc(n.plan.Devices, func(d generator.Device) bool { return d.PCI == line.PCI })
+		if !isGPU(*line) || at < 0 {
+			continue
+		}
+		line.UUID = n.plan.Devices[at].UUID
+		if n.chosen.GivesUUIDs() {
+			line.Flags += ",env_uuid"
+		}
+	}
 }
 
 // setLines records a revision of the node's lines, with the detector and the reminders that go with the plan.
@@ -90,7 +112,7 @@ func (n *node) setLines(revision edit.Revision) {
 		Node:      n.Name,
 		Revision:  revision,
 		Detector:  slurm.Detector(n.plan.AutoDetect),
-		Reminders: n.chosen.Reminders(n.plan),
+		Reminders: n.reminders(),
 	}
 	had := n.model.Site.Gres.RemindersOf(n.Name)
 	isUnwanted := func(line *slurm.ReminderLine) bool { return !slices.Contains(wanted.Reminders, line.Reminder) }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"gresgen/generator"
 	"gresgen/internal/notice"
@@ -37,6 +38,12 @@ func (s *syncer) tellOf(n *node) {
 	for _, planned := range n.notices {
 		if planned.Level == generator.Warning && (hasFault || !n.isEmpty()) {
 			s.notices.Add(notice.FromPlan(planned), n.Name)
+		}
+	}
+	for _, assumed := range n.chosen.Assumed {
+		if !n.asked.Gives("type", "type-style") {
+			s.notices.Hint(n.Name, "the "+assumed.Model+" gets the site's type "+assumed.Type+", since the name fits",
+				"no inventory shows what that type is on other nodes; if they differ, as in memory, name this one with --type")
 		}
 	}
 	s.tellOfAutoDetect(n)
@@ -82,9 +89,11 @@ func (s *syncer) hintAtWorkingFencedGPUs(n *node) {
 }
 
 // warnOfUnusedSelectors speaks only of those that no node has a use for, since one list serves a whole fleet.
+// A config file may be for nodes that this run does not see.
 func (s *syncer) warnOfUnusedSelectors() {
+	seesAll := len(s.Site.GPUNodesBesides(s.Targets)) == 0
 	for _, origin := range slices.Sorted(maps.Keys(s.isUsed)) {
-		if !s.isUsed[origin] {
+		if !s.isUsed[origin] && (seesAll || strings.HasPrefix(origin, "--")) {
 			s.notices.Warn("", origin+" matches no device", "`gresgen list` shows what there is")
 		}
 	}

@@ -79,7 +79,7 @@ func (r *reconciler) sharesAddUp() bool {
 	for _, name := range []string{slurm.MPS, slurm.Shard} {
 		offered := r.model.Def.Offers.Of(name).Total()
 		lines := r.model.LinesOf(name)
-		if slurm.Total(r.model.Reported[name]) != offered || len(lines) > 0 && slurm.Implied(lines).Total() != offered {
+		if slurm.Total(r.model.Reported[name]) != offered || len(lines) > 0 && r.model.TotalOf(lines) != offered {
 			return false
 		}
 	}

@@ -5,16 +5,21 @@ package sitesync
 
 import (
 	"errors"
+	"fmt"
+	"maps"
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/check"
 	"gresgen/internal/choices"
 	"gresgen/internal/config"
 	"gresgen/internal/errlist"
+	"gresgen/internal/hostlist"
 	"gresgen/internal/impact"
 	"gresgen/internal/notice"
 	"gresgen/internal/parallel"
+	"gresgen/internal/planner"
 	"gresgen/internal/slurm"
+	"gresgen/internal/text"
 	"gresgen/internal/verdict"
 )
 
@@ -28,6 +33,8 @@ type Request struct {
 	// Command is the column of the table of verdicts. Migrate is also a preset:
 	// explicit lines for the nodes on AutoDetect, and nothing else changes.
 	Command verdict.Command
+	// Like is the node that new nodes take after, or "".
+	Like string
 }
 
 // Result is the change. It has no files if the site is already true.
@@ -38,6 +45,9 @@ type Result struct {
 	Verdict verdict.Verdict
 	// Notices include the verdict's.
 	Notices []notice.Notice
+	// Broken says why the hardware of some nodes cannot be trusted, or is nil. The change is then for Others alone.
+	Broken error
+	Others hostlist.Group
 }
 
 // syncer is a request while it is worked on.
@@ -47,12 +57,18 @@ type syncer struct {
 	notices notice.List
 	// isUsed says, by its origin, whether a selector that was asked for picks a device on any node.
 	isUsed map[string]bool
+	// broken has an error for each node that is left alone, and working has the others.
+	broken  []error
+	working hostlist.Group
 }
 
 // Run returns the change, or the reason why there can be none.
 func Run(request Request) (*Result, error) {
 	if err := check.Unreadable(request.Site); err != nil {
 		return nil, err
+	}
+	if request.Like != "" && request.Site.Conf.Def(request.Like) == nil {
+		return nil, fmt.Errorf("--like %s: %s has no such node", text.Quote(request.Like), request.Site.Conf.Path)
 	}
 	s := &syncer{Request: request, isUsed: map[string]bool{}}
 
@@ -78,15 +94,21 @@ func Run(request Request) (*Result, error) {
 		return nil, err
 	}
 
-	// 4. Compare the site before and after, and look the effects up in the table of verdicts.
-	result := &Result{Files: files, Impact: &impact.Impact{Before: s.Site, After: s.Site}}
-	if len(files) > 0 {
-		after, err := s.Site.With(files)
+	// 4. Compare the site before and after. If prices must follow the types, that is one more edit.
+	result := &Result{Files: slurm.Files{}, Impact: &impact.Impact{Before: s.Site, After: s.Site}}
+	for ; len(files) > 0; files = followTypes(result.Impact) {
+		maps.Copy(result.Files, files)
+		after, err := s.Site.With(result.Files)
 		if err != nil {
 			return nil, err
 		}
 		result.Impact = impact.Compare(impact.Change{Before: s.Site, After: after, Subjects: subjects, Elsewhere: elsewhere})
 	}
+
+	result.Broken = errors.Join(s.broken...)
+	result.Others = s.working
+
+	// 5. Look the effects up in the table of verdicts.
 	withNodes := len(s.Targets) > 1
 	result.Verdict = verdict.Judge(s.Command, result.Impact, withNodes)
 	result.Notices = append(s.notices.All(withNodes), result.Verdict.Notices...)
@@ -108,6 +130,9 @@ func (s *syncer) readChoices() (targets []slurm.Target, err error) {
 		}
 	}
 	s.chosen = choices.Read(s.Site, targets, choices.Updated)
+	for _, odd := range check.OddNodes(s.Site, targets) {
+		s.notices.Warn("", odd.Message, odd.Fix)
+	}
 	return targets, nil
 }
 
@@ -137,10 +162,15 @@ func (s *syncer) planNodes(targets []slurm.Target) (changes []*change, err error
 			continue
 		}
 		n, err := s.planNode(model)
+		if planner.IsHardwareError(err) && !s.migrates() {
+			s.broken = append(s.broken, errlist.Prefix(target.Name, err))
+			continue
+		}
 		if err != nil {
 			problems = append(problems, errlist.Prefix(target.Name, err))
 			continue
 		}
+		s.working = append(s.working, target.Name)
 		s.tellOf(n)
 		fence.add(n)
 		if !n.isEmpty() {
@@ -148,5 +178,8 @@ func (s *syncer) planNodes(targets []slurm.Target) (changes []*change, err error
 		}
 	}
 	s.warnOfUnusedSelectors()
+	if len(problems) > 0 || len(s.working) == 0 {
+		problems = append(problems, s.broken...)
+	}
 	return changes, errors.Join(append(problems, fence.refusal())...)
 }

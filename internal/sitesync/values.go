@@ -1,9 +1,12 @@
 package sitesync
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
+	"gresgen/generator/inventory"
+	"gresgen/internal/gpuname"
 	"gresgen/internal/slurm"
 )
 
@@ -59,7 +62,7 @@ func (n *node) entriesFor(name string, planned slurm.Gres) slurm.Gres {
 		return current
 	case slurm.IsShare(name):
 		asked := n.asked.Gives("mps", "shards", "untyped-shares")
-		linesAgree := len(lines) == 0 || slurm.Implied(lines).Total() == current.Total()
+		linesAgree := len(lines) == 0 || n.model.TotalOf(lines) == current.Total()
 		if !gpusChange && !asked && !n.lines.Touches(name) && linesAgree {
 			return current
 		}
@@ -156,12 +159,23 @@ func (n *node) newFeatures() string {
 		return old
 	}
 	planned := n.planned.Features
-	isOurs := func(feature string) bool { return strings.HasPrefix(feature, n.featurePrefix) }
+	isOurs := func(feature string) bool {
+		// A partition would lose the node with such a feature, so it goes only if it is false.
+		isNeeded := !slices.Contains(planned, feature) && n.model.Site.Conf.SelectsFeature(feature) && !n.isFalseFeature(feature)
+		return strings.HasPrefix(feature, n.featurePrefix) && !isNeeded
+	}
 	ours := slices.DeleteFunc(slurm.Items(old), func(feature string) bool { return !isOurs(feature) })
 	if sameSet(ours, planned) {
 		return old
 	}
 	return strings.Join(replaceItems(slurm.Items(old), isOurs, planned), ",")
+}
+
+// isFalseFeature reports whether a feature with gresgen's prefix names a fact that none of the node's devices has.
+func (c *change) isFalseFeature(feature string) bool {
+	fact, hasPrefix := strings.CutPrefix(feature, cmp.Or(c.featurePrefix, slurm.DefaultFeaturePrefix))
+	mayBeTrue := func(d inventory.Device) bool { return !gpuname.IsFalseOf(fact, d) }
+	return hasPrefix && !slices.ContainsFunc(c.Inv.Devices(), mayBeTrue)
 }
 
 func sameSet(a, b []string) bool {

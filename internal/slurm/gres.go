@@ -22,6 +22,9 @@ func (e GresEntry) SameKey(other GresEntry) bool {
 	return e.Name == other.Name && ID(e.Type) == ID(other.Type)
 }
 
+// TRES returns the name under which accounting knows the entry, such as gres/gpu:a100.
+func (e GresEntry) TRES() string { return strings.TrimSuffix("gres/"+e.Name+":"+e.Type, ":") }
+
 // Add counts an entry in. One whose name and type are there already adds to
 // that entry, and keeps its place.
 func (g *Gres) Add(entry GresEntry) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -274,8 +275,9 @@ func addressIn(comment string) inventory.PCIAddress {
 
 // The comments by which gresgen marks an attribute that it made from the hardware.
 const (
-	MemoryComment    = "GPU memory"
-	CUDACoresComment = "CUDA cores"
+	MemoryComment        = "GPU memory"
+	NominalMemoryComment = "nominal GPU memory"
+	CUDACoresComment     = "CUDA cores"
 )
 
 // HasComment reports whether the line's comment is exactly this text.
@@ -283,7 +285,7 @@ func (l *GresLine) HasComment(comment string) bool { return l.Comment == "# "+co
 
 // HasGeneratedComment reports whether the line's comment is one that gresgen writes.
 func (l *GresLine) HasGeneratedComment() bool {
-	return l.commentedPCI != "" || l.HasComment(MemoryComment) || l.HasComment(CUDACoresComment)
+	return l.commentedPCI != "" || slices.ContainsFunc([]string{MemoryComment, NominalMemoryComment, CUDACoresComment}, l.HasComment)
 }
 
 // StatesGPUMemory reports whether the line is an attribute for the GPUs' memory.
@@ -292,6 +294,12 @@ func (l *GresLine) StatesGPUMemory() bool {
 	if l.FileList != "" || !ParseFlags(l.Flags).Has(CountOnly) {
 		return false
 	}
-	usualNames := []string{"vram", "gmem", "gpuram", "gpumemory", "gpumem"}
-	return l.HasComment(MemoryComment) || slices.Contains(usualNames, gpuname.Bare(l.Name))
+	name := otherMemories.Replace(gpuname.Bare(l.Name))
+	return l.HasComment(MemoryComment) || l.HasComment(NominalMemoryComment) || gpuMemoryName.MatchString(name)
 }
+
+var (
+	gpuMemoryName = regexp.MustCompile("vram|gmem|gpuram|gpumem")
+	// otherMemories contain those letters by chance.
+	otherMemories = strings.NewReplacer("bigmem", "", "nvram", "")
+)

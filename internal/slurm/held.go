@@ -146,3 +146,37 @@ func (n *Node) GPUsInLines() int {
 	}
 	return len(files)
 }
+
+// MostGPUs returns how many GPUs the node has when none is missing, as far as its lines and reminders show.
+func (n *Node) MostGPUs() int {
+	listed := devfile.ListedGPUs(n.Inv)
+	most := n.GPUsInLines()
+	for _, line := range n.Lines {
+		for _, file := range line.Files {
+			most = max(most, devfile.PositionOf(file)+1)
+		}
+	}
+	absent := map[inventory.PCIAddress]bool{}
+	for _, reminder := range n.Site.Gres.RemindersOf(n.Name) {
+		most = max(most, reminder.GPUs)
+		isAt := func(gpu *inventory.GPU) bool { return gpu.PCI == reminder.PCI }
+		if reminder.PCI != "" && !slices.ContainsFunc(listed, isAt) {
+			absent[reminder.PCI] = true
+		}
+	}
+	// A GPU without a driver is on the bus, but has no place among the names.
+	for _, fault := range n.Inv.Faults {
+		if fault.Kind == inventory.FaultUnbound {
+			absent[fault.PCI] = true
+		}
+	}
+	return max(most, len(listed)+len(absent))
+}
+
+// GivesUUID reports whether a job finds the device's UUID in CUDA_VISIBLE_DEVICES without a TaskProlog.
+func (h Held) GivesUUID() bool {
+	if h.Detected {
+		return h.Multiple || h.Flags.Has(EnvUUID)
+	}
+	return h.Line.UUID != "" && h.Flags.Has(EnvUUID)
+}

@@ -14,10 +14,13 @@ func (n *Node) merge(name string, flags map[*GresLine]Flags) []Record {
 	for i, line := range lines {
 		unused[i] = line.Record()
 		unused[i].Flags = flags[line]
+		unused[i].Count = n.AmountOf(line)
 	}
 	merged := make([]Record, 0, len(lines))
 	for _, entry := range n.Wanted.Of(name) {
-		fits := func(r Record) bool { return entry.Type == "" || strings.EqualFold(r.Type, entry.Type) }
+		fits := func(r Record) bool {
+			return entry.Type == "" || strings.EqualFold(r.Type, entry.Type) || n.CountsPerGPU(r.Line) && containsType(entry.Type, r.Line)
+		}
 		for entry.Count > 0 {
 			i := slices.IndexFunc(unused, fits)
 			if i < 0 {
@@ -40,6 +43,37 @@ func (n *Node) merge(name string, flags map[*GresLine]Flags) []Record {
 	}
 	n.Surplus = append(n.Surplus, unused...)
 	return merged
+}
+
+// CountsPerGPU reports whether a share line's Count= is for each GPU whose type contains the line's.
+func (n *Node) CountsPerGPU(line *GresLine) bool {
+	return line != nil && IsShare(strings.ToLower(line.Name)) && line.Type != "" && line.Files == nil &&
+		n.Version.Has(CountsSharesPerGPU)
+}
+
+func containsType(gpuType string, line *GresLine) bool {
+	return strings.Contains(strings.ToLower(gpuType), strings.ToLower(line.Type))
+}
+
+// AmountOf returns how much one line gives this node.
+func (n *Node) AmountOf(line *GresLine) (amount uint64) {
+	if !n.CountsPerGPU(line) {
+		return line.Amount()
+	}
+	for _, entry := range n.Def.Offers.Of(GPU) {
+		if containsType(entry.Type, line) || entry.Type == "" {
+			amount += line.Amount() * entry.Count
+		}
+	}
+	return amount
+}
+
+// TotalOf returns how much some lines give this node.
+func (n *Node) TotalOf(lines []*GresLine) (total uint64) {
+	for _, line := range lines {
+		total += n.AmountOf(line)
+	}
+	return total
 }
 
 // Record returns what the line says by itself.
@@ -105,15 +139,22 @@ func Total(records []Record) (total uint64) {
 
 // tieShares returns a share record for each GPU, with that GPU's type, as Slurm's
 // gres_c_s_init_share_devices does. Shares of any other file are lost.
-func tieShares(shares, gpus []Record) []Record {
+func (n *Node) tieShares(shares, gpus []Record) []Record {
 	isLoneTotal := len(shares) == 1 && shares[0].Files == nil
 	var tied []Record
-	if isLoneTotal {
+	if isLoneTotal && !n.CountsPerGPU(shares[0].Line) {
 		tied = spreadEvenly(shares[0], len(gpus))
 	} else {
 		tied = matchByFile(shares, gpus)
 	}
 	for i, gpu := range gpus {
+		isForType := func(r Record) bool {
+			return n.CountsPerGPU(r.Line) && (gpu.Type == "" || containsType(gpu.Type, r.Line))
+		}
+		if k := slices.IndexFunc(shares, isForType); k >= 0 && tied[i].Line == nil {
+			tied[i] = shares[k]
+			tied[i].Count = shares[k].Line.Amount()
+		}
 		tied[i].Type = gpu.Type
 		tied[i].Files = gpu.Files
 		tied[i].Multiple = gpu.Multiple

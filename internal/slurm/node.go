@@ -21,6 +21,10 @@ type Target struct {
 	LacksNVMLPlugin bool
 	// BuiltWithNVML says that it will try to load that plugin all the same.
 	BuiltWithNVML bool
+	// DynamicGres is the Gres= with which a node that slurm.conf lacks registers, or "" if that is not known.
+	DynamicGres string
+	// Parameters are what slurmd's own --parameters add to SlurmdParameters=.
+	Parameters string
 	// DetectsTrueCores models an AutoDetect that neither offline CPUs nor a wrong node line can mislead.
 	DetectsTrueCores bool
 }
@@ -139,12 +143,28 @@ func (s *Site) ResolveFor(target Target, version Version) *Node {
 func (n *Node) inventNodeLine() {
 	at := Pos{File: n.Site.Conf.Path}
 	n.Def = &NodeDef{Statement: Statement{Pos: at}, Offers: Implied(n.Lines)}
+	if n.DynamicGres != "" {
+		n.Def.Offers, _ = ParseGres(n.DynamicGres)
+	} else if n.Detects() && n.Inv != nil {
+		// Only the node's hardware tells what its Gres= has to be.
+		n.Def.Offers = n.withDetectedGPUs(n.Def.Offers)
+	}
 	n.Def.Gres = Setting{Pos: at, Value: n.Def.Offers.String()}
 	n.countHardware()
 	n.Def.CPUs = n.Layout.CPUs()
 	n.Def.Sockets = max(n.Layout.Sockets, 1)
 	n.Def.CoresPerSocket = max(n.Layout.CoresPerSocket, 1)
 	n.Def.ThreadsPerCore = max(n.Layout.ThreadsPerCore, 1)
+}
+
+func (n *Node) withDetectedGPUs(implied Gres) (gres Gres) {
+	for _, d := range n.Inv.Devices() {
+		gres.Add(GresEntry{Name: GPU, Type: CleanType(DetectedTypeOn(d, n.Version)), Count: 1})
+	}
+	if len(implied.Of(GPU)) > 0 || !n.Site.Dynamic() {
+		return implied
+	}
+	return append(gres, implied...)
 }
 
 func (n *Node) mergeLines() {
@@ -192,8 +212,8 @@ func (n *Node) attachShares() {
 		if !n.Version.Has(SharesSlices) {
 			n.Counted[GPU] = byFile(n.Counted[GPU])
 		}
-		n.Counted[name] = tieShares(n.Counted[name], n.Counted[GPU])
-		n.Reported[name] = tieShares(n.Reported[name], Split(n.Reported[GPU]))
+		n.Counted[name] = n.tieShares(n.Counted[name], n.Counted[GPU])
+		n.Reported[name] = n.tieShares(n.Reported[name], Split(n.Reported[GPU]))
 	}
 }
 

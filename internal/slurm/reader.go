@@ -37,6 +37,8 @@ func (f Files) read(path string) (string, error) {
 
 // Reading is the problems that Slurm meets while it reads a file and its includes.
 type Reading struct {
+	// Paths are the file's own, and those of the files that it includes.
+	Paths  []string
 	Errors []SyntaxError
 	// MovedIncludes are those that Slurm will not find once it has IncludesBesideSlurmConf.
 	MovedIncludes []SyntaxError
@@ -72,6 +74,7 @@ func (r *reader) walk(path string) error {
 	}
 	r.openFiles = append(r.openFiles, filepath.Clean(path))
 	defer func() { r.openFiles = r.openFiles[:len(r.openFiles)-1] }()
+	r.Paths = append(r.Paths, path)
 	r.size += len(content)
 	if r.size > MaxFileSize {
 		return fmt.Errorf("%s: with its includes it is larger than the limit of %d MiB",

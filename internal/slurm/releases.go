@@ -41,6 +41,10 @@ const (
 	StopsWithoutNVMLPlugin
 	// DefaultsToConsTres uses select/cons_tres if SelectType= is not set.
 	DefaultsToConsTres
+	// DefaultsToMultifactor uses priority/multifactor if PriorityType= is not set.
+	DefaultsToMultifactor
+	// RestoresGPUTypes takes the type of each GPU number from the saved state, so that no restart renews it.
+	RestoresGPUTypes
 	// RefusesUnlistedTypes marks a node invalid that reports a type which Gres= lacks.
 	RefusesUnlistedTypes
 	// SharesPlaceGPUs reads the gpu lines' Links= whenever the node has shares.
@@ -63,6 +67,10 @@ const (
 	ReadsUUIDs
 	// DetectsOnCloudNodes allows AutoDetect on cloud nodes.
 	DetectsOnCloudNodes
+	// CountsSharesPerGPU reads Count= on a typed mps or shard line without File= as the number for each GPU.
+	CountsSharesPerGPU
+	// DrainsSingleGPUs can take one GPU out of service, and leave its node in.
+	DrainsSingleGPUs
 )
 
 // Vocabulary is a kind of word of which each release knows a different set.
@@ -75,6 +83,7 @@ const (
 	CgroupKey
 	DetectorName
 	SelectPlugin
+	SelectParameter
 	TaskPlugin
 )
 
@@ -104,20 +113,30 @@ var releases = []release{
 				MemoryLimitEnforcement MemoryLimitThreshold MemorySwappiness MinKmemSpace MinRAMSpace`,
 			DetectorName: "nvml rsmi oneapi",
 			SelectPlugin: "select/cons_tres select/cons_res select/linear select/cray_aries",
-			TaskPlugin:   "affinity cgroup none cray_aries",
+			SelectParameter: `CR_Socket CR_Socket_Memory CR_Core CR_Core_Memory CR_Memory CR_CPU CR_CPU_Memory
+				other_cons_res other_cons_tres CR_ALLOCATE_FULL_SOCKET CR_ONE_TASK_PER_CORE CR_CORE_DEFAULT_DIST_BLOCK
+				CR_LLN CR_PACK_NODES`,
+			TaskPlugin: "affinity cgroup none cray_aries",
 		},
 	},
 	{
 		version: 2302,
 		gains: EnforcesEveryFile | IgnoresEfficiencyCores | DetectsRealProfiles | SharesSlices | InventsShareRecords |
-			ComparesAllFlags | InheritsAnyFlags | AcceptsSocketsAsCPUs | AccountsForGPUUse | IncludesBesideSlurmConf,
-		adds: words{CgroupKey: "EnableControllers RootOwnedCgroups"},
+			ComparesAllFlags | InheritsAnyFlags | AcceptsSocketsAsCPUs | AccountsForGPUUse | IncludesBesideSlurmConf |
+			RestoresGPUTypes,
+		adds:  words{CgroupKey: "EnableControllers RootOwnedCgroups"},
+		drops: words{SelectParameter: "CR_ALLOCATE_FULL_SOCKET"},
 	},
 	{
 		version: 2311,
 		gains: IgnoresCgroupAutomount | DefaultsToConsTres | RefusesUnlistedTypes | SharesPlaceGPUs | KeepsCPUsOnlyNodeLine |
-			SurvivesCloudAutoDetect,
-		adds: words{DetectorName: "nrt", CgroupKey: "SignalChildrenProcesses"},
+			SurvivesCloudAutoDetect | DefaultsToMultifactor,
+		loses: RestoresGPUTypes,
+		adds: words{
+			DetectorName:    "nrt",
+			CgroupKey:       "SignalChildrenProcesses",
+			SelectParameter: "LL_SHARED_GRES MULTIPLE_SHARING_GRES_PJ ENFORCE_BINDING_GRES ONE_TASK_PER_SHARING_GRES",
+		},
 		drops: words{
 			SelectPlugin: "select/cons_res",
 			CgroupKey:    "AllowedKmemSpace ConstrainKmemSpace MaxKmemPercent MinKmemSpace RootOwnedCgroups",
@@ -127,7 +146,11 @@ var releases = []release{
 		version: 2405,
 		gains:   StopsWithoutNVMLPlugin,
 		adds:    words{NodeKey: "RestrictedCoresPerGPU", CgroupKey: "SystemdTimeout"},
-		drops:   words{SelectPlugin: "select/cray_aries", TaskPlugin: "cray_aries"},
+		drops: words{
+			SelectPlugin:    "select/cray_aries",
+			SelectParameter: "other_cons_res other_cons_tres",
+			TaskPlugin:      "cray_aries",
+		},
 	},
 	{
 		version: 2411,
@@ -148,12 +171,22 @@ var releases = []release{
 		version: 2605,
 		gains:   KnowsEnvUUID,
 		loses:   InheritsAnyFlags,
-		adds:    words{NodeKey: "SuspendTime", DetectorName: "full", CgroupKey: "CgroupJobIdPaths"},
+		adds: words{
+			NodeKey:         "SuspendTime",
+			DetectorName:    "full",
+			CgroupKey:       "CgroupJobIdPaths",
+			SelectParameter: "CR_NO_DIST_TOPO_BLOCK",
+		},
 	},
 	{
 		version: 2611,
-		gains:   ReadsUUIDs | DetectsOnCloudNodes,
-		adds:    words{GresKey: "UUID ChunkSizes ChunkOrder"},
+		gains:   ReadsUUIDs | DetectsOnCloudNodes | CountsSharesPerGPU | DrainsSingleGPUs,
+		adds: words{
+			NodeKey:      "MaxDrainedTres HRES",
+			GresKey:      "UUID ChunkSizes ChunkOrder DmemRegion",
+			CgroupKey:    "ConstrainDeviceMemory",
+			DetectorName: "amd tpu",
+		},
 	},
 }
 

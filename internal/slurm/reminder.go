@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"strconv"
 	"strings"
 
 	"gresgen/generator/inventory"
@@ -14,6 +15,8 @@ type Reminder struct {
 	PCI      inventory.PCIAddress
 	// Profile limits the decision to the GPU's slices of this profile that have no line. It may be empty.
 	Profile string
+	// GPUs is set in place of PCI for HadGPUs.
+	GPUs int
 }
 
 // Decision is the key under which a reminder has its address.
@@ -24,6 +27,8 @@ const (
 	// Exclude is for a fenced GPU that has no file at the moment.
 	Exclude Decision = "Exclude"
 	Omit    Decision = "Omit"
+	// HadGPUs is no decision of an admin's. It keeps a node's stable names pinned until all of its GPUs are back.
+	HadGPUs Decision = "HadGPUs"
 )
 
 const reminderStart = "# gresgen: "
@@ -38,6 +43,9 @@ type ReminderLine struct {
 // CommentFor returns the reminder as a line of gres.conf.
 func (r Reminder) CommentFor(nodes []string) string {
 	comment := reminderStart + "NodeName=" + hostlist.Compress(nodes) + " " + string(r.Decision) + "=" + string(r.PCI)
+	if r.Decision == HadGPUs {
+		comment += strconv.Itoa(r.GPUs)
+	}
 	if r.Profile != "" {
 		comment += " Profile=" + r.Profile
 	}
@@ -52,19 +60,25 @@ func (c *GresConf) addReminder(r *reader, statement Statement) {
 	}
 	statement.Pairs, _ = cutPairs(code)
 	nodes, _ := r.expand(statement.Value("NodeName"))
-	for _, decision := range []Decision{Exclude, Omit} {
-		pci, err := inventory.ParsePCIAddress(statement.Value(string(decision)))
-		if err != nil || len(nodes) == 0 {
-			continue
-		}
-		reminder := Reminder{Decision: decision, PCI: pci, Profile: statement.Value("Profile")}
-		line := &ReminderLine{Statement: statement, Reminder: reminder, Nodes: nodes}
-		c.Reminders = append(c.Reminders, line)
-		for _, node := range nodes {
-			c.remindersByNode[node] = append(c.remindersByNode[node], line)
-		}
+	reminder, isWhole := reminderIn(statement)
+	if !isWhole || len(nodes) == 0 {
 		return
 	}
+	line := &ReminderLine{Statement: statement, Reminder: reminder, Nodes: nodes}
+	c.Reminders = append(c.Reminders, line)
+	for _, node := range nodes {
+		c.remindersByNode[node] = append(c.remindersByNode[node], line)
+	}
+}
+
+func reminderIn(statement Statement) (reminder Reminder, isWhole bool) {
+	for _, decision := range []Decision{Exclude, Omit} {
+		if pci, err := inventory.ParsePCIAddress(statement.Value(string(decision))); err == nil {
+			return Reminder{Decision: decision, PCI: pci, Profile: statement.Value("Profile")}, true
+		}
+	}
+	count, err := strconv.Atoi(statement.Value(string(HadGPUs)))
+	return Reminder{Decision: HadGPUs, GPUs: count}, err == nil
 }
 
 // RemindersOf returns the reminders about one node.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -64,7 +65,7 @@ func Load(files Files, slurmConf, gresConf string, version Version) (*Site, erro
 
 	gresPath := cmp.Or(gresConf, filepath.Join(dir, "gres.conf"))
 	if gresConf == "" && isMissing(gresPath) {
-		site.Gres = &GresConf{Path: gresPath, Missing: true}
+		site.Gres = &GresConf{Reading: Reading{Paths: []string{gresPath}}, Path: gresPath, Missing: true}
 	} else if site.Gres, err = readGresConf(newReader(), gresPath); err != nil {
 		return nil, err
 	}
@@ -153,4 +154,19 @@ func (s *Site) HasUnverifiableFiles(target Target) bool {
 	return target.Lookup == nil && slices.ContainsFunc(s.Gres.For(target.Name), func(line *GresLine) bool {
 		return line.Is(GPU) && slices.ContainsFunc(line.Files, isUnknown)
 	})
+}
+
+// HasSlurmdbd reports whether the site keeps its accounting in a database.
+func (s *Site) HasSlurmdbd() bool { return s.Conf.Get("AccountingStorageType").Has("slurmdbd") }
+
+// Confines reports whether jobs really are confined to their devices.
+func (s *Site) Confines() bool {
+	return s.ConstrainsDevices() && s.Conf.Get("TaskPlugin").Has("cgroup")
+}
+
+// HasTopology reports whether the site describes its network, in which a new node needs a place.
+func (s *Site) HasTopology() bool {
+	plugin := s.Conf.Get("TopologyPlugin")
+	_, err := os.Stat(filepath.Join(filepath.Dir(s.Conf.Path), "topology.yaml"))
+	return plugin.Has("tree") || plugin.Has("block") || err == nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"gresgen/internal/text"
 )
@@ -27,6 +28,9 @@ type Conf struct {
 	byHostname map[string]string
 	// defaults is what NodeName=DEFAULT has set so far.
 	defaults Defaults
+
+	partitionsOnce sync.Once
+	partitions     []Partition
 }
 
 // Setting is a value and where it is set.
@@ -132,12 +136,31 @@ func checkSetting(r *reader, statement Statement) {
 			"write one setting on each line, and Gres= on the NodeName= line")
 	case first.Is("ConstrainDevices") && !isBool:
 		r.fail(statement.Pos, "ConstrainDevices="+text.Quote(first.Value)+" is neither yes nor no", "write yes")
-	case !first.Is(gresSettings...):
-		// No real key is within one letter in eight: HashPlugin is two from TaskPlugin.
-		meant := text.Nearest(first.Key, gresSettings)
-		if text.Distance(first.Key, meant) <= len(meant)/8 || sortedLetters(first.Key) == sortedLetters(meant) {
-			r.fail(statement.Pos, first.Key+"= is not a key", "did you mean "+meant+"=?")
+	case statement.IsPartitionLine():
+		for _, pair := range statement.Pairs[1:] {
+			checkSpelling(r, statement.Pos, pair, partitionKeys)
 		}
+	default:
+		checkSpelling(r, statement.Pos, first, settingKeys)
+	}
+}
+
+// The keys that GPUs depend on. DefMemPerCPU is there since it is so close to one of them.
+var (
+	partitionKeys = []string{"TRESBillingWeights", "DefCpuPerGPU", "DefMemPerGPU", "DefMemPerCPU"}
+	settingKeys   = slices.Concat(gresSettings, partitionKeys[1:], []string{
+		"AccountingStorageTRES", "AccountingStorageType", "PriorityWeightTRES", "SelectTypeParameters", "GpuFreqDef",
+	})
+)
+
+func checkSpelling(r *reader, at Pos, pair Pair, keys []string) {
+	if pair.Is(keys...) {
+		return
+	}
+	// No real key is within one letter in eight: HashPlugin is two from TaskPlugin.
+	meant := text.Nearest(pair.Key, keys)
+	if text.Distance(pair.Key, meant) <= len(meant)/8 || sortedLetters(pair.Key) == sortedLetters(meant) {
+		r.fail(at, pair.Key+"= is not a key", "did you mean "+meant+"=?")
 	}
 }
 
@@ -146,4 +169,30 @@ func sortedLetters(word string) string {
 	letters := []byte(strings.ToLower(word))
 	slices.Sort(letters)
 	return string(letters)
+}
+
+// Controllers returns the hosts that may run slurmctld, with the primary first.
+func (c *Conf) Controllers() (hosts []string) {
+	var backups []string
+	for _, statement := range c.Statements {
+		first := statement.Pairs[0]
+		for item := range strings.SplitSeq(first.Value, ",") {
+			// An address may follow the name, in parentheses.
+			host, _, _ := strings.Cut(item, "(")
+			if first.Is("SlurmctldHost", "ControlMachine") {
+				hosts = append(hosts, host)
+			} else if first.Is("BackupController") {
+				backups = append(backups, host)
+			}
+		}
+	}
+	return append(hosts, backups...)
+}
+
+// IsController reports whether slurmctld may run on a host with any of these names.
+func (c *Conf) IsController(names ...string) bool {
+	return slices.ContainsFunc(c.Controllers(), func(controller string) bool {
+		short, _, _ := strings.Cut(controller, ".")
+		return short == "localhost" || slices.Contains(names, controller) || slices.Contains(names, short)
+	})
 }

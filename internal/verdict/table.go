@@ -53,10 +53,13 @@ var table = [impact.Kinds][commands]outcome{
 
 	impact.DevicesChanged:   {pass, pass, refuse, pass},
 	impact.TypeMapChanged:   {pass, pass, pass, pass},
+	impact.TypeRenamed:      {hint, hint, refuse, pass},
+	impact.TypeRemoved:      {warn, warn, refuse, pass},
 	impact.Renumbered:       {pass, pass, warn, warn},
 	impact.PlacementGained:  {pass, pass, hint, pass},
 	impact.PlacementChanged: {pass, pass, warn, pass},
 	impact.LinksDropped:     {warn, warn, warn, pass},
+	impact.LinksLost:        {force, force, warn, warn},
 	impact.SharesMoved:      {pass, pass, warn, pass},
 	impact.UUIDsLost:        {warn, warn, warn, pass},
 	impact.FenceDropped:     {warn, warn, warn, pass},
@@ -64,6 +67,11 @@ var table = [impact.Kinds][commands]outcome{
 	impact.OtherNodeChanged: {refuse, refuse, refuse, pass},
 	impact.GresTypesChanged: {pass, pass, refuse, pass},
 	impact.StatementLost:    {pass, pass, refuse, force},
+
+	impact.PriceChanged:    {refuse, refuse, refuse, warn},
+	impact.TypeUnpriced:    {warn, warn, warn, warn},
+	impact.PartitionLeft:   {warn, warn, refuse, warn},
+	impact.PartitionJoined: {hint, hint, refuse, pass},
 
 	impact.NewRefusal: {refuse, refuse, refuse, force},
 	impact.NewError:   {refuse, refuse, warn, force},

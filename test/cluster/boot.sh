@@ -6,7 +6,11 @@ root=$1
 work=$2
 host=$3
 cgroup=$4
-
+key=$5
+# This process's ids, from the host's down to its own namespace's.
+while read -r name ids; do
+	[ "$name" != NSpid: ] || pids=$ids
+done </proc/self/status
 mount --make-rprivate /
 mount --bind "$root" "$root"
 cd "$root"
@@ -50,10 +54,10 @@ exec chroot . bash -ec '
 	echo "$1" >/proc/sys/kernel/hostname
 	ip link set lo up
 	# Slurm looks names up only when there is a second address.
-	ip address add 127.0.0.2/8 dev lo
+	ip address replace 127.0.0.2/8 dev lo
 	mkdir /run/munge
-	(umask 077; head -c 128 /dev/urandom >/run/munge/key)
+	(umask 077; echo "$2" >/run/munge/key)
 	munged --force --key-file=/run/munge/key --log-file=/mnt/munged.log --seed-file=/run/munge/seed
-	echo ready
+	echo ready $3
 	cat <&0 >/dev/null &
-	wait' boot "$host"
+	wait' boot "$host" "$key" "$pids"

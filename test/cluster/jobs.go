@@ -14,8 +14,8 @@ type Sight struct {
 	CUDA string
 }
 
-// lookScript prints a Sight in one write, so that tasks do not mix their lines.
-const lookScript = `shopt -s nullglob
+// LookScript prints a Sight in one write, so that tasks do not mix their lines.
+const LookScript = `shopt -s nullglob
 for file in /dev/nvidia[0-9]* /dev/nvidia-caps/*; do
 	{ true <"$file"; } 2>/tmp/why.$$
 	read -r why </tmp/why.$$
@@ -41,7 +41,7 @@ func parseSights(output string) (sights []Sight) {
 // Srun runs a job with these options, and returns what each task saw.
 func (m *Machine) Srun(options ...string) []Sight {
 	m.t.Helper()
-	args := slices.Concat([]string{"srun", "--cpu-bind=none"}, options, []string{"bash", "-c", lookScript})
+	args := slices.Concat([]string{"srun", "--cpu-bind=none"}, options, []string{"bash", "-c", LookScript})
 	sights := parseSights(m.Run(args...))
 	if len(sights) == 0 {
 		m.t.Fatalf("the job %q printed nothing\n%s", options, m.Logs())
@@ -58,7 +58,7 @@ func (m *Machine) Refuses(options ...string) bool {
 }
 
 // HoldScript is the end of a batch script that prints a Sight and keeps its devices.
-const HoldScript = lookScript + "exec sleep 600\n"
+const HoldScript = LookScript + "exec sleep 600\n"
 
 // SightsOf returns what a batch job with --output=/mnt/job-%j has printed so far.
 func (m *Machine) SightsOf(id string) []Sight { return parseSights(m.Read("job-" + id)) }

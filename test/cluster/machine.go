@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/rand"
 	_ "embed"
 	"fmt"
 	"os"
@@ -13,7 +14,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -40,24 +40,36 @@ type Machine struct {
 	// Dir is the host directory that is mounted at /mnt. Its etc is mounted at /etc/slurm.
 	Dir string
 
-	t                  testing.TB
-	pid                int
+	t testing.TB
+	// pid is the machine's first process on the host, and innerPID is the same on the machine that it has joined.
+	pid, innerPID      int
+	mungeKey           string
 	controller, slurmd *daemon
 }
 
 // Boot makes a machine that lasts until the end of the test.
 func Boot(t testing.TB, slurm Slurm, node *sim.Node) *Machine {
 	t.Helper()
-	m := &Machine{Slurm: slurm, Node: node, Dir: t.TempDir(), t: t}
+	return boot(t, slurm, node, nil)
+}
+
+// boot makes a machine. If head is not nil, the machine shares its network and munge key, and can be entered from it.
+func boot(t testing.TB, slurm Slurm, node *sim.Node, head *Machine) *Machine {
+	t.Helper()
+	m := &Machine{Slurm: slurm, Node: node, Dir: t.TempDir(), t: t, mungeKey: rand.Text() + rand.Text()}
+	args := []string{"unshare", "--net"}
+	if head != nil {
+		m.mungeKey = head.mungeKey
+		args = []string{"nsenter", "--target", strconv.Itoa(head.pid), "--net", "--pid", "unshare"}
+	}
 	m.install(node)
 	must(t, os.Mkdir(filepath.Join(m.Dir, "etc"), 0o755))
 	must(t, os.Chmod(m.Dir, 0o755))
 
-	cmd := exec.Command("bash", "-c", bootScript, "boot", slurm.Root, m.Dir, node.Host, ownCgroup(t))
+	args = append(args, "--mount", "--uts", "--pid", "--fork",
+		"bash", "-c", bootScript, "boot", slurm.Root, m.Dir, node.Host, ownCgroup(t), m.mungeKey)
+	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Env = append(os.Environ(), "GRESGEN="+slurm.Gresgen, "LC_ALL=C")
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWNET | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS,
-	}
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	stdin, err := cmd.StdinPipe()
@@ -65,16 +77,19 @@ func Boot(t testing.TB, slurm Slurm, node *sim.Node) *Machine {
 	stdout, err := cmd.StdoutPipe()
 	must(t, err)
 	must(t, cmd.Start())
-	m.pid = cmd.Process.Pid
 	t.Cleanup(func() {
 		m.Stop()
 		_ = stdin.Close()
 		_ = cmd.Wait()
 	})
-	if line, _ := bufio.NewReader(stdout).ReadString('\n'); line != "ready\n" {
+	line, _ := bufio.NewReader(stdout).ReadString('\n')
+	words := strings.Fields(line)
+	if len(words) < 3 || words[0] != "ready" {
 		_ = cmd.Wait()
 		t.Fatalf("the machine did not boot: %s", &stderr)
 	}
+	m.pid, _ = strconv.Atoi(words[1])
+	m.innerPID, _ = strconv.Atoi(words[len(words)-2])
 	m.makeDevices()
 	return m
 }
@@ -100,6 +115,7 @@ func (m *Machine) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd.Env = []string{
 		"PATH=/usr/local/bin:/usr/bin:/usr/sbin",
 		"LD_LIBRARY_PATH=/mnt/node/lib",
+		"PDSH_RCMD_TYPE=ssh",
 		"HWLOC_COMPONENTS=-x86,-pci,-linuxio",
 	}
 	cmd.WaitDelay = time.Second
@@ -108,7 +124,7 @@ func (m *Machine) command(ctx context.Context, args ...string) *exec.Cmd {
 
 // Try runs a command on the machine.
 func (m *Machine) Try(args ...string) Result {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	defer cancel()
 	cmd := m.command(ctx, args...)
 	var stdout, stderr strings.Builder

@@ -7,8 +7,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"gresgen/internal/sim"
+	"gresgen/internal/sitetest"
 	"gresgen/test/cluster"
 )
 
@@ -41,6 +43,42 @@ func BenchmarkAgainstAutoDetect(b *testing.B) {
 			b.ReportMetric(median(gresgenMillis), "gresgen-ms")
 			b.ReportMetric(median(slurmdMillis), "slurmd-ms")
 			b.ReportMetric(median(gresgenMillis)/median(slurmdMillis), "ratio")
+		})
+	}
+}
+
+// BenchmarkVerify times verify on one idle node and on 32. All of them share this machine's
+// processors, so each is also timed with a prolog that waits, as real ones do.
+func BenchmarkVerify(b *testing.B) {
+	for _, prolog := range []string{"0", "0.5"} {
+		b.Run("prolog="+prolog+"s", func(b *testing.B) {
+			var nodes []*sim.Node
+			var names []string
+			for n := range 32 {
+				names = append(names, fmt.Sprint("n", n+1))
+				nodes = append(nodes, small(sitetest.Named("quad", names[n])))
+			}
+			c := cluster.BootCluster(b, slurms[len(slurms)-1], nodes...)
+			c.Write("prolog", "#!/bin/sh\nsleep "+prolog+"\n")
+			c.Configure("GresTypes=gpu\nTaskProlog=/etc/slurm/prolog\nNodeName=n[1-32] "+nodes[0].Topology()+" Gres=gpu:a100:4",
+				"Name=gpu Type=a100 File=/dev/nvidia[0-3]\n")
+			c.Restart(names...)
+			c.Run("sh", "-c", "pdsh -w 'n[1-32]' gresgen probe >/mnt/inventories")
+			timed := func(list string) float64 {
+				c.WaitUntilIdle(names...)
+				start := time.Now()
+				c.Run("gresgen", "verify", "--strict", "--inventory", "/mnt/inventories", "--nodes", list)
+				return time.Since(start).Seconds()
+			}
+			var one, all float64
+			for b.Loop() {
+				one += timed("n1")
+				all += timed("n[1-32]")
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(one/float64(b.N), "s/1-node")
+			b.ReportMetric(all/float64(b.N), "s/32-nodes")
+			b.ReportMetric(all/one, "ratio")
 		})
 	}
 }

@@ -132,3 +132,10 @@ func wrapper(t *testing.T, name string) string {
 	}
 	return string(data)
 }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

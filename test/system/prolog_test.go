@@ -3,6 +3,7 @@
 package system_test
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -65,6 +66,7 @@ func TestTaskPrologNeedsNoDriverOnceLinkHasRun(t *testing.T) {
 			m.Run("gresgen", "link")
 			deployWithTaskProlog(t, m, stableNames...)
 			failInit(t, m, sim.Crash)
+			m.Run("find", "/proc/driver/nvidia", "-exec", "touch", "-d", "tomorrow", "{}", "+")
 			expectOwnUUIDs(t, m)
 		})
 	}
@@ -73,15 +75,30 @@ func TestTaskPrologNeedsNoDriverOnceLinkHasRun(t *testing.T) {
 func TestTaskPrologDoesNotUseARecordFromBeforeAMIGChange(t *testing.T) {
 	onEachSlurm(t, "a100-mig", func(t *testing.T, m *cluster.Machine) {
 		m.Run("sh", "-c", "gresgen link && cp -a /dev/gresgen /tmp/before")
-		// The same ids with other UUIDs, as when instances are destroyed and created again.
-		recreated := sim.Load("a100-mig")
-		recreated.Serial = "recreated"
-		for _, node := range []*sim.Node{recreated, m.Node.Reshuffled(rand.New(rand.NewPCG(1, 0)))} {
-			m.Reboot(node)
-			m.Run("cp", "-a", "/tmp/before", "/dev/gresgen")
-			deployWithTaskProlog(t, m)
-			expectOwnUUIDs(t, m)
+		m.Reboot(m.Node.Reshuffled(rand.New(rand.NewPCG(1, 0))))
+		m.Run("cp", "-a", "/tmp/before", "/dev/gresgen")
+		deployWithTaskProlog(t, m)
+		expectOwnUUIDs(t, m)
+	})
+}
+
+func TestTaskPrologNeverGivesAnOmittedDevice(t *testing.T) {
+	onEachSlurm(t, "a100-mig-and-whole", func(t *testing.T, m *cluster.Machine) {
+		isWhole := func(d sim.Device) bool { return d.Profile == "" }
+		omitted := m.Node.Devices()[slices.IndexFunc(m.Node.Devices(), isWhole)]
+		deployWithTaskProlog(t, m, "--omit", omitted.GPU.PCI, "--type-style", "short")
+		for _, before := range []string{"true", "gresgen link"} {
+			m.Run("sh", "-c", before)
+			for _, options := range [][]string{
+				{"--gres=gpu:a100_1g.5gb:1"}, {"--gres=gpu:a100_1g.5gb:2"}, {"--ntasks=2", "--gpus-per-task=a100_1g.5gb:1"},
+			} {
+				for _, sight := range m.Srun(options...) {
+					want := without(uuidsOf(m.Node, sight), omitted.UUID)
+					equal(t, fmt.Sprint(options, " after ", before), slices.Sorted(strings.SplitSeq(sight.CUDA, ",")), want)
+				}
+			}
 		}
+		expectResult(t, m.Try("gresgen", "verify"), 0, "1 node tested")
 	})
 }
 

@@ -225,10 +225,11 @@ func reboot(m *cluster.Machine, node *sim.Node) {
 	m.Reboot(node)
 }
 
-func expectResult(t *testing.T, result cluster.Result, status int, text string) {
+func expectResult(t *testing.T, result cluster.Result, status int, texts ...string) {
 	t.Helper()
-	if result.Status != status || !strings.Contains(result.Stdout+result.Stderr, text) {
-		t.Fatalf("want status %d and %q, got %s", status, text, result)
+	isMissing := func(text string) bool { return !strings.Contains(result.Stdout+result.Stderr, text) }
+	if result.Status != status || slices.ContainsFunc(texts, isMissing) {
+		t.Fatalf("want status %d and %q, got %s", status, texts, result)
 	}
 }
 

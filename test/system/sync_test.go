@@ -25,20 +25,6 @@ type exampleCluster struct {
 	name string
 }
 
-// The machine stands for all hosts, so its pdsh runs a command once, and here.
-// Its systemctl restarts a daemon with the state that it has saved.
-const (
-	pdshHere      = "#!/bin/sh\nshift 2\nexec \"$@\"\n"
-	systemctlHere = `#!/bin/sh
-pid=$(cat "/run/test/$2.pid")
-kill "$pid" 2>/dev/null
-while kill -0 "$pid" 2>/dev/null; do sleep 0.05; done
-"$2" -D >>"/mnt/$2.log" 2>&1 &
-echo $! >"/run/test/$2.pid"
-until scontrol ping >/dev/null; do sleep 0.05; done
-`
-)
-
 // bootExample installs the example's files, with loopback addresses and memory that any test machine has.
 func bootExample(t *testing.T, slurm cluster.Slurm, node *sim.Node, name string) *exampleCluster {
 	t.Helper()
@@ -48,8 +34,7 @@ func bootExample(t *testing.T, slurm cluster.Slurm, node *sim.Node, name string)
 	nodes := regexp.MustCompile(`RealMemory=\d+`).ReplaceAllString(files["nodes.conf"], "RealMemory=1000")
 	c.Write("nodes.conf", strings.ReplaceAll(nodes, "=10.1.", "=127.1."))
 	addHostsOf(t, c.Machine, nodes+"NodeName=gpu[033-048]")
-	c.Write("pdsh", pdshHere)
-	c.Write("systemctl", systemctlHere)
+	c.UseStandIns()
 	return c
 }
 
@@ -86,13 +71,8 @@ func onExample(t *testing.T, host, name string, test func(*testing.T, *exampleCl
 // start runs the daemons as systemctl does, so that a roll-out can restart them.
 func (c *exampleCluster) start() {
 	c.t.Helper()
-	c.shell("mkdir -p /run/test/state /run/test/spool; echo 99999 | tee /run/test/slurmctld.pid /run/test/slurmd.pid")
-	c.shell("systemctl restart slurmctld; systemctl restart slurmd")
-}
-
-func (c *exampleCluster) shell(script string) {
-	c.t.Helper()
-	c.Run("sh", "-ec", "PATH=/etc/slurm:$PATH; "+script)
+	c.RestartController()
+	c.Run("systemctl", "start", "slurmd")
 }
 
 func (c *exampleCluster) waitUntilIdle() {
@@ -102,27 +82,13 @@ func (c *exampleCluster) waitUntilIdle() {
 	})
 }
 
-var stepCommand = regexp.MustCompile(`(?m)^ +\d\. .*?: ((?:scontrol|systemctl|pdsh) .*)$`)
-
-// sync writes a change, and follows the steps that it prints.
+// sync rolls a change out with its script. Only this machine's node has a slurmd.
 func (c *exampleCluster) sync(args ...string) {
 	c.t.Helper()
-	result := c.Try(append([]string{"gresgen", "sync", "--write"}, args...)...)
-	steps := stepCommand.FindAllStringSubmatch(result.Stderr, -1)
-	if result.Status != 0 || len(steps) == 0 {
-		c.t.Fatalf("sync %q: %s", args, result)
-	}
-	for _, step := range steps {
-		command := step[1]
-		// Slurm resumes only a node that has registered, and the others in the list have no slurmd.
-		if strings.HasSuffix(command, "RESUME") {
-			c.Eventually(c.name+" to register", func() bool {
-				return strings.Contains(c.Try("scontrol", "show", "node", c.name).Stdout, "State=IDLE+DRAIN ")
-			})
-			command = namesOnNodeLine.ReplaceAllString(command, "NodeName="+c.name)
-		}
-		c.shell(command)
-	}
+	expectResult(c.t, c.Try(append([]string{"gresgen", "sync", "--script", scriptPath}, args...)...), 1)
+	const script = `SKIP_NODES=$({ sinfo --noheader --Node --format=%N; scontrol show hostnames 'gpu[033-048]'; } |
+		grep -vx "$1" | paste -sd ,) sh "$2"`
+	expectResult(c.t, c.Try("sh", "-c", script, "sh", c.name, scriptPath), 0, "Done")
 	c.waitUntilIdle()
 	c.Run("gresgen", "check")
 }

@@ -37,6 +37,7 @@ typedef struct device {
 	int mig, next_mig;
 	int status; // what asking for its handle returns
 	int hidden;
+	int recovery; // the action that the driver asks for
 	unsigned long cpus[CPU_WORDS];
 	char links[NVML_NVLINK_MAX_LINKS][32];
 	int link_count;
@@ -157,6 +158,8 @@ static void read_line(const char *line)
 	// The other lines add to the latest GPU.
 	if (gpu_count > 0) {
 		device *gpu = &gpus[gpu_count - 1];
+		if (sscanf(line, "recovery %d", &gpu->recovery) == 1)
+			return;
 		if (read_cpu(line, gpu) || read_link(line, gpu) || read_slice(line, gpu))
 			return;
 	}
@@ -368,6 +371,18 @@ nvmlReturn_t nvmlDeviceGetDisplayActive(nvmlDevice_t handle, nvmlEnableState_t *
 {
 	ENTER_DEVICE;
 	*on = d->display;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t handle, int count, nvmlFieldValue_t *values)
+{
+	ENTER_DEVICE;
+	for (int i = 0; i < count; i++) {
+		int is_known = values[i].fieldId == NVML_FI_DEV_GET_GPU_RECOVERY_ACTION && atoi(driver) >= 570;
+		values[i].nvmlReturn = is_known ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT;
+		values[i].valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
+		values[i].value.uiVal = d->recovery;
+	}
 	return NVML_SUCCESS;
 }
 

@@ -1,0 +1,97 @@
+package check
+
+// Rules about what jobs pay for GPUs, and about the partitions through which they reach them.
+
+import (
+	"slices"
+	"strings"
+
+	"gresgen/internal/hostlist"
+	"gresgen/internal/slurm"
+	"gresgen/internal/text"
+)
+
+// gresIn returns the GRES in a list of TRES or of weights.
+func gresIn(list slurm.Setting) (names []string) {
+	for _, item := range slurm.Items(list.Value) {
+		if name := slurm.NameIn(item); strings.HasPrefix(name, "gres/") {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func tresWithoutSlurmdbd(j *judge) {
+	tracked := j.Site.Conf.Get("AccountingStorageTRES")
+	if names := gresIn(tracked); len(names) > 0 && !j.Site.HasSlurmdbd() {
+		j.refuse(tracked.Pos, "only slurmdbd can track "+text.List(names), slurmctldStops,
+			"set AccountingStorageType=accounting_storage/slurmdbd, or track no GRES")
+	}
+}
+
+// eachUntrackedWeight describes each list that weighs a GRES which slurm.conf does not track.
+func (j *judge) eachUntrackedWeight(found func(at slurm.Pos, problem, fix string)) {
+	for _, list := range j.Site.WeightLists() {
+		untracked := slices.DeleteFunc(gresIn(list.Setting), j.Site.Tracks)
+		if len(untracked) > 0 {
+			found(list.Pos, list.Key+"= has a weight for "+text.List(untracked)+", which AccountingStorageTRES= lacks",
+				"add it there, which needs slurmdbd, or remove the weight")
+		}
+	}
+}
+
+func weightUntracked(j *judge) {
+	if !j.Site.HasSlurmdbd() {
+		j.eachUntrackedWeight(func(at slurm.Pos, problem, fix string) { j.refuse(at, problem, slurmctldStops, fix) })
+	}
+}
+
+func weightMayBeUntracked(j *judge) {
+	if j.Site.HasSlurmdbd() {
+		j.eachUntrackedWeight(func(at slurm.Pos, problem, _ string) {
+			j.report(at, problem+"; slurmctld will stop, unless the database has it from before", "add it there")
+		})
+	}
+}
+
+// UnpricedRule is the rule that a change's own comparison of prices replaces.
+const UnpricedRule = "type-unpriced"
+
+func typeUnpriced(j *judge) {
+	judged := j.Site.Conf.TypesOn(slurm.NamesOf(j.targets))
+	type gap struct {
+		at    slurm.Pos
+		types string
+	}
+	var partitions hostlist.Groups[gap]
+	for _, list := range j.Site.WeightLists() {
+		types := slices.DeleteFunc(j.Site.Unpriced(list), func(typ string) bool { return !slices.Contains(judged, typ) })
+		// Beside a price for every GPU, those of types are surcharges.
+		if len(types) > 0 && list.WeightOf("gres/gpu") == "0" {
+			partitions.Add(gap{list.Pos, strings.Join(types, ", ")}, list.Partition)
+		}
+	}
+	for gap, names := range partitions.All() {
+		j.report(gap.at, "in the partition "+text.List(names)+", other types have a price and these are free: "+gap.types,
+			"give each a weight in TRESBillingWeights=, which may be 0")
+	}
+}
+
+func noPartition(j *judge) {
+	conf := j.Site.Conf
+	var members []string
+	for _, partition := range conf.Partitions() {
+		members = append(members, partition.Nodes...)
+	}
+	isMember := hostlist.Set(members)
+	outside := slices.DeleteFunc(slurm.NamesOf(j.targets), func(name string) bool {
+		def := conf.Def(name)
+		return isMember[name] || def == nil || def.Offers.Of(slurm.GPU).Total() == 0 || strings.EqualFold(def.State, "future")
+	})
+	// Files without any partition are a part of a site's, or its partitions are made with scontrol.
+	if len(outside) > 0 && len(conf.Partitions()) > 0 {
+		j.report(conf.Def(outside[0]).Pos,
+			"no job can reach the GPUs of "+hostlist.Compress(outside)+", since no partition has them",
+			"add them to a partition's Nodes=")
+	}
+}

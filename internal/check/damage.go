@@ -1,0 +1,202 @@
+package check
+
+// Rules about GPUs that fail, come back, or differ from their neighbors.
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"gresgen/generator/inventory"
+	"gresgen/internal/devfile"
+	"gresgen/internal/gpuname"
+	"gresgen/internal/hostlist"
+	"gresgen/internal/slurm"
+	"gresgen/internal/text"
+)
+
+func excludedGPUBack(j *judge) {
+	for _, reminder := range j.Site.Gres.RemindersOf(j.Name) {
+		gpu := j.gpuAt(reminder.PCI)
+		isFence := func(held slurm.Held) bool { return held.Device.GPU == gpu }
+		if reminder.Decision != slurm.Exclude || gpu == nil || slices.ContainsFunc(j.fences, isFence) {
+			continue
+		}
+		// A GPU in MIG mode without slices has nothing to fence.
+		if !gpu.MIG || len(gpu.Slices) > 0 {
+			j.report(reminder.Pos, "the excluded GPU "+string(gpu.PCI)+" is back and has no fence, so jobs can get it",
+				runSync+"; if it has been repaired, add --include "+string(gpu.PCI))
+		}
+	}
+}
+
+func gpuSetChanged(j *judge) {
+	if j.Inv == nil {
+		return
+	}
+	for _, line := range j.Lines {
+		if len(line.Files) > 0 && devfile.IsPinned(line.Files[0]) && path.Dir(line.Files[0]) != devfile.PinnedDir(j.Inv) {
+			j.refuse(line.Pos, "the lines are only for the GPUs that the node had while one was missing, and it now has others",
+				slurmdWaits, runSync)
+			return
+		}
+	}
+}
+
+func gpuNeedsRecovery(j *judge) {
+	for _, warning := range j.Inv.Warnings {
+		if warning.Kind == inventory.WarningNeedsRecovery {
+			j.report(j.atGPULines(), warning.Cause(), warning.Remedy()+j.howToDrain(warning.PCI))
+		}
+	}
+}
+
+// howToDrain gives Slurm's own command for one GPU as the end of a fix, where there is one.
+func (j *judge) howToDrain(pci inventory.PCIAddress) string {
+	var commands []string
+	for index, held := range j.gpus {
+		isAt := held.Device.GPU != nil && held.Device.GPU.PCI == pci || held.Fault != nil && held.Fault.PCI == pci
+		if isAt && j.Version.Has(slurm.DrainsSingleGPUs) {
+			commands = append(commands, fmt.Sprintf(
+				"scontrol update TresName=gres/gpu NodeName=%s Index=%d Action=Drain Reason=faulty", text.ShellWord(j.Name), index))
+		}
+	}
+	if len(commands) == 0 {
+		return ""
+	}
+	return "; until then, drain only that GPU with `" + strings.Join(commands, "; ") + "`"
+}
+
+// LostLinks returns the GPUs that have lost NVLinks which their lines have. It is empty
+// if the lines are wrong in any other way, as when they are in another order.
+// Only the links between GPUs that count are compared.
+func LostLinks(node *slurm.Node, counts func(*inventory.GPU) bool) (suspects []string) {
+	j := newJudge(node)
+	gpus := make([]*inventory.GPU, len(j.gpus))
+	for i, held := range j.gpus {
+		gpus[i] = held.Device.GPU
+		if pci := held.Line.CommentedPCI(); pci != "" {
+			gpus[i] = j.gpuAt(pci)
+		} else if gpus[i] == nil && held.Fault == nil {
+			return nil
+		}
+	}
+	losses := map[string]int{}
+	most := 0
+	for i, held := range j.gpus {
+		for k, written := range held.Links {
+			if held.Detected || k >= len(gpus) || gpus[i] == nil || gpus[k] == nil || gpus[i] == gpus[k] ||
+				gpus[i].MIG || gpus[k].MIG || !counts(gpus[i]) || !counts(gpus[k]) {
+				continue
+			}
+			switch actual := gpus[i].NVLinks[gpus[k].PCI]; {
+			case actual > written:
+				return nil
+			case actual < written:
+				losses[string(gpus[i].PCI)]++
+				most = max(most, losses[string(gpus[i].PCI)])
+			}
+		}
+	}
+	// Each lost link shows at both of its ends, so the GPU with the most of them is the one to look at.
+	isInnocent := func(pci string) bool { return losses[pci] < most }
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(losses)), isInnocent)
+}
+
+// DescribeLostLinks returns what to say about the GPUs that LostLinks gives, and what to do first.
+func DescribeLostLinks(suspects []string) (problem, fix string) {
+	return "NVLinks that Links= has are down on GPU " + text.List(suspects),
+		"look at the hardware first, with `nvidia-smi nvlink --status` and dmesg"
+}
+
+// OddNodeRule is the rule that sync applies by itself, before it changes any line.
+const OddNodeRule = "odd-node"
+
+func oddNode(j *judge) {
+	for _, odd := range OddNodes(j.Site, j.targets) {
+		j.report(odd.Pos, odd.Message, odd.Fix)
+	}
+}
+
+// equipment is what nodes that are meant to be the same must share.
+type equipment struct {
+	gpus int
+	// sizes are the GPUs' nominal sizes in GB, each once.
+	sizes string
+}
+
+func (e equipment) String() string { return text.Count(e.gpus, "GPU") + " of " + e.sizes + " GB" }
+
+func equipmentOf(inv *inventory.Inventory) equipment {
+	sizes := map[int]bool{}
+	for i := range inv.GPUs {
+		// A sliced GPU tells its size only to root.
+		if gpu := &inv.GPUs[i]; gpu.MemoryMiB > 0 {
+			sizes[gpuname.NominalMemoryGB(inventory.Device{GPU: gpu})] = true
+		}
+	}
+	var words []string
+	for _, size := range slices.Sorted(maps.Keys(sizes)) {
+		words = append(words, strconv.Itoa(size))
+	}
+	return equipment{gpus: len(devfile.ListedGPUs(inv)), sizes: strings.Join(words, " and ")}
+}
+
+// family is the nodes of one line, or the new nodes that have the same model and number of sockets.
+type family struct {
+	def     *slurm.NodeDef
+	sockets int
+	model   string
+}
+
+// OddNodes finds the nodes whose GPUs differ in number or size from most of their family's.
+func OddNodes(site *slurm.Site, targets []slurm.Target) (findings []Finding) {
+	var order []family
+	kinds := map[family]*hostlist.Groups[equipment]{}
+	for _, target := range targets {
+		if target.Inv == nil || len(target.Inv.GPUs) == 0 || equipmentOf(target.Inv).sizes == "" {
+			continue
+		}
+		key := family{def: site.Conf.Def(target.Name)}
+		if key.def == nil {
+			key.sockets = len(target.Inv.CPU.Packages)
+			key.model = gpuname.Short(target.Inv.GPUs[0].Model)
+		}
+		if kinds[key] == nil {
+			kinds[key] = &hostlist.Groups[equipment]{}
+			order = append(order, key)
+		}
+		kinds[key].Add(equipmentOf(target.Inv), target.Name)
+	}
+	for _, key := range order {
+		at := slurm.Pos{File: site.Conf.Path}
+		if key.def != nil {
+			at = key.def.Pos
+		}
+		findings = append(findings, oddOnes(at, kinds[key])...)
+	}
+	return findings
+}
+
+func oddOnes(at slurm.Pos, kinds *hostlist.Groups[equipment]) (findings []Finding) {
+	var usual equipment
+	for kind, nodes := range kinds.All() {
+		if more := len(nodes) - len(kinds.Of(usual)); more > 0 || more == 0 && kind.gpus > usual.gpus {
+			usual = kind
+		}
+	}
+	for kind, nodes := range kinds.All() {
+		if kind != usual {
+			findings = append(findings, Finding{
+				Pos:      at,
+				Severity: Warning,
+				Message:  fmt.Sprintf("%s has %s, unlike the %s of %s", nodes, kind, usual, kinds.Of(usual)),
+				Fix:      "look for a missing GPU or a wrong board; if it is meant, give the node a line and a type of its own",
+			})
+		}
+	}
+	return findings
+}

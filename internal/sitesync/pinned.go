@@ -1,0 +1,45 @@
+package sitesync
+
+import (
+	"gresgen/generator"
+	"gresgen/internal/devfile"
+	"gresgen/internal/slurm"
+)
+
+// Stable names count GPUs in bus order, so a GPU that comes back would shift them. While one is
+// missing, the node's lines use names that exist only for the GPUs that it has now.
+
+// pinNames does that to the plan, if the node needs it.
+func (n *node) pinNames() {
+	if n.settings.DeviceNames != generator.NamesStable || n.isNew || n.SharesInventory {
+		return
+	}
+	most := n.model.MostGPUs()
+	if most <= len(devfile.ListedGPUs(n.Inv)) {
+		return
+	}
+	n.hadGPUs = most
+	dir := devfile.PinnedDir(n.Inv)
+	for i := range n.plan.Lines {
+		line := &n.plan.Lines[i]
+		line.File = devfile.Pin(line.File, dir)
+		line.MultipleFiles = devfile.Pin(line.MultipleFiles, dir)
+	}
+}
+
+// reminders returns what the node's lines cannot record.
+func (n *node) reminders() []slurm.Reminder {
+	reminders := n.chosen.Reminders(n.plan)
+	if n.hadGPUs > 0 {
+		reminders = append(reminders, slurm.Reminder{Decision: slurm.HadGPUs, GPUs: n.hadGPUs})
+	}
+	return reminders
+}
+
+// spelling returns the way in which new lines name their files.
+func (n *node) spelling() devfile.Spelling {
+	if n.hadGPUs > 0 {
+		return devfile.Pinned
+	}
+	return devfile.SpellingFor(n.settings.DeviceNames == generator.NamesStable, n.settings.KeepNVML)
+}

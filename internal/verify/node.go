@@ -1,0 +1,182 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gresgen/generator"
+	"gresgen/generator/inventory"
+	"gresgen/internal/check"
+	"gresgen/internal/control"
+	"gresgen/internal/devfile"
+	"gresgen/internal/errlist"
+	"gresgen/internal/gpuname"
+	"gresgen/internal/notice"
+	"gresgen/internal/planner"
+	"gresgen/internal/slurm"
+)
+
+// nodeTest is one node while it is tested.
+type nodeTest struct {
+	*cluster
+	slurm.Target
+	// site is the controller's files, or the node's own if it keeps its own gres.conf.
+	site  *slurm.Site
+	held  control.Node
+	model *slurm.Node
+	// first is what the job without GRES saw.
+	first sight
+	// partitions are those that are left to try.
+	partitions []string
+	// hasOldCopy says that the node's gres.conf is not the site's, although it should be.
+	hasOldCopy bool
+	// mayHaveJob says that an srun failed, and so may have left its job.
+	mayHaveJob bool
+
+	findings   []notice.Notice
+	isUntested bool
+}
+
+func (t *nodeTest) report(rule check.Rule, at slurm.Pos, message, fix string) {
+	t.findings = append(t.findings, findingOf(rule, at, message, fix))
+}
+
+func (t *nodeTest) hasError() bool { return notice.Count(t.findings, notice.Error) > 0 }
+
+// skip gives the node up, and says why.
+func (t *nodeTest) skip(why, fix string) {
+	t.isUntested = true
+	t.report(notTested, slurm.Pos{File: t.Site.Conf.Path}, "not tested, since "+why, fix)
+}
+
+func (t *nodeTest) run(ctx context.Context) {
+	t.held = t.nodes[t.Name]
+	t.DynamicGres = t.held.Gres
+	t.setAsideUnknownHardware()
+	t.model = t.site.Resolve(t.Target)
+	if !t.compareWithController() || !t.isWorthJobs() {
+		return
+	}
+	var ran bool
+	t.first, ran = t.runJob(ctx, nil, questions(t.site, t.Name, filepath.Dir(t.config.SlurmConf)))
+	if !ran {
+		return
+	}
+	t.Lookup = t.first.lookup
+	if !t.compareCopies() {
+		return
+	}
+	t.model = t.site.Resolve(t.Target)
+	t.findings = append(t.findings, check.Errors(t.site, t.Target)...)
+	if t.Inv == nil {
+		t.report(filesAlone, slurm.Pos{File: t.site.Gres.Path},
+			"there is no inventory, so jobs are held to the files alone, and those not to the hardware",
+			"pipe `pdsh -w NODES gresgen probe` into `gresgen verify --inventory -`")
+	}
+	t.testJobs(ctx)
+}
+
+// setAsideUnknownHardware goes on without an inventory that says too little.
+func (t *nodeTest) setAsideUnknownHardware() {
+	if t.Inv == nil || !slices.ContainsFunc(t.Inv.Faults, check.Obstacles(t.site, t.Target)) {
+		return
+	}
+	// A job or container hides GPUs only from the probe. A driver that fails does so for every job.
+	stopsJobs := func(fault inventory.Fault) bool {
+		return check.PreventsCheck(fault) && !devfile.IsHidden(fault) && fault.Kind != inventory.FaultNoCgo
+	}
+	for _, problem := range errlist.Split(planner.NodeFaults(t.site, t.Target, stopsJobs)) {
+		fault, _ := errors.AsType[*generator.HardwareError](problem)
+		t.findings = append(t.findings, check.HardwareUnknown(t.site, "", fault.Cause, fault.Remedy))
+	}
+	t.Inv = nil
+}
+
+// compareWithController reports whether the controller has the node as the files do.
+func (t *nodeTest) compareWithController() bool {
+	def := t.site.Conf.Def(t.Name)
+	at := t.model.Def.Pos
+	switch {
+	case t.held.Name == "" && def != nil && !strings.EqualFold(def.State, "future"):
+		t.report(controllerDiffers, at, "the controller does not know the node",
+			"stop every slurmd, restart slurmctld, and start every slurmd")
+	case t.held.Name == "":
+		t.skip("the controller has no such node", "if it has another name in Slurm, give that with --node-name")
+	case slices.Contains(t.held.Flags, "INVALID_REG"):
+		t.report(nodeInvalid, at, "the controller has marked the node invalid: "+t.held.Reason,
+			"if `gresgen check` finds nothing on the node, Slurm has not read the same files everywhere; "+restartInOrder)
+	// Until a node registers, the controller shows the Gres= that it has saved.
+	case def != nil && !t.held.StartedAt.IsZero() && !t.holdsSameGres():
+		t.report(controllerDiffers, def.Gres.Pos,
+			fmt.Sprintf("the controller has Gres=%s, but slurm.conf has Gres=%s", withoutSockets(t.held.Gres), t.model.Wanted),
+			restartInOrder)
+	default:
+		t.compareFeatures()
+		return true
+	}
+	return false
+}
+
+func withoutSockets(gres string) string { return strings.Join(slurm.GresTokens(gres), ",") }
+
+// holdsSameGres allows for the types that the controller learns from the node where slurm.conf has none.
+func (t *nodeTest) holdsSameGres() bool {
+	held, _ := slurm.ParseGres(t.held.Gres)
+	wanted := t.model.Wanted
+	for _, name := range slices.Concat(held, wanted).Names() {
+		ours := wanted.Of(name).Sorted()
+		theirs := held.Of(name).Sorted()
+		sameEntry := func(a, b slurm.GresEntry) bool { return a.SameKey(b) && a.Count == b.Count }
+		isSame := ours.Total() == theirs.Total() && (!ours.Typed() || slices.EqualFunc(ours, theirs, sameEntry))
+		if !isSame && !t.miscountsSlices() {
+			return false
+		}
+	}
+	return true
+}
+
+// miscountsSlices reports whether this Slurm takes each file of a slice for a GPU on the node.
+func (t *nodeTest) miscountsSlices() bool {
+	isSlice := func(entry slurm.GresEntry) bool { return gpuname.HasProfile(entry.Type) }
+	hasSlices := slices.ContainsFunc(t.model.Held(slurm.GPU), func(held slurm.Held) bool { return held.Multiple }) ||
+		slices.ContainsFunc(t.model.Wanted, isSlice)
+	return hasSlices && !t.site.Version.Has(slurm.SharesSlices) && slices.ContainsFunc(t.site.GresTypes, slurm.IsShare)
+}
+
+// compareFeatures allows more features than slurm.conf has, since plugins and admins add those. gresgen's own are exact.
+func (t *nodeTest) compareFeatures() {
+	wanted := t.model.Def.Features()
+	isMissing := func(feature string) bool { return !slices.Contains(t.held.Features, feature) }
+	isLeftOver := func(feature string) bool {
+		return strings.HasPrefix(feature, slurm.DefaultFeaturePrefix) && !slices.Contains(wanted, feature)
+	}
+	isStatic := t.site.Conf.Def(t.Name) != nil
+	hasLeftOvers := t.config.HasOtherText && slices.ContainsFunc(t.held.Features, isLeftOver)
+	if isStatic && (slices.ContainsFunc(wanted, isMissing) || hasLeftOvers) {
+		t.report(controllerDiffers, t.model.Def.Pos,
+			fmt.Sprintf("the controller has Features=%s, but slurm.conf has Features=%s",
+				strings.Join(t.held.Features, ","), strings.Join(wanted, ",")),
+			"restart slurmctld")
+	}
+}
+
+// isWorthJobs reports whether the node has anything for a job to show, and can run one now.
+func (t *nodeTest) isWorthJobs() bool {
+	switch why := t.whyNotIdle(t.held); {
+	case t.site.HasOtherVendors(t.Name):
+		t.skip("its GPUs are not NVIDIA's", "nothing is needed")
+	case t.model.Wanted.Of(slurm.GPU).Total() == 0 && len(t.model.Fences()) == 0:
+	case why != "":
+		t.skip(why, "run this again when it is idle; for a reserved node, add `-- --reservation=NAME`")
+	case len(t.usablePartitions()) == 0:
+		t.skip("it is in no partition that is up", "add it to one")
+	default:
+		t.partitions = t.usablePartitions()
+		return true
+	}
+	return false
+}

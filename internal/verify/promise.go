@@ -1,0 +1,108 @@
+package verify
+
+import (
+	"slices"
+	"strings"
+
+	"gresgen/internal/devfile"
+	"gresgen/internal/hostlist"
+	"gresgen/internal/slurm"
+	"gresgen/internal/text"
+)
+
+// device is a GPU or slice, with the driver's names for its files.
+type device struct {
+	slurm.Held
+	// number is Slurm's.
+	number int
+	files  []string
+}
+
+func (d device) isSlice() bool { return slices.ContainsFunc(d.files, devfile.IsCap) }
+
+// promise is what the files say that jobs can open on a node.
+type promise struct {
+	// gpus is nil where AutoDetect finds them, and there is no inventory.
+	gpus []device
+	// scheduled are the files of those. fenced are the files that only a fence has.
+	scheduled, fenced []string
+	// unlisted are the node's other GPUs and slices, which every job can open.
+	unlisted []string
+	// fence is a line of the fence, or nil.
+	fence *slurm.GresLine
+}
+
+func (t *nodeTest) readPromise() promise {
+	var p promise
+	if t.model.GPUsKnown() {
+		for number, held := range t.model.Held(slurm.GPU) {
+			p.gpus = append(p.gpus, device{Held: held, number: number, files: t.filesOf(held)})
+		}
+	}
+	p.scheduled = filesOf(p.gpus)
+	for _, held := range t.model.Fences() {
+		p.fence = held.Line
+		p.fenced = append(p.fenced, without(t.filesOf(held), p.scheduled)...)
+	}
+	var present []string
+	for file := range t.first.isOpen {
+		if devfile.IsGPU(file) {
+			present = append(present, file)
+		}
+	}
+	if t.Inv != nil {
+		present = nil
+		for _, d := range t.Inv.Devices() {
+			present = append(present, d.Files()...)
+		}
+	}
+	p.unlisted = without(without(hostlist.Sorted(present), p.scheduled), p.fenced)
+	return p
+}
+
+// filesOf goes by the inventory where there is one, and else by where the node's links lead.
+func (t *nodeTest) filesOf(held slurm.Held) []string {
+	files := slices.Clone(held.Real)
+	for i, file := range files {
+		files[i], _ = t.first.lookup(file)
+	}
+	return files
+}
+
+func filesOf(devices []device) []string {
+	var files []string
+	for _, d := range devices {
+		files = append(files, d.files...)
+	}
+	return hostlist.Sorted(files)
+}
+
+func without(files, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(files), func(file string) bool { return slices.Contains(others, file) })
+}
+
+// ofType returns the devices that a job gets when it asks for all of a type, which may be "".
+func (p promise) ofType(typ string) []device {
+	return slices.DeleteFunc(slices.Clone(p.gpus), func(d device) bool { return typ != "" && !strings.EqualFold(d.Type, typ) })
+}
+
+// openTo returns the devices of which a job can open every file.
+func (p promise) openTo(s sight) []device {
+	return slices.DeleteFunc(slices.Clone(p.gpus), func(d device) bool { return len(s.opens(d.files)) < len(d.files) })
+}
+
+// describe names devices by their own files, with their types.
+func describe(devices []device) string {
+	var byType hostlist.Groups[string]
+	for _, d := range devices {
+		byType.Add(d.Type, d.files[len(d.files)-1])
+	}
+	var parts []string
+	for typ, files := range byType.All() {
+		parts = append(parts, strings.TrimSuffix(files.String()+" ("+typ+")", " ()"))
+	}
+	if len(parts) == 0 {
+		return "no device"
+	}
+	return text.List(parts)
+}

@@ -1,0 +1,153 @@
+package cluster
+
+import (
+	_ "embed"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"gresgen/internal/sim"
+)
+
+var (
+	//go:embed systemctl.sh
+	systemctlScript string
+	//go:embed ssh.sh
+	sshScript string
+)
+
+// Cluster is a controller and its nodes. Each is a machine with its own files, and
+// they share a loopback network. Its pdsh is real; ssh and systemctl are stand-ins.
+type Cluster struct {
+	// Machine is the controller, whose host is called head.
+	*Machine
+	Nodes map[string]*Machine
+	// IsConfigless says that the nodes have no files of their own.
+	IsConfigless bool
+	// names are the nodes' in the order in which they came.
+	names []string
+}
+
+// BootCluster makes a controller and some nodes, which last until the end of the test.
+func BootCluster(t testing.TB, slurm Slurm, nodes ...*sim.Node) *Cluster {
+	t.Helper()
+	head := sim.Load("cloud-t4")
+	head.Host = "head"
+	head.GPUs = nil
+	c := &Cluster{Machine: Boot(t, slurm, head), Nodes: map[string]*Machine{}}
+	c.UseStandIns()
+	for _, node := range nodes {
+		c.Add(node)
+	}
+	return c
+}
+
+// UseStandIns installs ssh and systemctl, and lets the machine reach itself.
+func (m *Machine) UseStandIns() {
+	m.t.Helper()
+	const install = `cd /usr/local/bin; printf %s "$1" >ssh; printf %s "$2" >systemctl; chmod +x ssh systemctl
+		mkdir -p /mnt/hosts; echo 1 >"/mnt/hosts/$3"`
+	m.Run("sh", "-ec", install, "sh", sshScript, systemctlScript, m.Node.Host)
+}
+
+// Add boots one more node. Its slurmd is not started.
+func (c *Cluster) Add(node *sim.Node) *Machine {
+	c.t.Helper()
+	m := boot(c.t, c.Slurm, node, c.Machine)
+	m.UseStandIns()
+	c.Nodes[node.Host] = m
+	c.names = append(c.names, node.Host)
+	c.SetReachable(node.Host, true)
+	return m
+}
+
+// SetReachable says whether ssh can reach a node.
+func (c *Cluster) SetReachable(name string, isReachable bool) {
+	c.t.Helper()
+	path := filepath.Join(c.Dir, "hosts", name)
+	if isReachable {
+		must(c.t, os.WriteFile(path, []byte(strconv.Itoa(c.Nodes[name].innerPID)), 0o644))
+	} else {
+		must(c.t, os.Remove(path))
+	}
+}
+
+// Configure writes the controller's files, and gives each node a copy unless the cluster is configless.
+func (c *Cluster) Configure(lines, gresConf string) {
+	c.t.Helper()
+	// Each daemon listens on the address of its own host.
+	lines += "\nCommunicationParameters=NoInAddrAny,NoCtldInAddrAny"
+	if c.IsConfigless {
+		lines += "\nSlurmctldParameters=enable_configless"
+	}
+	c.Machine.Configure(lines, gresConf)
+	c.Introduce()
+	c.CopyFiles(c.names...)
+}
+
+// Introduce tells every machine the others' addresses, and a configless slurmd its controller.
+func (c *Cluster) Introduce() {
+	c.t.Helper()
+	hosts := "127.0.0.1 localhost head\n"
+	for i, name := range c.names {
+		hosts += fmt.Sprintf("127.0.1.%d %s\n", i+1, name)
+	}
+	for _, m := range append(slices.Collect(maps.Values(c.Nodes)), c.Machine) {
+		m.Run("sh", "-c", `printf %s "$1" >/etc/hosts`, "sh", hosts)
+		if c.IsConfigless {
+			must(c.t, os.WriteFile(filepath.Join(m.Dir, "slurmd.options"), []byte("--conf-server head"), 0o644))
+		}
+	}
+}
+
+// CopyFiles gives some nodes the controller's files, unless the cluster is configless.
+func (c *Cluster) CopyFiles(names ...string) {
+	c.t.Helper()
+	entries, err := os.ReadDir(filepath.Join(c.Dir, "etc"))
+	must(c.t, err)
+	for _, name := range names {
+		for _, entry := range entries {
+			isConf := strings.HasSuffix(entry.Name(), ".conf")
+			if entry.Type().IsRegular() && (!c.IsConfigless || !isConf) {
+				c.Nodes[name].Write(entry.Name(), c.Read("etc/"+entry.Name()))
+			}
+		}
+	}
+}
+
+// Restart stops slurmd on some nodes, restarts the controller, starts them again, and waits until they are idle.
+func (c *Cluster) Restart(names ...string) {
+	c.t.Helper()
+	for _, name := range names {
+		c.Nodes[name].Run("systemctl", "stop", "slurmd")
+	}
+	c.RestartController()
+	for _, name := range names {
+		c.Nodes[name].Run("systemctl", "start", "slurmd")
+	}
+	c.WaitUntilIdle(names...)
+}
+
+// RestartController keeps its saved state, and waits until it answers.
+func (m *Machine) RestartController() {
+	m.t.Helper()
+	m.Run("systemctl", "restart", "slurmctld")
+	m.Eventually("slurmctld", func() bool { return m.listens(slurmctldPort) })
+}
+
+// WaitUntilIdle waits until some nodes have registered, and have neither a job nor a drain.
+func (m *Machine) WaitUntilIdle(names ...string) {
+	m.t.Helper()
+	m.Eventually(fmt.Sprint(names, " to be idle"), func() bool {
+		shown := m.Try("scontrol", "--oneliner", "show", "node", strings.Join(names, ",")).Stdout
+		return len(idleState.FindAllString(shown, -1)) == len(names) && !strings.Contains(shown, "SlurmdStartTime=None")
+	})
+}
+
+var idleState = regexp.MustCompile(` State=IDLE(\+MAINTENANCE|\+RESERVED|\+CLOUD)* `)

@@ -1,0 +1,36 @@
+#!/bin/sh
+# Stands in for systemd's systemctl, for Slurm's daemons and gresgen's units.
+# A daemon keeps the state that it has saved. Each call is logged.
+action=$1
+unit=${2%.service}
+echo "$action $unit" >>/mnt/systemctl.log
+mkdir -p /run/test/state /run/test/spool
+pid_file=/run/test/$unit.pid
+
+is_running() { [ -e "$pid_file" ] && kill -0 "$(cat "$pid_file")" 2>/dev/null; }
+
+stop() {
+	! is_running || kill "$(cat "$pid_file")"
+	while is_running; do sleep 0.05; done
+}
+
+start() {
+	! is_running || return 0
+	options=$(cat "/mnt/$unit.options" 2>/dev/null)
+	if [ "$unit" = slurmd ]; then
+		[ ! -e /mnt/gresgen-link.enabled ] || gresgen link >>/mnt/units.log 2>&1 || return 1
+		[ ! -e /mnt/gresgen-check.enabled ] || SLURMD_OPTIONS=$options gresgen check --fetch >>/mnt/units.log 2>&1 || return 1
+	fi
+	# shellcheck disable=SC2086 # The options are several words.
+	setsid "/usr/sbin/$unit" -D $options </dev/null >>"/mnt/$unit.log" 2>&1 &
+	echo $! >"$pid_file"
+}
+
+case $action in
+start) start ;;
+stop) stop ;;
+restart) stop && start ;;
+is-active) is_running ;;
+enable) touch "/mnt/$unit.enabled" ;;
+*) exit 1 ;;
+esac
