@@ -21,7 +21,7 @@ func newLink() *cobra.Command {
 		Long: `Create the symbolic links in /dev/gresgen that --device-names stable relies on, and remove
 stale ones. It also records the devices, so that task-prolog need not start the driver.
 It reads no config file and none of Slurm's. Run it before each start of slurmd, which follows
-the links only then. After a MIG change, run it again and restart slurmd.`,
+the links only then. After a MIG change, run it again before slurmd starts.`,
 		Example: `  gresgen link --create-devices
   systemctl enable gresgen-link.service`,
 		Args: noArgs,

@@ -6,6 +6,9 @@
 #   gresgen_dead_gpus: ["0000:47:00.0"]      on a node: fence these lost GPUs, and offer the rest
 #   gresgen_repaired_gpus: ["0000:47:00.0"]  on a node: offer these fenced GPUs again
 #   gresgen_args: [--force]                  on the controller: accept any change
+#
+# With gresgen_roll_out: true, it also holds the nodes, restarts the daemons in order and verifies.
+# That needs pdsh on the controller, and waits for the nodes' jobs.
 - name: Gather the nodes' inventories
   hosts: gpu
   become: true
@@ -84,8 +87,12 @@
     directory: "{{ gresgen_inventories | default('/var/lib/gresgen/inventories') }}"
     policy: "{{ gresgen_names_args + gresgen_nvml_args + gresgen_args | reject('eq', '--force') | list }}"
     force: "{{ ['--force'] if '--force' in gresgen_args else [] }}"
+    rolls_out: "{{ gresgen_roll_out | bool and not ansible_check_mode }}"
+    script: "{{ directory | dirname }}/rollout.sh"
     # Without --write, sync prints a patch and exits 1.
-    sync: "{{ ['gresgen', 'sync', '--gres-conf', gresgen_output] + policy + ([] if ansible_check_mode else ['--write']) }}"
+    write: "{{ ['gresgen', 'sync'] + ([] if ansible_check_mode else ['--write']) }}"
+    roll: "{{ ['sh', '-c', lookup('file', 'roll-out.sh'), 'roll-out', script] }}"
+    sync: "{{ (roll if rolls_out else write) + ['--gres-conf', gresgen_output] + policy }}"
   tasks:
     # This runs nothing here. It makes the role's defaults and flags known to the play.
     - name: Read the role's variables
@@ -93,6 +100,13 @@
         name: gresgen
         tasks_from: link
       when: false
+
+    # Its files are in place already, so sync would find nothing to do.
+    - name: Finish a roll-out that has stopped
+      ansible.builtin.command:
+        argv: [sh, -c, 'sh "$0" && rm "$0"', "{{ script }}"]
+        removes: "{{ script }}"
+      when: rolls_out
 
     # An address picks a GPU on every node of a run, so each of these nodes gets a run of its own.
     - name: Fence dead GPUs, and offer repaired ones
@@ -120,13 +134,14 @@
     - name: Sync all nodes
       ansible.builtin.command:
         argv: "{{ sync + ([] if ansible_check_mode else force) + ['--inventory', directory] }}"
+        stdin: " "
       when: not ansible_check_mode or saved.matched > 0
       register: all_nodes
       check_mode: false
       changed_when: all_nodes.stdout != ''
       failed_when: all_nodes.rc not in [0, 1]
 
-    - name: Show each change, and the steps that roll it out
+    - name: Show each change, and the steps that roll it out or have done so
       ansible.builtin.debug:
         msg: "{{ item.stdout_lines + item.stderr_lines }}"
       loop: "{{ (by_node.results + [all_nodes]) | select('changed') }}"
@@ -140,6 +155,7 @@
         state: touch
         mode: "0644"
       when:
+        - not rolls_out
         - by_node is not changed
         - all_nodes.stdout_lines | default([]) | length == 1
         - all_nodes.stdout.endswith(gresgen_output)
@@ -148,7 +164,16 @@
       ansible.builtin.command:
         argv: "{{ gresgen_apply_command or ['scontrol', 'reconfigure'] }}"
         removes: "{{ gresgen_pending }}"
+      register: reread
 
+    # That is not enough where GPUs have other numbers now. Exit status 2 says that no controller answers.
+    - name: Prove that jobs get the right GPUs
+      ansible.builtin.command:
+        argv: [gresgen, verify, --gres-conf, "{{ gresgen_output }}", --inventory, "{{ directory }}"]
+      when: reread is changed and not ansible_check_mode
+      register: verified
+      changed_when: false
+      failed_when: verified.rc == 1
     - name: Note that Slurm has read gres.conf
       ansible.builtin.file:
         path: "{{ gresgen_pending }}"

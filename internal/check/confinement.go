@@ -128,11 +128,18 @@ func (j *judge) devicesInNoGres() []inventory.Device {
 // were theirs. A confined job counts from 0 among the GPUs that it can open, so it
 // cannot tell this one from its own.
 func (j *judge) isSharedUnknowingly(d inventory.Device) bool {
+	isOmitted := func(line *slurm.ReminderLine) bool { return line.Decision == slurm.Omit && line.PCI == d.GPU.PCI }
+	if slices.ContainsFunc(j.Site.Gres.RemindersOf(j.Name), isOmitted) {
+		return false
+	}
 	schedulesModel := slices.ContainsFunc(j.knownGPUs(), func(held slurm.Held) bool {
 		return held.Device.Slice == nil && held.Device.GPU.Model == d.GPU.Model
 	})
 	return d.Slice == nil && schedulesModel && j.Site.Confines() && !slices.ContainsFunc(j.gpus, j.IsUnverifiable)
 }
+
+// LeftOpenRule is the rule that verify replaces by what a job can open.
+const LeftOpenRule = "gpu-left-open"
 
 func gpuLeftOpen(j *judge) {
 	for _, d := range j.devicesInNoGres() {

@@ -353,7 +353,7 @@ var hardwareRules = []Rule{{
 	Name: "wrong-links", Severity: Error, run: wrongLinks, blamesLine: true,
 	Summary: "`Links=` is not the GPU's links in Slurm's order, or links have gone down.",
 }, {
-	Name: "gpu-left-open", Severity: Error, run: gpuLeftOpen,
+	Name: LeftOpenRule, Severity: Error, run: gpuLeftOpen,
 	Summary: "A working GPU is in no GRES while others of its model are scheduled, so confined jobs share it.",
 }, {
 	Name: "gpu-unavailable", Severity: Warning, run: gpuUnavailable,

@@ -30,6 +30,8 @@ func (r Rollout) titleOf(s step) string {
 		return r.howToInstall()
 	case followRenames:
 		return title + "; the script of --script lists them, and prints the `sacctmgr` commands"
+	case forgetTypes:
+		return title + "; this ends your own drains too, which --script would keep"
 	case release:
 		return "if all is well, " + title
 	default:
@@ -49,7 +51,7 @@ func (r Rollout) howToInstall() string {
 		return own
 	}
 	where := " on the controllers and on every node"
-	if r.isConfigless() {
+	if isConfigless(r.impact.After) {
 		where = " on the controllers"
 	}
 	return strings.TrimSuffix("put the new "+strings.Join(shared, " and ")+where+"; "+own, "; ")
@@ -84,6 +86,9 @@ func (r Rollout) commandOf(s step) string {
 		return pdsh + " systemctl start slurmd"
 	case waitForNodes:
 		return "while scontrol show node " + nodes + " | grep -q SlurmdStartTime=None; do sleep 1; done"
+	case forgetTypes:
+		return pdsh + " " + text.ShellWord(ForgetTypes(r.impact.After, "slurmd")) +
+			" && while scontrol show node " + nodes + " | grep -q INVALID_REG; do sleep 1; done"
 	case returnToService:
 		return "sinfo --all --noheader --Node --nodes=" + nodes + " --format='%N %E' | sed -n 's| gres/.*||p' | sort -u | " +
 			"xargs -r -I NODE scontrol update NodeName=NODE State=UNDRAIN"

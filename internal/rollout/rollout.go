@@ -6,11 +6,13 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 
 	"gresgen/internal/hostlist"
 	"gresgen/internal/impact"
 	"gresgen/internal/slurm"
+	"gresgen/internal/text"
 )
 
 // Order is the only order of restarts after which the controller has the right type
@@ -32,6 +34,7 @@ const (
 	holdNew
 	startSlurmd
 	waitForNodes
+	forgetTypes
 	returnToService
 	verify
 	followRenames
@@ -52,6 +55,7 @@ var actions = map[action]struct {
 	holdNew:           {"keep jobs off the new nodes", "hold", true},
 	startSlurmd:       {"start slurmd", "start_slurmd", true},
 	waitForNodes:      {"wait for the nodes to register", "wait_for_nodes", false},
+	forgetTypes:       {"make Slurm 23.02 forget the GPUs that it has saved", "forget_types", true},
 	returnToService:   {"end the drains that Slurm set for wrong GRES", "return_to_service", true},
 	verify:            {"prove that jobs get the right GPUs", "verify_nodes", true},
 	followRenames:     {"move pending jobs and limits to the new type names", "follow_renames", false},
@@ -102,6 +106,7 @@ func For(found *impact.Impact, files slurm.Files) Rollout {
 		when(hasNew, step{holdNew, r.held}),
 		on(startSlurmd, r.restarted),
 		on(waitForNodes, r.restarted),
+		r.forgetTypesOf(existing),
 		on(returnToService, r.held),
 		on(verify, r.held),
 		when(found.Has(impact.TypeRenamed), step{action: followRenames}),
@@ -124,10 +129,27 @@ func (r Rollout) stepsBack() []step {
 		when(r.needsController(), step{action: restartController}),
 		on(startSlurmd, remaining),
 		on(waitForNodes, remaining),
+		r.forgetTypesOf(existing),
 		on(returnToService, existing),
 		on(verify, existing),
 		on(release, existing),
 	)
+}
+
+func (r Rollout) forgetTypesOf(nodes hostlist.Group) []step {
+	return when(len(nodes) > 0 && r.impact.After.Version.Has(slurm.RestoresGPUTypes), step{forgetTypes, nodes})
+}
+
+// ForgetTypes returns a command for a node, where the controller restores the GPUs' types from its saved state.
+// It renews them only when their number changes, so the node registers once without any. Unit is slurmd's.
+func ForgetTypes(site *slurm.Site, unit string) string {
+	dir, _ := filepath.Abs(filepath.Dir(site.Conf.Path))
+	if isConfigless(site) {
+		dir = slurm.ConfiglessCache
+	}
+	return `copy=$(mktemp -d) && cp -RL ` + text.ShellWord(dir+"/.") + ` $copy && : >$copy/gres.conf && ` +
+		"systemctl stop " + unit + ` && timeout 5 slurmd -D -f $copy/slurm.conf 2>/dev/null; rm -r $copy; ` +
+		"systemctl start " + unit
 }
 
 func (r Rollout) needsController() bool { return len(r.restarted) > 0 || r.changesSlurmConf() }
@@ -161,8 +183,8 @@ func (r Rollout) changesSlurmConf() bool {
 	return slices.ContainsFunc(r.files, func(path string) bool { return !r.isGresFile(path) })
 }
 
-func (r Rollout) isConfigless() bool {
-	return r.impact.After.Conf.Get("SlurmctldParameters").Has("enable_configless")
+func isConfigless(site *slurm.Site) bool {
+	return site.Conf.Get("SlurmctldParameters").Has("enable_configless")
 }
 
 func (r Rollout) nameOfChange() string {

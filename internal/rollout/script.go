@@ -64,7 +64,7 @@ func (r Rollout) Script() ([]byte, error) {
 		Back:              r.calls(r.stepsBack()),
 		Renames:           r.impact.Of(impact.TypeRenamed),
 	}
-	if !r.isConfigless() {
+	if !isConfigless(r.impact.After) {
 		data.WithCopies = hostlist.Compress(conf.Nodes)
 	}
 	for _, node := range conf.Nodes {
@@ -108,6 +108,9 @@ func (r Rollout) calls(steps []step) []string {
 		call := "step " + text.ShellWord(actions[s.action].title) + " " + actions[s.action].function
 		if actions[s.action].takesNodes {
 			call += " " + text.ShellWord(s.nodes.String())
+		}
+		if s.action == forgetTypes {
+			call += " " + text.ShellWord(ForgetTypes(r.impact.After, "$unit"))
 		}
 		calls = append(calls, call)
 	}

@@ -36,7 +36,9 @@ func (s *syncer) tellOf(n *node) {
 	// What an admin has chosen before needs no warning again, but a fault does.
 	hasFault := len(n.Inv.Faults)+len(n.Inv.Warnings) > 0
 	for _, planned := range n.notices {
-		if planned.Level == generator.Warning && (hasFault || !n.isEmpty()) {
+		// An address can name a GPU that is gone, which only warnOfUnusedSelectors knows.
+		isAboutSelector := strings.Contains(planned.Text, " matches no device")
+		if planned.Level == generator.Warning && !isAboutSelector && (hasFault || !n.isEmpty()) {
 			s.notices.Add(notice.FromPlan(planned), n.Name)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"gresgen/internal/devfile"
 	"gresgen/internal/hostlist"
+	"gresgen/internal/rollout"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )
@@ -176,7 +177,11 @@ func (t *nodeTest) reportWrongDevices(p promise, job string, s sight, got []devi
 }
 
 func (t *nodeTest) howToRenewTypes() string {
-	return "restart slurmctld"
+	if !t.site.Version.Has(slurm.RestoresGPUTypes) {
+		return "restart slurmctld"
+	}
+	return "Slurm " + t.site.Version.String() + " keeps them over a restart; while the node has no jobs, run `" +
+		rollout.ForgetTypes(t.site, "slurmd") + "` there, and resume it"
 }
 
 // judgeShareJob is for a job that has asked for one share, which any device with shares may give.

@@ -71,7 +71,9 @@ func (t *nodeTest) run(ctx context.Context) {
 		return
 	}
 	t.model = t.site.Resolve(t.Target)
-	t.findings = append(t.findings, check.Errors(t.site, t.Target)...)
+	// A GPU in no GRES is as the files say, and the job without GRES warns of it.
+	isOmission := func(f notice.Notice) bool { return f.Rule == check.LeftOpenRule }
+	t.findings = append(t.findings, slices.DeleteFunc(check.Errors(t.site, t.Target), isOmission)...)
 	if t.Inv == nil {
 		t.report(filesAlone, slurm.Pos{File: t.site.Gres.Path},
 			"there is no inventory, so jobs are held to the files alone, and those not to the hardware",

@@ -15,7 +15,7 @@ import (
 
 const billedSite = `AccountingStorageType=accounting_storage/slurmdbd
 AccountingStorageTRES=gres/gpu,gres/gpu:a100
-AccountingStorageEnforce=limits,qos
+AccountingStorageEnforce=limits
 GresTypes=gpu
 NodeName=n[1-3] NodeAddr=127.0.1.[1-3] %s Gres=gpu:a100:4 Weight=40 Features=ib,rack1
 NodeSet=fast Nodes=n[1-3]
@@ -29,6 +29,10 @@ func bootBilled(t *testing.T) running {
 	c.StartAccounting()
 	c.Configure(fmt.Sprintf(billedSite, sim.Load("quad").Topology()), "Name=gpu Type=a100 File=/dev/nvidia[0-3]\n")
 	c.Restart(threeNodes...)
+	// With this MariaDB, a user inherits 0 for each of these that is not set.
+	c.Run("sacctmgr", "-i", "modify", "account", "root", "set", "MaxJobs=99", "MaxSubmit=99", "MaxJobsAccrue=99", "MaxWall=99")
+	c.RestartController()
+	c.WaitUntilIdle(threeNodes...)
 	return c
 }
 

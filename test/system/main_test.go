@@ -31,6 +31,8 @@ var (
 	slurms           []cluster.Slurm
 )
 
+var builds = flag.String("builds", "", "keep the product and the simulated NVML in this directory, and use any that is there")
+
 func TestMain(m *testing.M) {
 	flag.Parse()
 	dir, err := os.MkdirTemp("", "gresgen-system-")
@@ -51,11 +53,9 @@ func setUp(dir string) error {
 	if os.Geteuid() != 0 || *roots == "" {
 		return fmt.Errorf("run these tests as root, with scripts/test-system")
 	}
+	dir = cmp.Or(*builds, dir)
 	gresgen = filepath.Join(dir, "gresgen")
 	library = filepath.Join(dir, sim.LibraryName)
-	if out, err := exec.Command("go", "build", "-o", gresgen, "gresgen/cmd/gresgen").CombinedOutput(); err != nil {
-		return fmt.Errorf("go build: %w\n%s", err, out)
-	}
 	for _, root := range filepath.SplitList(*roots) {
 		out, err := exec.Command("chroot", root, "/usr/sbin/slurmd", "-V").Output()
 		if err != nil {
@@ -63,6 +63,12 @@ func setUp(dir string) error {
 		}
 		version := regexp.MustCompile(`\d\d\.\d\d`).Find(out)
 		slurms = append(slurms, cluster.Slurm{Version: string(version), Root: root, Gresgen: gresgen, Library: library})
+	}
+	if _, err := os.Stat(library); err == nil {
+		return nil
+	}
+	if out, err := exec.Command("go", "build", "-o", gresgen, "gresgen/cmd/gresgen").CombinedOutput(); err != nil {
+		return fmt.Errorf("go build: %w\n%s", err, out)
 	}
 	return sim.BuildLibrary("gcc", library, nil)
 }

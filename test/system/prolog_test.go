@@ -90,7 +90,7 @@ func TestTaskPrologNeverGivesAnOmittedDevice(t *testing.T) {
 		for _, before := range []string{"true", "gresgen link"} {
 			m.Run("sh", "-c", before)
 			for _, options := range [][]string{
-				{"--gres=gpu:a100_1g.5gb:1"}, {"--gres=gpu:a100_1g.5gb:2"}, {"--ntasks=2", "--gpus-per-task=a100_1g.5gb:1"},
+				{"--gres=gpu:a100_1g.5gb:1"}, {"--gres=gpu:a100_1g.5gb:2"}, {"--ntasks=6", "--gpus-per-task=1"},
 			} {
 				for _, sight := range m.Srun(options...) {
 					want := without(uuidsOf(m.Node, sight), omitted.UUID)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -98,8 +99,10 @@ func (c running) plan(nodes, command string, flags ...string) {
 	status := map[string]int{"sync": 1, "migrate": 0}[command]
 	expectResult(c.t, probeAnd(c.Cluster, nodes, append([]string{command, "--script", scriptPath}, flags...)...), status)
 	equal(c.t, "the files", c.files(), before)
+	if out, err := exec.Command("shellcheck", filepath.Join(c.Dir, "rollout.sh")).CombinedOutput(); err != nil {
+		c.t.Errorf("shellcheck: %v\n%s", err, out)
+	}
 }
-
 func (c running) files() string { return c.Read("etc/slurm.conf") + c.Read("etc/gres.conf") }
 
 // roll runs the script. Words before it are variables.
@@ -137,7 +140,7 @@ var bothA40s = []string{"/dev/nvidia0", "/dev/nvidia2"}
 func TestRollOutAMigrationWhileAJobRunsAndANodeIsDrained(t *testing.T) {
 	onRunning(t, "interleaved", withAutoDetect, func(c running) {
 		job := startJob(c.Cluster, "n1")
-		c.Run("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=bad fan")
+		c.Run("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=bad fan [it's $(loud)]")
 		c.plan("n[1-3]", "migrate")
 		c.Run("sh", "-c", "dash "+scriptPath+" >/mnt/out 2>&1 &")
 		c.Eventually("the wait", func() bool { return strings.Contains(c.Read("out"), "with --nodes") })
@@ -150,7 +153,7 @@ func TestRollOutAMigrationWhileAJobRunsAndANodeIsDrained(t *testing.T) {
 		c.expectDone(cluster.Result{Stdout: c.Read("out")}, "same reason: n2", "2 nodes tested")
 		equal(c.t, "what the job had at its end", c.Nodes["n1"].SightsOf(job)[0].Open, []string{"/dev/nvidia0"})
 		expectResult(c.t, c.Try("scontrol", "show", "job", job), 0, "JobState=COMPLETED")
-		equal(c.t, "the drained node", c.Run("sinfo", "--noheader", "--nodes=n2", "--format=%T %E"), "drained bad fan\n")
+		equal(c.t, "the drained node", c.Run("sinfo", "--noheader", "--nodes=n2", "--format=%T %E"), "drained bad fan [it's $(loud)]\n")
 		equal(c.t, "a job for two A40s", c.job("n1", "--gres=gpu:a40:2"), bothA40s)
 
 		c.forgetRestarts()
@@ -292,8 +295,12 @@ func TestRollOutStopsAtADaemonThatDoesNotComeBack(t *testing.T) {
 		expectResult(c.t, c.roll("WAIT_SECONDS=5"), 1, "slurmd has not come back on n2", "The nodes get no new jobs")
 		must(c.t, os.WriteFile(options, []byte(original), 0o644))
 
+		c.Run("scontrol", "update", "NodeName=n3", "State=DRAIN", "Reason=bad fan")
 		expectResult(c.t, c.roll("SRUN_OPTIONS=--partition=none"), 1, "could not test", "The nodes get no new jobs")
-		c.expectDone(c.roll(), "3 nodes tested")
+		// Slurm does this to a drained node that registers with wrong GRES.
+		c.Run("scontrol", "update", "NodeName=n3", "State=DRAIN", "Reason=gres/gpu count too low")
+		c.expectDone(c.roll(), "2 nodes tested")
+		equal(c.t, "the drains", c.Run("sinfo", "--list-reasons", "--noheader", "--format=%N %E"), "n3 bad fan\n")
 	})
 }
 

@@ -126,6 +126,21 @@ func TestVerifyFindsJobsThatAreNotConfined(t *testing.T) {
 	})
 }
 
+// scripts/test-cgroup-v2 runs this one too.
+func TestVerifyConfirmsAFence(t *testing.T) {
+	onEachSlurm(t, "interleaved", func(t *testing.T, m *cluster.Machine) {
+		fence := map[bool]string{true: "nic", false: "excluded"}[m.Version == "22.05"]
+		deploy(m, "--exclude", lastL4, "--fence", fence)
+		expectResult(t, m.Try("gresgen", "verify"), 0, "1 node tested")
+		equal(t, "a job without GPUs", m.Srun()[0].Open, nil)
+		equal(t, "a job with every GPU", m.Srun("--gres=gpu:3")[0].Open, []string{"/dev/nvidia0", "/dev/nvidia1", "/dev/nvidia2"})
+
+		// Slurm still has the fence on the file that it started with.
+		m.Run("sh", "-c", "rm /dev/nvidia3 && mknod -m 666 /dev/nvidia3 c 195 9")
+		expectResult(t, m.Try("gresgen", "verify"), 1, "can open the fenced /dev/nvidia3")
+	})
+}
+
 func TestVerifyFindsAVariableThatMeansOtherDevices(t *testing.T) {
 	onEachSlurm(t, "a100-mig", func(t *testing.T, m *cluster.Machine) {
 		deployWithTaskProlog(t, m)

@@ -38,7 +38,7 @@ answering() { sed -n "s/: $1\$//p" "$work/answers" | translate 2 1; }
 
 # run_on SET COMMAND fails if the command does on any node. Those nodes are then the set "failed".
 run_on() {
-	ask "$1" "$2 && echo gresgen-ok" >"$work/answers"
+	ask "$1" "$2 && echo gresgen-ok; true" >"$work/answers"
 	answering gresgen-ok >"$work/succeeded"
 	except succeeded <"$work/$1" >"$work/failed"
 	[ ! -s "$work/failed" ]
@@ -69,7 +69,8 @@ read_nodes() {
 			return match($0, " " key "=[^ ]*") ? substr($0, RSTART + length(key) + 2, RLENGTH - length(key) - 2) : ""
 		}
 		{
-			reason = match($0, / Reason=[^[]*/) ? substr($0, RSTART + 8, RLENGTH - 8) : ""
+			reason = match($0, / Reason=.*/) ? substr($0, RSTART + 8) : ""
+			sub(/ \[[^] ]+@[^] ]+\].*/, "", reason)
 			print substr($1, 10), value("State"), value("SlurmdStartTime"), reason
 		}' "$work/shown" >"$work/nodes"
 }

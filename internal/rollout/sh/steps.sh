@@ -9,6 +9,7 @@ look_first() {
 		read_nodes || stop "cannot list the nodes"
 		nodes_in_state 'POWERED_DOWN|POWERING_DOWN|FUTURE' >"$STATE_DIR/asleep"
 		nodes_in_state 'NOT_RESPONDING|DOWN' >"$STATE_DIR/down"
+		note_drains
 	elif [ ! -e "$STATE_DIR/begun" ]; then
 		stop "the controller does not answer"
 	fi
@@ -24,6 +25,21 @@ look_first() {
 		run_on chosen "systemctl is-active $SLURMD_UNIT" || :
 		except held <"$work/failed" >"$STATE_DIR/stopped-before"
 	fi
+}
+
+# drained_by_slurm prints the nodes whose reason is from Slurm or gresgen's health check, and not from an admin.
+drained_by_slurm() { awk '/^[^ ]+ [^ ]+ [^ ]+ (gres\/|(NHC: )?gresgen:|Not responding)/ { print $1 }' "$work/nodes"; }
+
+# Slurm overwrites an admin's reason if the node registers with wrong GRES, so each is noted in a file.
+note_drains() {
+	mkdir -p "$STATE_DIR/drains"
+	drained_by_slurm >"$work/ours"
+	nodes_in_state DRAIN | within held >"$work/drained"
+	ls "$STATE_DIR/drains" >"$work/noted"
+	except drained <"$work/noted" | while read -r node; do rm "$STATE_DIR/drains/$node"; done
+	except ours <"$work/drained" | while read -r node; do
+		awk -v node="$node" '$1 == node' "$work/nodes" | cut -d ' ' -f 4- | sed 's/ *$//' >"$STATE_DIR/drains/$node"
+	done
 }
 
 # find_reachable HOSTLIST skips the nodes that are off, and stops at any other that does not answer.
@@ -140,12 +156,28 @@ wait_for_nodes() {
 	eventually have_registered || stop "slurmd has not come back on $(compress failed). See its log."
 }
 
-# Only the reasons that Slurm or gresgen's health check gave are this change's to clear.
+are_valid() {
+	read_nodes || return 1
+	! nodes_in_state INVALID_REG | within chosen | grep -q .
+}
+
+# forget_types HOSTLIST COMMAND
+forget_types() {
+	choose "$1"
+	run_on chosen "unit=$SLURMD_UNIT; $2" || stop "slurmd does not start again on $(compress failed). See its log."
+	# A node that stays invalid is for verify to explain.
+	eventually are_valid || :
+}
+
 return_to_service() {
 	choose "$1"
 	read_nodes || stop "cannot list the nodes"
-	awk '/^[^ ]+ [^ ]+ [^ ]+ (gres\/|(NHC: )?gresgen:|Not responding)/ { print $1 }' "$work/nodes" |
-		within chosen >"$work/ours"
+	ls "$STATE_DIR/drains" >"$work/noted"
+	drained_by_slurm | within noted | while read -r node; do
+		scontrol update NodeName="$node" State=DRAIN Reason="$(cat "$STATE_DIR/drains/$node")"
+	done
+	nodes_in_state INVALID_REG >"$work/invalid"
+	drained_by_slurm | within chosen | except noted | except invalid >"$work/ours"
 	# From 26.11 a plain RESUME also resumes a single GPU that was drained.
 	case $(scontrol --version) in
 	*\ 2[2-5].* | *\ 26.05*) resume=RESUME ;;

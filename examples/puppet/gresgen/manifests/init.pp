@@ -1,4 +1,4 @@
-# @summary Writes this node's gres.conf, checks it, and only then restarts slurmd.
+# @summary Writes this node's gres.conf, checks it, and only then puts it into effect and verifies it.
 #
 # @example
 #   service { 'slurmd': ensure => running }
@@ -15,20 +15,24 @@
 #   Whether to run `gresgen link`, and enable the unit that runs it before slurmd.
 #   Stable names need it, and it makes `gresgen task-prolog` quick.
 # @param service The service to restart, which is declared elsewhere.
+# @param controller_command
+#   Restarts slurmctld while slurmd is stopped, such as ['systemctl', 'restart', 'slurmctld'].
+#   Without it only slurmd is restarted, and `gresgen verify` fails the run if that was not enough.
 # @param pending
 #   This file exists from a change until the restart, so that a restart which a
 #   failed check held back happens in a later run.
 class gresgen (
-  String[1]                         $output         = '/etc/slurm/gres.conf',
-  Array[String]                     $args           = [],
-  Array[String]                     $check_args     = [],
-  Array[String]                     $source_args    = [],
-  Boolean                           $create_devices = false,
-  Optional[Enum['minor', 'stable']] $device_names   = undef,
-  Optional[Boolean]                 $keep_nvml      = undef,
-  Boolean                           $link           = $device_names == 'stable',
-  String[1]                         $service        = 'slurmd',
-  String[1]                         $pending        = '/run/gresgen.pending',
+  String[1]                         $output             = '/etc/slurm/gres.conf',
+  Array[String]                     $args               = [],
+  Array[String]                     $check_args         = [],
+  Array[String]                     $source_args        = [],
+  Boolean                           $create_devices     = false,
+  Optional[Enum['minor', 'stable']] $device_names       = undef,
+  Optional[Boolean]                 $keep_nvml          = undef,
+  Boolean                           $link               = $device_names == 'stable',
+  String[1]                         $service            = 'slurmd',
+  Array[String]                     $controller_command = [],
+  String[1]                         $pending            = '/run/gresgen.pending',
 ) {
   $names = $device_names ? { undef => [], default => ["--device-names=${device_names}"] }
   $nvml = $keep_nvml ? { undef => [], default => ["--keep-nvml=${keep_nvml}"] }
@@ -58,6 +62,28 @@ class gresgen (
   }
   ~> Service[$service]
 
+  # The controller keeps the GPU types of the first slurmd that registers after it starts.
+  unless $controller_command.empty {
+    Exec['gresgen check']
+    -> exec { 'gresgen stop slurmd':
+      command => ['systemctl', 'stop', $service],
+      onlyif  => [['test', '-e', $pending]],
+    }
+    ~> exec { 'gresgen restart the controller':
+      command     => $controller_command,
+      refreshonly => true,
+    }
+    -> Exec['gresgen release the change']
+  }
+
+  # slurmd needs a moment to register. Exit status 2 says that there is no controller to ask yet.
+  exec { 'gresgen verify':
+    command     => ['sh', '-c', 'sleep 5; exec "$@"', 'sh', 'gresgen', 'verify', '--gres-conf', $output] + $source_args,
+    returns     => [0, 2],
+    refreshonly => true,
+    subscribe   => Exec['gresgen release the change'],
+    require     => Service[$service],
+  }
   if $link {
     # The check finds links that are missing or stale. slurmd follows them only when it starts.
     exec { 'gresgen link':

@@ -26,6 +26,13 @@ gresgen_create_devices: false
 gresgen_service: slurmd
 gresgen_apply_command: []
 
+# The host whose slurmctld is restarted while slurmd is stopped. Without one, only
+# slurmd is restarted, and `gresgen verify` fails the run if that was not enough.
+gresgen_controller: "{{ groups['controller'] | default([]) | first | default('') }}"
+gresgen_controller_service: slurmctld
+
+# Whether fleet.yml rolls each change out with the script of `gresgen sync --script`.
+gresgen_roll_out: false
 # This file exists from a change until the restart, so that a restart which a
 # failed check held back happens in a later run.
 gresgen_pending: /run/gresgen.pending

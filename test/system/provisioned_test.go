@@ -1,0 +1,96 @@
+//go:build system
+
+package system_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"gresgen/internal/sim"
+	"gresgen/test/cluster"
+)
+
+// bootProvisioned returns an interleaved machine that is its own controller, and has Ansible and Puppet
+// beside its real Slurm. It is up on AutoDetect, whose numbers are not those of explicit lines.
+func bootProvisioned(t *testing.T) *cluster.Machine {
+	dir := t.TempDir()
+	for _, name := range []string{"upper", "work", "root"} {
+		must(t, os.Mkdir(filepath.Join(dir, name), 0o755))
+	}
+	// Both are Debian 12.
+	layers := projectScript(t, "slurm-chroot", "22.05") + ":" + projectScript(t, "debian-chroot", "tools")
+	root := filepath.Join(dir, "root")
+	must(t, syscall.Mount("overlay", root, "overlay", 0, "lowerdir="+layers+",upperdir="+dir+"/upper,workdir="+dir+"/work"))
+	t.Cleanup(func() { _ = syscall.Unmount(root, syscall.MNT_DETACH) })
+
+	m := cluster.Boot(t, cluster.Slurm{Version: "22.05", Root: root, Gresgen: gresgen, Library: library}, small(sim.Load("interleaved")))
+	must(t, os.CopyFS(filepath.Join(m.Dir, "examples"), os.DirFS("../../examples")))
+	m.UseStandIns()
+	// Ansible and Puppet take these for the daemons' services.
+	m.Run("sh", "-ec", `for unit in slurmd slurmctld; do
+		printf '#!/bin/sh\n[ $1 != status ] || set is-active\nexec /usr/local/bin/systemctl $1 %s\n' $unit >/etc/init.d/$unit
+	done`)
+	m.Write("hosts", "[gpu]\nnode1\n[controller]\nnode1\n"+ansibleLocal)
+	m.Configure("GresTypes=gpu\nNodeName=node1"+interleavedLine, "AutoDetect=nvml\n")
+	m.RestartController()
+	m.Run("systemctl", "start", "slurmd")
+	m.WaitUntilIdle("node1")
+	return m
+}
+
+func play(m *cluster.Machine, name, variables string) cluster.Result {
+	return m.Try("env", "LANG=C.UTF-8", "HOME=/tmp", "ansible-playbook", "-i", "/etc/slurm/hosts",
+		"/mnt/examples/ansible/"+name, "-e", variables)
+}
+
+func expectRestartsInOrder(t *testing.T, m *cluster.Machine) {
+	t.Helper()
+	log := m.Read("systemctl.log")
+	_, afterStop, _ := strings.Cut(log, "stop slurmd\n")
+	_, afterController, _ := strings.Cut(afterStop, "start slurmctld\n")
+	if !strings.Contains(afterController, "start slurmd\n") {
+		t.Errorf("the order is wrong:\n%s", log)
+	}
+	equal(t, "a job for two A40s", m.Srun("--gres=gpu:a40:2")[0].Open, bothA40s)
+}
+
+func TestTheAnsibleRoleRestartsInOrderAndVerifies(t *testing.T) {
+	t.Parallel()
+	m := bootProvisioned(t)
+	const flags = `"gresgen_args": ["--type-style", "short", "--force"]`
+	expectResult(t, play(m, "node.yml", `{`+flags+`, "gresgen_controller": ""}`), 2, "restart slurmctld")
+	expectResult(t, play(m, "node.yml", `{`+flags+`}`), 0)
+	expectRestartsInOrder(t, m)
+}
+
+func TestThePuppetClassRestartsInOrderAndVerifies(t *testing.T) {
+	t.Parallel()
+	m := bootProvisioned(t)
+	const manifest = `service { 'slurmd': ensure => running, provider => init }
+		class { 'gresgen': args => ['--type-style', 'short', '--force'], controller_command => ['systemctl', 'restart', 'slurmctld'] }`
+	applied := m.Try("env", "HOME=/tmp", "puppet", "apply", "--detailed-exitcodes", "--modulepath=/mnt/examples/puppet", "-e", manifest)
+	expectResult(t, applied, puppetChanged, "Exec[gresgen verify]")
+	expectRestartsInOrder(t, m)
+}
+
+func TestTheFleetPlaybookCarriesARollOutThrough(t *testing.T) {
+	t.Parallel()
+	m := bootProvisioned(t)
+	dead := m.Node.Clone()
+	dead.GPUs[3].State = sim.Lost
+	m.Reboot(dead)
+	const rollOut = `{"gresgen_roll_out": true, "gresgen_args": ["--fence", "nic"]`
+	expectResult(t, play(m, "fleet.yml", rollOut+`, "gresgen_dead_gpus": ["`+lastL4+`"]}`), 0, "1 node tested")
+	expectRestartsInOrder(t, m)
+
+	// A GPU that has only gone must not become the configuration.
+	dead = dead.Clone()
+	dead.GPUs = []sim.GPU{dead.GPUs[0], dead.GPUs[2]}
+	m.Reboot(dead)
+	before := m.Read("etc/slurm.conf")
+	expectResult(t, play(m, "fleet.yml", rollOut+`}`), 2, `"rc": 4`)
+	equal(t, "slurm.conf", m.Read("etc/slurm.conf"), before)
+}
