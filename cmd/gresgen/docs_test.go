@@ -21,7 +21,9 @@ import (
 	"gresgen/generator/inventory"
 	"gresgen/internal/check"
 	"gresgen/internal/config"
+	"gresgen/internal/hostlist"
 	"gresgen/internal/notice"
+	"gresgen/internal/verify"
 )
 
 // commands returns gresgen and its own subcommands.
@@ -117,41 +119,23 @@ func replay(t *testing.T, block string) string {
 	return out.String()
 }
 
-// flagTables gives each flag once, under the heading that it first has.
+// flagTables names each flag once, under the heading that it first has.
 func flagTables() string {
-	var order []string
-	headings, takers := map[string]string{}, map[string][]string{}
+	var flags hostlist.Groups[string]
+	isListed := map[string]bool{"version": true}
 	for _, cmd := range commands() {
 		for _, set := range flagGroups(cmd) {
 			set.VisitAll(func(flag *pflag.Flag) {
-				arg, usage := pflag.UnquoteUsage(flag)
-				if !slices.Contains([]string{"", "false", "[]"}, flag.DefValue) {
-					usage += " (default " + flag.DefValue + ")"
+				if !isListed[flag.Name] {
+					flags.Add(set.Name(), "`--"+flag.Name+"`")
 				}
-				row := strings.ReplaceAll("`"+strings.TrimSpace("--"+flag.Name+" "+arg)+"`\t"+usage, "|", `\|`)
-				if takers[row] = append(takers[row], cmd.Name()); headings[row] == "" {
-					order, headings[row] = append(order, row), set.Name()
-				}
+				isListed[flag.Name] = true
 			})
 		}
 	}
 	var out strings.Builder
-	for i, first := range order {
-		if slices.ContainsFunc(order[:i], func(row string) bool { return headings[row] == headings[first] }) {
-			continue
-		}
-		fmt.Fprintf(&out, "| %s | Meaning | Commands |\n|---|---|---|\n", headings[first])
-		for _, row := range order[i:] {
-			if headings[row] == headings[first] {
-				fmt.Fprintf(
-					&out,
-					"| %s | %s |\n",
-					strings.Replace(row, "\t", " | ", 1),
-					strings.Join(takers[row], ", "),
-				)
-			}
-		}
-		out.WriteString("\n")
+	for heading, names := range flags.All() {
+		fmt.Fprintf(&out, "- %s: %s\n", heading, strings.Join(names, ", "))
 	}
 	return out.String()
 }
@@ -196,7 +180,11 @@ func ruleTables() string {
 		}
 		out.WriteString("\n")
 	}
-	return out.String()
+	out.WriteString("### Verify\n\n| Rule | Finds |\n|---|---|\n")
+	for _, rule := range verify.Rules {
+		fmt.Fprintf(&out, "| `%s` (%s) | %s |\n", rule.Name, rule.Severity, rule.Summary)
+	}
+	return out.String() + "\n"
 }
 
 func TestEveryJSONFieldIsDocumented(t *testing.T) {

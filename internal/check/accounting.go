@@ -54,9 +54,6 @@ func weightMayBeUntracked(j *judge) {
 	}
 }
 
-// UnpricedRule is the rule that a change's own comparison of prices replaces.
-const UnpricedRule = "type-unpriced"
-
 func typeUnpriced(j *judge) {
 	judged := j.Site.Conf.TypesOn(slurm.NamesOf(j.targets))
 	type gap struct {

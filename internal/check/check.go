@@ -78,7 +78,9 @@ func OfNode(node *slurm.Node) Judgement {
 // Since divides the errors and warnings into those that a change brings, and those
 // that break a rule which was broken before. Before is asked only if there are any.
 func (j Judgement) Since(before func() Judgement) (fresh, old []Finding) {
-	findings := slices.DeleteFunc(slices.Clone(j.findings), func(f finding) bool { return f.Severity == Note })
+	findings := slices.DeleteFunc(slices.Clone(j.findings), func(f finding) bool {
+		return f.Severity == Note || ruleNamed(f.Rule).isToldOtherwise
+	})
 	if len(findings) == 0 {
 		return nil, nil
 	}

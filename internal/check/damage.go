@@ -112,9 +112,6 @@ func DescribeLostLinks(suspects []string) (problem, fix string) {
 		"look at the hardware first, with `nvidia-smi nvlink --status` and dmesg"
 }
 
-// OddNodeRule is the rule that sync applies by itself, before it changes any line.
-const OddNodeRule = "odd-node"
-
 func oddNode(j *judge) {
 	for _, odd := range OddNodes(j.Site, j.targets) {
 		j.report(odd.Pos, odd.Message, odd.Fix)

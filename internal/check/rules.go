@@ -21,7 +21,9 @@ type Rule struct {
 	hardwareChanged bool
 	// blamesLine says that the finding's own line must change, whatever Gres= says.
 	blamesLine bool
-	run        func(*judge)
+	// isToldOtherwise says that a change has its own warning for this, so that Since leaves it out.
+	isToldOtherwise bool
+	run             func(*judge)
 }
 
 // Rules returns every rule.
@@ -92,10 +94,10 @@ var siteRules = []Rule{{
 	Name: "weight-may-be-untracked", Severity: Warning, run: weightMayBeUntracked,
 	Summary: "A GRES has such a weight, and `AccountingStorageTRES=` lacks it.",
 }, {
-	Name: UnpricedRule, Severity: Warning, run: typeUnpriced,
+	Name: "type-unpriced", Severity: Warning, run: typeUnpriced, isToldOtherwise: true,
 	Summary: "A type is free in a partition that prices others.",
 }, {
-	Name: OddNodeRule, Severity: Warning, run: oddNode,
+	Name: "odd-node", Severity: Warning, run: oddNode, isToldOtherwise: true,
 	Summary: "A node has another number or size of GPUs than the others on its line.",
 }, {
 	Name: "no-partition", Severity: Warning, run: noPartition,
@@ -356,10 +358,10 @@ var hardwareRules = []Rule{{
 	Name: LeftOpenRule, Severity: Error, run: gpuLeftOpen,
 	Summary: "A working GPU is in no GRES while others of its model are scheduled, so confined jobs share it.",
 }, {
-	Name: "gpu-unavailable", Severity: Warning, run: gpuUnavailable,
+	Name: "gpu-unavailable", Severity: Warning, run: gpuUnavailable, isToldOtherwise: true,
 	Summary: "A GPU does not work and is not offered, or will change its MIG mode.",
 }, {
-	Name: "gpu-needs-recovery", Severity: Warning, run: gpuNeedsRecovery,
+	Name: "gpu-needs-recovery", Severity: Warning, run: gpuNeedsRecovery, isToldOtherwise: true,
 	Summary: "The driver says that a GPU needs a reset or a reboot.",
 }, {
 	Name: "gpu-in-no-gres", Severity: Warning, run: gpuInNoGres,

@@ -198,7 +198,6 @@ func effectsOf(fresh, old []check.Finding) (effects []Effect) {
 	}
 	for _, f := range fresh {
 		switch {
-		case f.Rule == check.UnpricedRule, f.Rule == check.OddNodeRule:
 		case f.Refused:
 			add(NewRefusal, f)
 		case f.Severity == check.Error:

@@ -72,13 +72,17 @@ func (d *daemon) running() bool {
 	}
 }
 
+// enterOwnCgroup is for cgroup v2, where slurmd refuses a cgroup that has processes of another machine's.
+const enterOwnCgroup = `if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
+	echo $$ >"$(mktemp -d /sys/fs/cgroup/system.slice/test-XXXXXX)/cgroup.procs"; fi`
+
 // launch runs a program that stays in the foreground, logging to name.log.
 func (m *Machine) launch(name string, args ...string) *daemon {
 	m.t.Helper()
 	log, err := os.Create(filepath.Join(m.Dir, name+".log"))
 	must(m.t, err)
 	defer log.Close()
-	const savePIDAndRun = `mkdir -p /run/test; echo $$ >/run/test/$0.pid; exec "$@"`
+	const savePIDAndRun = `mkdir -p /run/test; echo $$ >/run/test/$0.pid; ` + enterOwnCgroup + `; exec "$@"`
 	cmd := m.command(context.Background(), append([]string{"sh", "-c", savePIDAndRun, name}, args...)...)
 	cmd.Stdout = log
 	cmd.Stderr = log

@@ -22,6 +22,9 @@ NodeSet=fast Nodes=n[1-3]
 PartitionName=gpu Nodes=fast TRESBillingWeights="CPU=1,GRES/gpu:A100=40"
 PartitionName=short Nodes=n[2-3] TRESBillingWeights="CPU=1,GRES/gpu:a100=10"`
 
+// With this MariaDB, a user gets 0 for each of these that is not set.
+const ampleLimits = "MaxJobs=99 MaxSubmit=99 MaxJobsAccrue=99 MaxWall=99"
+
 // bootBilled returns a cluster of three nodes with prices, limits and a real slurmdbd.
 func bootBilled(t *testing.T) running {
 	slurm := cluster.Slurm{Version: "24.11", Root: projectScript(t, "accounting-chroot"), Gresgen: gresgen, Library: library}
@@ -29,10 +32,7 @@ func bootBilled(t *testing.T) running {
 	c.StartAccounting()
 	c.Configure(fmt.Sprintf(billedSite, sim.Load("quad").Topology()), "Name=gpu Type=a100 File=/dev/nvidia[0-3]\n")
 	c.Restart(threeNodes...)
-	// With this MariaDB, a user inherits 0 for each of these that is not set.
-	c.Run("sacctmgr", "-i", "modify", "account", "root", "set", "MaxJobs=99", "MaxSubmit=99", "MaxJobsAccrue=99", "MaxWall=99")
-	c.RestartController()
-	c.WaitUntilIdle(threeNodes...)
+	c.Run("sh", "-c", "sacctmgr -i modify user root set "+ampleLimits)
 	return c
 }
 
@@ -56,7 +56,7 @@ func TestPricesAndLimitsFollowATypeWithRealAccounting(t *testing.T) {
 	t.Parallel()
 	c := bootBilled(t)
 	c.Run("sh", "-ec", `sacctmgr -i add account physics GrpTRES=gres/gpu:a100=3
-		sacctmgr -i add user root Account=physics
+		sacctmgr -i add user root Account=physics `+ampleLimits+`
 		sacctmgr -i add user root Account=physics Partition=short MaxTRES=gres/gpu:a100=1
 		sacctmgr -i modify account root set GrpTRES=gres/gpu:a100=9
 		sacctmgr -i add qos small MaxTRESPerUser=cpu=8,gres/gpu:a100=2`)
@@ -77,7 +77,8 @@ func TestPricesAndLimitsFollowATypeWithRealAccounting(t *testing.T) {
 	equal(t, "the price afterwards", price, "billing=41")
 	expectResult(t, cluster.Result{Stdout: c.recordOf(past)}, 0, "gres/gpu:a100=1")
 	overLimit := []string{"srun", "--immediate", "--cpu-bind=none", "--account=physics", "--gres=gpu:a100-40g:4", "true"}
-	expectResult(t, c.Try(overLimit...), 1, "policy")
+	c.bill("--account=physics", "--gres=gpu:a100-40g:3")
+	expectResult(t, c.Try(overLimit...), 1, "Unable to allocate")
 	expectResult(t, probeAnd(c.Cluster, "n[1-3]", "verify"), 0, "no node here has gres/gpu:a100,", "[limit-without-type]")
 
 	// Re-slicing brings types that nobody has priced.

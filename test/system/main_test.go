@@ -53,7 +53,9 @@ func setUp(dir string) error {
 	if os.Geteuid() != 0 || *roots == "" {
 		return fmt.Errorf("run these tests as root, with scripts/test-system")
 	}
-	dir = cmp.Or(*builds, dir)
+	if *builds != "" {
+		dir = *builds
+	}
 	gresgen = filepath.Join(dir, "gresgen")
 	library = filepath.Join(dir, sim.LibraryName)
 	for _, root := range filepath.SplitList(*roots) {

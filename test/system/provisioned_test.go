@@ -69,7 +69,8 @@ func TestTheAnsibleRoleRestartsInOrderAndVerifies(t *testing.T) {
 func TestThePuppetClassRestartsInOrderAndVerifies(t *testing.T) {
 	t.Parallel()
 	m := bootProvisioned(t)
-	const manifest = `service { 'slurmd': ensure => running, provider => init }
+	const manifest = `service { 'slurmd': ensure => running, provider => base, status => "systemctl is-active slurmd",
+			start => "systemctl start slurmd", restart => "systemctl restart slurmd" }
 		class { 'gresgen': args => ['--type-style', 'short', '--force'], controller_command => ['systemctl', 'restart', 'slurmctld'] }`
 	applied := m.Try("env", "HOME=/tmp", "puppet", "apply", "--detailed-exitcodes", "--modulepath=/mnt/examples/puppet", "-e", manifest)
 	expectResult(t, applied, puppetChanged, "Exec[gresgen verify]")

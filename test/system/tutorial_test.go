@@ -37,6 +37,8 @@ func TestTheTutorialEndsInJobsWithTheRightGPUs(t *testing.T) {
 		}
 		equal(t, "one GPU", m.Srun("--gres=gpu:1")[0].Open, []string{"/dev/nvidia0"})
 		equal(t, "both GPUs", m.Srun("--gpus=rtx4090:2")[0].Open, []string{"/dev/nvidia0", "/dev/nvidia2"})
+		equal(t, "jobs that run side by side", len(m.Hold(2, []string{"--gres=gpu:1"}, []string{"--gres=gpu:1"})), 2)
+		expectResult(t, m.Try("gresgen", "verify"), 0, "0 errors")
 		equal(t, "no GPU", m.Srun()[0].Open, nil)
 		equal(t, "the patch from sync", m.Run("gresgen", "sync"), "")
 	})

@@ -203,7 +203,8 @@ verify_nodes() {
 	[ ! -s "$work/drained" ] || say "not tested, and still out of service with the same reason: $(compress drained)"
 	except drained <"$work/chosen" >"$work/tested"
 	if [ -s "$work/tested" ]; then
-		ask tested 'gresgen probe' >"$work/inventories"
+		# A fenced GPU is a fault to the probe, so its faults are left for verify to judge.
+		ask tested 'gresgen probe 2>/dev/null; true' >"$work/inventories"
 		# shellcheck disable=SC2086 # The options are several words.
 		gresgen verify --slurm-conf "$SLURM_CONF" --inventory "$work/inventories" --nodes "$(compress tested)" \
 			-- --reservation="$reservation" $SRUN_OPTIONS >"$work/report" && verified=yes || verified=no

@@ -1,0 +1,152 @@
+//go:build system
+
+package system_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"gresgen/internal/sim"
+	"gresgen/internal/sitetest"
+	"gresgen/test/cluster"
+)
+
+var runbookNodes = []string{"gpu001", "gpu002", "gpu003"}
+
+// runbookHardware has two threads for each core, so that a BIOS can turn one off.
+func runbookHardware(host string) *sim.Node {
+	node := small(sitetest.Named("interleaved", host))
+	for i := range node.GPUs {
+		node.GPUs[i].Name = "NVIDIA A100-PCIE-40GB"
+		node.GPUs[i].MemoryMiB = 40960
+		node.GPUs[i].MIGCapable = true
+		node.GPUs[i].NVLinks = nil
+	}
+	return node
+}
+
+// reader follows docs/runbooks.md on a configless cluster.
+type reader struct {
+	running
+	// blocks are each section's commands, by its heading.
+	blocks map[string][]string
+	isRun  map[string]bool
+}
+
+func newReader(t *testing.T, slurm cluster.Slurm) reader {
+	r := reader{blocks: map[string][]string{}, isRun: map[string]bool{}}
+	for _, section := range strings.Split(projectFile(t, "docs/runbooks.md"), "\n## ")[1:] {
+		heading, _, _ := strings.Cut(section, "\n")
+		for _, block := range shellBlock.FindAllStringSubmatch(section, -1) {
+			r.blocks[heading] = append(r.blocks[heading], block[1])
+		}
+	}
+	c := cluster.BootCluster(t, slurm, runbookHardware("gpu001"), runbookHardware("gpu002"), runbookHardware("gpu003"))
+	c.IsConfigless = true
+	c.Configure("GresTypes=gpu\nNodeName=gpu[001-003] Sockets=2 CoresPerSocket=12 ThreadsPerCore=2 Gres=gpu:a100:4",
+		"AutoDetect=nvml\n")
+	c.Restart(runbookNodes...)
+	r.running = running{c, t}
+	return r
+}
+
+// follow runs a block. Its last command must succeed, and none may give an error.
+func (r reader) follow(heading string, number int, texts ...string) {
+	r.t.Helper()
+	block := r.blocks[heading][number]
+	r.isRun[block] = true
+	if r.Version == "22.05" {
+		block = strings.Replace(block, "--exclude", "--fence nic --exclude", 1)
+	}
+	result := r.Try("sh", "-c", "cd /mnt\n"+block)
+	expectResult(r.t, result, 0, texts...)
+	if strings.Contains(result.Stdout, ": error: ") || strings.Contains("\n"+result.Stderr, "\ngresgen: error: ") {
+		r.t.Fatalf("%s: %s", heading, result)
+	}
+}
+
+// change reboots a node with other hardware. Its slurmd may not start.
+func (r reader) change(host string, alter func(*sim.Node)) {
+	node := runbookHardware(host)
+	alter(node)
+	m := r.Nodes[host]
+	m.Run("systemctl", "stop", "slurmd")
+	m.Reboot(node)
+	m.Try("systemctl", "start", "slurmd")
+}
+
+func TestTheRunbooksEndInAPassingVerify(t *testing.T) {
+	for _, slurm := range slurms {
+		t.Run(slurm.Version, func(t *testing.T) {
+			t.Parallel()
+			r := newReader(t, slurm)
+			r.follow("The first day", 0, "3 nodes tested")
+			r.follow("The first day", 1, "3 nodes tested")
+			for _, m := range r.Nodes {
+				m.Run("systemctl", "enable", "gresgen-check.service")
+			}
+			r.followAFailingGPU()
+			r.followUpgrades()
+			r.followChangesOfTypes()
+			r.followChangesByHand()
+
+			r.Add(runbookHardware("gpu004"))
+			r.Add(runbookHardware("gpu005"))
+			r.Introduce()
+			r.follow("New nodes", 0, "2 nodes tested")
+			for heading, blocks := range r.blocks {
+				if slices.ContainsFunc(blocks, func(block string) bool { return !r.isRun[block] }) {
+					t.Errorf("no test runs all of %q", heading)
+				}
+			}
+		})
+	}
+}
+
+func (r reader) followAFailingGPU() {
+	const heading = "A GPU fails, flaps and is replaced"
+	r.change("gpu002", func(node *sim.Node) { node.GPUs[1].State = sim.Lost })
+	r.follow(heading, 0, "1 node tested")
+	r.change("gpu002", func(node *sim.Node) { node.GPUs = slices.Delete(node.GPUs, 1, 2) })
+	r.follow(heading, 1, "1 node tested")
+	r.change("gpu002", func(*sim.Node) {})
+	r.follow(heading, 1, "1 node tested")
+	equal(r.t, "a job for every GPU", r.job("gpu002", "--gres=gpu:3"), []string{"/dev/nvidia0", "/dev/nvidia2", "/dev/nvidia3"})
+	r.change("gpu002", func(node *sim.Node) { node.Serial = "replaced" })
+	r.follow(heading, 2, "1 node tested")
+	equal(r.t, "the GPUs in the end", len(r.job("gpu002", "--gres=gpu:4")), 4)
+}
+
+func (r reader) followUpgrades() {
+	r.change("gpu001", func(node *sim.Node) { node.GPUs[0].Minor, node.GPUs[3].Minor = 3, 0 })
+	r.Eventually("slurmd", func() bool { return r.Try("srun", "--cpu-bind=none", "--nodelist=gpu001", "true").Status == 0 })
+	r.follow("A driver upgrade", 0, "3 nodes tested")
+	r.follow("A Slurm upgrade", 0, "3 nodes tested")
+}
+
+func (r reader) followChangesOfTypes() {
+	r.follow("Renaming a type", 0, "3 nodes tested")
+	r.Run("scontrol", "update", "NodeName=gpu003", "State=DRAIN", "Reason=MIG")
+	r.change("gpu003", func(node *sim.Node) { sitetest.Resliced(node) })
+	r.follow("Re-slicing", 0, "1 node tested")
+}
+
+func (r reader) followChangesByHand() {
+	for _, host := range runbookNodes {
+		r.change(host, func(node *sim.Node) {
+			node.CPU.ThreadsPerCore = 1
+			for i := range node.GPUs {
+				node.GPUs[i].CPUs, _, _ = strings.Cut(node.GPUs[i].CPUs, ",")
+			}
+			if host == "gpu003" {
+				sitetest.Resliced(node)
+			}
+		})
+	}
+	r.follow("A BIOS change of NUMA or SMT", 0)
+	r.follow("Restarting by hand", 0, "3 nodes tested")
+	r.follow("Going back to AutoDetect", 0)
+	equal(r.t, "whether any gpu line is left", strings.Contains(r.Read("etc/gres.conf"), "Name=gpu "), false)
+	r.follow("Restarting by hand", 0, "3 nodes tested")
+}
