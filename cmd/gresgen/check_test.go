@@ -137,6 +137,8 @@ func TestTheCommandsThatFixesNameRemoveTheFinding(t *testing.T) {
 					} else if r := runOn(conf, append(advice, "--write", "--force")...); r.status != 0 {
 						t.Fatalf("%s advises %q, which gives %s", f.Rule, advice, r)
 					}
+					// This is the first of the steps that sync prints.
+					m.run(t, "link")
 					for _, left := range findingsOf(t, runOn(conf, "check", "--json")) {
 						isNewError := left.Severity == check.Error && !slices.Contains(c.Findings, left.Rule)
 						if left.Message == f.Message || isNewError {
@@ -195,4 +197,54 @@ func TestASiteMayKeepAProfileThatTheDriverRoundsDifferently(t *testing.T) {
 	m := install(t, sim.Load("sliced-80gb"))
 	equal(t, m.run(t, "--type", "all=a100_3g.40gb", "--format", "gres").ok(t), "gpu:a100_3g.40gb:2\n")
 	m.run(t, "--type", "all=a100_3g.20gb").refused(t, 2, "3g.39gb")
+}
+
+func TestAGPUThatNeedsAResetIsAWarningAndChangesNoFile(t *testing.T) {
+	conf := siteOf(t, sim.Case{Node: "cloud-t4", Gres: "gpu:1", GresConf: "Name=gpu File=/dev/nvidia0"})
+	node := sim.Load("cloud-t4")
+	node.Driver = "570.148.08"
+	healthy := install(t, node).run(t).ok(t)
+	node.GPUs[0].Recovery = 2
+	m := install(t, node)
+	equal(t, m.run(t).ok(t), healthy)
+	equal(t, m.run(t, "sync", "--slurm-conf", conf).ok(t), "")
+	contains(t, m.run(t, "probe").ok(t), "gpu-needs-recovery")
+	contains(t, m.run(t, "list").ok(t), "asks for a recovery: a reboot")
+	contains(t, m.run(t, "check", "--slurm-conf", conf).ok(t), "warning: GPU ", "[gpu-needs-recovery]")
+	contains(t, m.run(t, "check", "--slurm-conf", conf, "--slurm-version", "26.11").ok(t), "Index=0 Action=Drain")
+
+	node.Driver = "550.90.07"
+	equal(t, strings.Contains(install(t, node).run(t, "probe").ok(t), "recovery"), false)
+}
+
+func TestWhatOnlyStopsTheControllerDrainsNoOtherNode(t *testing.T) {
+	m := install(t, sim.Load("cloud-t4"))
+	for controller, status := range map[string]int{"head": 0, "node1.example.org(10.0.0.1)": 1} {
+		conf := siteOf(t, sim.Case{
+			Node: "cloud-t4", Gres: "gpu:1", GresConf: "Name=gpu File=/dev/nvidia0",
+			Extra: "AccountingStorageTRES=gres/gpu\nSlurmctldHost=" + controller, Settings: map[string]string{"ClusterName": "c"},
+		})
+		live := m.run(t, "check", "--slurm-conf", conf)
+		contains(t, live.stdout, "[tres-without-slurmdbd]")
+		equal(t, live.status, status)
+		equal(t, run(t, "check", "--slurm-conf", conf, "--offline").status, 1)
+	}
+}
+
+func TestCheckHonorsSlurmdsOwnOptions(t *testing.T) {
+	dir := t.TempDir()
+	conf := write(t, filepath.Join(dir, "slurm.conf"), "TaskPlugin=task/cgroup\nGresTypes=gpu\nMaxNodeCount=9\n")
+	write(t, filepath.Join(dir, "gres.conf"), "AutoDetect=nvml\n")
+	write(t, filepath.Join(dir, "cgroup.conf"), "ConstrainDevices=yes\n")
+	m := install(t, sim.Load("dgx-a100"))
+	const numa = " --parameters=numa_node_as_socket"
+	for options, rule := range map[string]string{
+		"-Z":                                     "cores-not-a-socket",
+		"-Z" + numa:                              "dynamic-node",
+		`-Z --conf "Gres=gpu:8 Weight=1"` + numa: "dynamic-node",
+		`-Z --conf "Weight=1 Gres=gpu:9"` + numa: "count-low",
+	} {
+		t.Setenv("SLURMD_OPTIONS", options+" -f "+conf)
+		equal(t, findingsOf(t, m.run(t, "check", "--fetch", "--json", "--slurm-version", "26.05"))[0].Rule, rule)
+	}
 }

@@ -29,28 +29,12 @@ func tresWithoutSlurmdbd(j *judge) {
 	}
 }
 
-// eachUntrackedWeight describes each list that weighs a GRES which slurm.conf does not track.
-func (j *judge) eachUntrackedWeight(found func(at slurm.Pos, problem, fix string)) {
-	for _, list := range j.Site.WeightLists() {
-		untracked := slices.DeleteFunc(gresIn(list.Setting), j.Site.Tracks)
-		if len(untracked) > 0 {
-			found(list.Pos, list.Key+"= has a weight for "+text.List(untracked)+", which AccountingStorageTRES= lacks",
-				"add it there, which needs slurmdbd, or remove the weight")
-		}
-	}
-}
-
 func weightUntracked(j *judge) {
-	if !j.Site.HasSlurmdbd() {
-		j.eachUntrackedWeight(func(at slurm.Pos, problem, fix string) { j.refuse(at, problem, slurmctldStops, fix) })
-	}
-}
-
-func weightMayBeUntracked(j *judge) {
-	if j.Site.HasSlurmdbd() {
-		j.eachUntrackedWeight(func(at slurm.Pos, problem, _ string) {
-			j.report(at, problem+"; slurmctld will stop, unless the database has it from before", "add it there")
-		})
+	for _, list := range j.Site.WeightLists() {
+		if untracked := slices.DeleteFunc(gresIn(list.Setting), j.Site.Tracks); len(untracked) > 0 {
+			j.refuse(list.Pos, list.Key+"= has a weight for "+text.List(untracked)+", which AccountingStorageTRES= lacks",
+				slurmctldStops, "add it there, which needs slurmdbd, or remove the weight")
+		}
 	}
 }
 

@@ -245,8 +245,7 @@ func noCores(j *judge) {
 		}
 		if home := j.homeSockets(held.Device); len(home) == 1 {
 			j.report(j.at(held.Record), "without Cores=, jobs may run far from their GPU",
-				"add "+j.coresFor(home)+" to this line, and `gresgen sync` works out the rest")
-			return
+				"add "+j.coresFor(home)+" to the line, which must have only GPUs of that socket")
 		}
 	}
 }

@@ -78,7 +78,7 @@ var siteRefusalRules = []Rule{{
 	Summary: "`AccountingStorageTRES=` has a GRES, and there is no slurmdbd.",
 }, {
 	Name: "weight-untracked", Severity: Error, run: weightUntracked,
-	Summary: "Without slurmdbd, a GRES has a billing or priority weight.",
+	Summary: "A GRES has a billing or priority weight, and `AccountingStorageTRES=` lacks it.",
 }, {
 	Name: "cloud-lines", Severity: Error, run: cloudLines,
 	Summary: "The controller reads lines for a cloud node itself, and stops at their `Cores=` or `AutoDetect=`.",
@@ -90,9 +90,6 @@ var siteRules = []Rule{{
 }, {
 	Name: "both-shares-named", Severity: Warning, run: bothSharesNamed,
 	Summary: "`GresTypes=` names both `mps` and `shard`, and only one can work.",
-}, {
-	Name: "weight-may-be-untracked", Severity: Warning, run: weightMayBeUntracked,
-	Summary: "A GRES has such a weight, and `AccountingStorageTRES=` lacks it.",
 }, {
 	Name: "type-unpriced", Severity: Warning, run: typeUnpriced, isToldOtherwise: true,
 	Summary: "A type is free in a partition that prices others.",

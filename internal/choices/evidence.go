@@ -180,6 +180,10 @@ func (e *evidence) addFence(held slurm.Held, gpus []slurm.Held) {
 	e.fenceRecords++
 	if d, found := e.deviceMeant(held); found {
 		e.fenced[d] = true
+		// Where minors have moved, a gpu line's file may lead to it now.
+		if held.Line.CommentedPCI() != "" && e.reading == Updated {
+			delete(e.offered, d)
+		}
 		return
 	}
 	e.intact = false

@@ -51,6 +51,9 @@ func readHabits(n *slurm.Node) habits {
 		shares:    readShareHabits(n),
 		attrs:     readAttrs(n),
 	}
+	for _, reminder := range n.Site.Gres.RemindersOf(n.Name) {
+		h.fence = cmp.Or(reminder.Fence, h.fence)
+	}
 	if fences := n.FenceLines(); len(fences) > 0 {
 		h.fence = n.Site.SpellingOf(fences[0].Name)
 	}

@@ -2,6 +2,7 @@
 package deliver
 
 import (
+	"bytes"
 	"fmt"
 
 	"gresgen/internal/errlist"
@@ -44,7 +45,8 @@ func (f File) Replace(content []byte) (Outcome, error) {
 	if file.Holds(content) {
 		return Outcome{}, nil
 	}
-	if guard.IsWholeSlurmConf(f.Path, string(file.Old)) {
+	// The patch in a roll-out script can look like a slurm.conf.
+	if !bytes.HasPrefix(file.Old, []byte("#!/")) && guard.IsWholeSlurmConf(f.Path, string(file.Old)) {
 		return Outcome{}, fmt.Errorf("cannot write %s: it is a whole slurm.conf, which --output never replaces; "+
 			"`gresgen sync` changes its node lines", f.Path)
 	}

@@ -41,11 +41,12 @@ func StableNames(inv *inventory.Inventory) map[string]string {
 }
 
 // PinnedDir returns a directory that has the stable names only while the node has exactly these
-// GPUs. Its name has no digit and no dash, since Slurm and IsSlicePart read those in a path.
+// GPUs, with the same ones lost. Its name has no digit and no dash, since Slurm and IsSlicePart read those in a path.
 func PinnedDir(inv *inventory.Inventory) string {
 	digest := sha256.New()
 	for _, gpu := range ListedGPUs(inv) {
-		fmt.Fprintln(digest, gpu.PCI)
+		isLost := func(fault inventory.Fault) bool { return fault.Kind == inventory.FaultLost && fault.PCI == gpu.PCI }
+		fmt.Fprintln(digest, gpu.PCI, slices.ContainsFunc(inv.Faults, isLost))
 	}
 	letters := digest.Sum(nil)[:10]
 	for i := range letters {

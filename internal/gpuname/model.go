@@ -152,7 +152,9 @@ func Contradicts(typ, model string) bool {
 var engineeringName = regexp.MustCompile(`(?i)\bPG\d{3}\b|Graphics Device`)
 
 // markOfModel matches what makes another model of one number: 2080 Ti, L40S, RTX PRO 6000 or RTX 6000 Ada.
-var markOfModel = regexp.MustCompile(`\d ?(ti|super|ada|s)(?: ?(super))?\b|(pro) ?\d`)
+// An S elsewhere may be a plural, and Ada is also the architecture of cards that lack the word.
+var markOfModel = regexp.MustCompile(
+	`\d ?(ti|super)(?: ?(super))?\b|(?:l40|v100|[1-5]0[5-9]0) ?(s)\b|(pro) ?\d|000 ?(ada)|(ada) ?\d+00`)
 
 func marksOf(name string) (marks []string) {
 	for _, match := range markOfModel.FindAllStringSubmatch(strings.Join(Words(name), " "), -1) {

@@ -91,7 +91,8 @@ func (r Rollout) commandOf(s step) string {
 			" && while scontrol show node " + nodes + " | grep -q INVALID_REG; do sleep 1; done"
 	case returnToService:
 		return "sinfo --all --noheader --Node --nodes=" + nodes + " --format='%N %E' | sed -n 's| gres/.*||p' | sort -u | " +
-			"xargs -r -I NODE scontrol update NodeName=NODE State=UNDRAIN"
+			"xargs -r -I NODE scontrol update NodeName=NODE State=UNDRAIN; " +
+			"while scontrol show node " + nodes + " | grep -q NOT_RESPONDING; do sleep 1; done"
 	case verify:
 		return pdsh + " gresgen probe | gresgen verify --inventory - --nodes " + nodes + " -- --reservation=" + name
 	case release:

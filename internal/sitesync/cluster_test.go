@@ -11,9 +11,9 @@ import (
 	"gresgen/internal/sitetest"
 )
 
-func says(t *testing.T, result *sitesync.Result, words string) {
+func says(t *testing.T, result *sitesync.Result, words ...string) {
 	t.Helper()
-	contains(t, fmt.Sprint(result.Notices), words)
+	contains(t, fmt.Sprint(result.Notices), words...)
 }
 
 func clusterNodes(format string, first, last int) (nodes []*sim.Node) {

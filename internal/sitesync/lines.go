@@ -91,8 +91,11 @@ func (r *reconciler) hasStaleComment(line *slurm.GresLine) bool {
 	if line.CommentedPCI() == "" {
 		return false
 	}
-	gpu := r.model.IdentifyLines([]*slurm.GresLine{line})[0].Device.GPU
-	return gpu != nil && gpu.PCI != line.CommentedPCI()
+	held := r.model.IdentifyLines([]*slurm.GresLine{line})[0]
+	if held.Fault != nil {
+		return held.Fault.PCI != "" && held.Fault.PCI != line.CommentedPCI()
+	}
+	return held.Device.GPU != nil && held.Device.GPU.PCI != line.CommentedPCI()
 }
 
 func (r *reconciler) gpus() edit.Revision {

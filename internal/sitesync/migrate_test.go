@@ -3,12 +3,14 @@ package sitesync_test
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 
 	"gresgen/examples"
 	"gresgen/generator/inventory"
 	"gresgen/internal/sitesync"
+	"gresgen/internal/sitetest"
 	"gresgen/internal/slurm"
 	"gresgen/internal/verdict"
 )
@@ -276,4 +278,24 @@ func TestAFileThatAShellHasEmptiedIsAnError(t *testing.T) {
 		t.Fatal("an empty gres.conf is migrated")
 	}
 	contains(t, err.Error(), "gres.conf is empty", "--output")
+}
+
+func TestMigrationFor2611KeepsTheUUIDsThatJobsGet(t *testing.T) {
+	for hardware, files := range map[string][2]string{
+		"a100-mig-and-whole": {"Gres=gpu:16", "AutoDetect=nvml\n"},
+		"quad":               {"Gres=gpu:4", "AutoDetect=nvml\nName=gpu File=/dev/nvidia[0-3] Flags=env_uuid,nvidia_gpu_env\n"},
+	} {
+		node := sitetest.Named(hardware, "n1")
+		s := newSite(t, "GresTypes=gpu\nNodeName=n1 "+node.Topology()+" "+files[0]+"\n", files[1])
+		s.version = "26.11"
+		loaded := s.load()
+		result, err := sitesync.Run(sitesync.Request{
+			Site: loaded, Targets: s.targets(loaded, only(node)), Asked: asking(t, ""), Command: verdict.Migrate,
+		})
+		s.must(err)
+		for _, d := range node.Devices() {
+			contains(t, result.Files[etc+"gres.conf"], "UUID="+d.UUID)
+		}
+		lacks(t, fmt.Sprint(result.Notices), "UUID", "env_uuid")
+	}
 }

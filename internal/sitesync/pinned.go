@@ -1,7 +1,10 @@
 package sitesync
 
 import (
+	"slices"
+
 	"gresgen/generator"
+	"gresgen/generator/inventory"
 	"gresgen/internal/devfile"
 	"gresgen/internal/slurm"
 )
@@ -15,7 +18,12 @@ func (n *node) pinNames() {
 		return
 	}
 	most := n.model.MostGPUs()
-	if most <= len(devfile.ListedGPUs(n.Inv)) {
+	// A lost GPU that has no fence would be open to every job once it answers again.
+	isLeftOut := func(fault inventory.Fault) bool {
+		hasLine := func(line generator.Line) bool { return line.PCI == fault.PCI }
+		return fault.Kind == inventory.FaultLost && !slices.ContainsFunc(n.plan.Lines, hasLine)
+	}
+	if most <= len(devfile.ListedGPUs(n.Inv)) && !slices.ContainsFunc(n.Inv.Faults, isLeftOut) {
 		return
 	}
 	n.hadGPUs = most
@@ -30,6 +38,11 @@ func (n *node) pinNames() {
 // reminders returns what the node's lines cannot record.
 func (n *node) reminders() []slurm.Reminder {
 	reminders := n.chosen.Reminders(n.plan)
+	for i := range reminders {
+		if reminders[i].Decision == slurm.Exclude && n.settings.Fence != slurm.DefaultFence {
+			reminders[i].Fence = n.settings.Fence
+		}
+	}
 	if n.hadGPUs > 0 {
 		reminders = append(reminders, slurm.Reminder{Decision: slurm.HadGPUs, GPUs: n.hadGPUs})
 	}

@@ -21,6 +21,8 @@ type site struct {
 	t       *testing.T
 	files   map[string]string
 	version string
+	// like is the value of --like.
+	like string
 }
 
 const etc = "/etc/slurm/"
@@ -99,6 +101,7 @@ func (s *site) try(flags string, nodes ...*sim.Node) (*sitesync.Result, error) {
 		Site:    loaded,
 		Targets: s.targets(loaded, nodes),
 		Asked:   asking(s.t, flags),
+		Like:    s.like,
 	})
 }
 

@@ -25,8 +25,10 @@ func (n *node) offersNoFaultyGPU() bool {
 	}
 	gpus := model.IdentifyLines(model.LinesOf(slurm.GPU))
 	offersTooMany := model.Def.Offers.Of(slurm.GPU).Total() > uint64(len(model.Inv.Devices()))
+	// A line that leads to no device may have been meant for it.
+	leadsNowhere := func(held slurm.Held) bool { return held.Device.GPU == nil && held.Fault == nil }
 	return !slices.ContainsFunc(model.Inv.Faults, func(fault inventory.Fault) bool {
-		hasLine := slices.ContainsFunc(gpus, func(held slurm.Held) bool { return held.IsFor(fault) })
+		hasLine := slices.ContainsFunc(gpus, func(held slurm.Held) bool { return held.IsFor(fault) || leadsNowhere(held) })
 		return fault.Unavailable() && (hasLine || offersTooMany || fault.Kind == inventory.FaultSlicesHidden)
 	})
 }

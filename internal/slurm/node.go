@@ -134,6 +134,11 @@ func (s *Site) ResolveFor(target Target, version Version) *Node {
 	n.mergeLines()
 	if n.Detector.NVIDIA() && n.Inv != nil {
 		n.Reported[GPU] = n.autoDetect()
+	} else if n.KeepsNVML() {
+		// Whatever the hardware is, no line matches it, so AutoDetect only sorts them.
+		n.Reported[GPU] = Split(n.Merged[GPU])
+		slices.SortStableFunc(n.Reported[GPU], byFiles)
+		slices.SortStableFunc(n.Reported[GPU], AutoDetectOrder)
 	}
 	n.dropMisnamed()
 	n.attachShares()

@@ -15,6 +15,8 @@ type Reminder struct {
 	PCI      inventory.PCIAddress
 	// Profile limits the decision to the GPU's slices of this profile that have no line. It may be empty.
 	Profile string
+	// Fence is the GRES that an excluded GPU goes back into, or "" for the default.
+	Fence string
 	// GPUs is set in place of PCI for HadGPUs.
 	GPUs int
 }
@@ -46,6 +48,9 @@ func (r Reminder) CommentFor(nodes []string) string {
 	if r.Decision == HadGPUs {
 		comment += strconv.Itoa(r.GPUs)
 	}
+	if r.Fence != "" {
+		comment += " Fence=" + r.Fence
+	}
 	if r.Profile != "" {
 		comment += " Profile=" + r.Profile
 	}
@@ -74,7 +79,7 @@ func (c *GresConf) addReminder(r *reader, statement Statement) {
 func reminderIn(statement Statement) (reminder Reminder, isWhole bool) {
 	for _, decision := range []Decision{Exclude, Omit} {
 		if pci, err := inventory.ParsePCIAddress(statement.Value(string(decision))); err == nil {
-			return Reminder{Decision: decision, PCI: pci, Profile: statement.Value("Profile")}, true
+			return Reminder{Decision: decision, PCI: pci, Profile: statement.Value("Profile"), Fence: statement.Value("Fence")}, true
 		}
 	}
 	count, err := strconv.Atoi(statement.Value(string(HadGPUs)))

@@ -22,6 +22,8 @@ JobAcctGatherFrequency=task=1
 func (m *Machine) StartAccounting() {
 	m.t.Helper()
 	m.Run("mkdir", "/run/mysqld", "/tmp/database")
+	// slurmdbd keeps associations through stored procedures, which need the system tables.
+	m.Run("mariadb-install-db", "--no-defaults", "--user=root", "--datadir=/tmp/database", "--skip-test-db")
 	m.launch("mariadb", "mariadbd", "--no-defaults", "--user=root", "--datadir=/tmp/database",
 		"--bind-address=127.0.0.1", "--skip-grant-tables", "--innodb-log-file-size=16M")
 	m.Eventually("MariaDB", func() bool { return m.Try("mariadb-admin", "ping").Status == 0 })

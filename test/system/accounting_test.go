@@ -22,9 +22,6 @@ NodeSet=fast Nodes=n[1-3]
 PartitionName=gpu Nodes=fast TRESBillingWeights="CPU=1,GRES/gpu:A100=40"
 PartitionName=short Nodes=n[2-3] TRESBillingWeights="CPU=1,GRES/gpu:a100=10"`
 
-// With this MariaDB, a user gets 0 for each of these that is not set.
-const ampleLimits = "MaxJobs=99 MaxSubmit=99 MaxJobsAccrue=99 MaxWall=99"
-
 // bootBilled returns a cluster of three nodes with prices, limits and a real slurmdbd.
 func bootBilled(t *testing.T) running {
 	slurm := cluster.Slurm{Version: "24.11", Root: projectScript(t, "accounting-chroot"), Gresgen: gresgen, Library: library}
@@ -32,7 +29,6 @@ func bootBilled(t *testing.T) running {
 	c.StartAccounting()
 	c.Configure(fmt.Sprintf(billedSite, sim.Load("quad").Topology()), "Name=gpu Type=a100 File=/dev/nvidia[0-3]\n")
 	c.Restart(threeNodes...)
-	c.Run("sh", "-c", "sacctmgr -i modify user root set "+ampleLimits)
 	return c
 }
 
@@ -56,7 +52,7 @@ func TestPricesAndLimitsFollowATypeWithRealAccounting(t *testing.T) {
 	t.Parallel()
 	c := bootBilled(t)
 	c.Run("sh", "-ec", `sacctmgr -i add account physics GrpTRES=gres/gpu:a100=3
-		sacctmgr -i add user root Account=physics `+ampleLimits+`
+		sacctmgr -i add user root Account=physics
 		sacctmgr -i add user root Account=physics Partition=short MaxTRES=gres/gpu:a100=1
 		sacctmgr -i modify account root set GrpTRES=gres/gpu:a100=9
 		sacctmgr -i add qos small MaxTRESPerUser=cpu=8,gres/gpu:a100=2`)
@@ -92,12 +88,12 @@ func TestPricesAndLimitsFollowATypeWithRealAccounting(t *testing.T) {
 	id, _ := c.bill("--gres=gpu:a100-40g_3g.20gb:1")
 	expectResult(t, cluster.Result{Stdout: c.recordOf(id)}, 0, "gres/gpu:a100-40g_3g.20gb=1")
 
-	// The database still has the first type, so a weight for it stops nothing.
+	// The database still has the first type, but that does not allow a weight for it.
 	conf := strings.Replace(c.Read("etc/slurm.conf"), "gres/gpu:a100,", "", 1)
 	c.Write("slurm.conf", strings.Replace(conf, "CPU=1,", "CPU=1,GRES/gpu:a100=1,", 1))
-	c.RestartController()
-	expectResult(t, c.Try("gresgen", "check", "--offline"), 0, "[weight-may-be-untracked]")
-	c.bill("--gres=gpu:1")
+	expectResult(t, c.Try("gresgen", "check", "--offline"), 1, "[weight-untracked]")
+	c.Run("systemctl", "restart", "slurmctld")
+	c.Eventually("slurmctld to stop", func() bool { return strings.Contains(c.Read("slurmctld.log"), "fatal: failed to parse tres") })
 }
 
 func TestSixteenNewNodesGoIntoServiceLikeAnother(t *testing.T) {
@@ -114,5 +110,5 @@ func TestSixteenNewNodesGoIntoServiceLikeAnother(t *testing.T) {
 	c.expectDone(c.roll(), "16 nodes tested")
 	_, price := c.bill("--nodelist=n19", "--gres=gpu:a100:4", "--constraint=ib")
 	equal(t, "the price on a new node", price, "billing=161")
-	equal(t, "a new node", c.Run("sinfo", "--noheader", "--Node", "--nodes=n19", "--format=%R %w"), "all 40\ngpu 40\n")
+	equal(t, "a new node", c.Run("sinfo", "--noheader", "--Node", "--nodes=n19", "--format=%R %w", "--sort=R"), "all 40\ngpu 40\n")
 }

@@ -83,9 +83,6 @@ func TestTheRunbooksEndInAPassingVerify(t *testing.T) {
 			r := newReader(t, slurm)
 			r.follow("The first day", 0, "3 nodes tested")
 			r.follow("The first day", 1, "3 nodes tested")
-			for _, m := range r.Nodes {
-				m.Run("systemctl", "enable", "gresgen-check.service")
-			}
 			r.followAFailingGPU()
 			r.followUpgrades()
 			r.followChangesOfTypes()
@@ -121,26 +118,27 @@ func (r reader) followAFailingGPU() {
 func (r reader) followUpgrades() {
 	r.change("gpu001", func(node *sim.Node) { node.GPUs[0].Minor, node.GPUs[3].Minor = 3, 0 })
 	r.Eventually("slurmd", func() bool { return r.Try("srun", "--cpu-bind=none", "--nodelist=gpu001", "true").Status == 0 })
+	r.WaitUntilIdle(runbookNodes...)
 	r.follow("A driver upgrade", 0, "3 nodes tested")
 	r.follow("A Slurm upgrade", 0, "3 nodes tested")
 }
 
 func (r reader) followChangesOfTypes() {
 	r.follow("Renaming a type", 0, "3 nodes tested")
-	r.Run("scontrol", "update", "NodeName=gpu003", "State=DRAIN", "Reason=MIG")
-	r.change("gpu003", func(node *sim.Node) { sitetest.Resliced(node) })
-	r.follow("Re-slicing", 0, "1 node tested")
+	for _, slice := range []func(*sim.Node){func(node *sim.Node) { sitetest.Resliced(node) }, func(*sim.Node) {}} {
+		r.follow("Re-slicing", 0)
+		r.change("gpu003", slice)
+		r.follow("Re-slicing", 1, "1 node tested")
+	}
 }
 
 func (r reader) followChangesByHand() {
 	for _, host := range runbookNodes {
 		r.change(host, func(node *sim.Node) {
 			node.CPU.ThreadsPerCore = 1
+			node.CPU.Numbering = ""
 			for i := range node.GPUs {
-				node.GPUs[i].CPUs, _, _ = strings.Cut(node.GPUs[i].CPUs, ",")
-			}
-			if host == "gpu003" {
-				sitetest.Resliced(node)
+				node.GPUs[i].CPUs = []string{"0-11", "12-23"}[i/2]
 			}
 		})
 	}

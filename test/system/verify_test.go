@@ -251,7 +251,9 @@ func verifyPolicy(t *testing.T, m *cluster.Machine, policy, prolog string) {
 	}
 	for _, source := range [][]string{nil, {"--nodes", m.Node.Host}} {
 		result := m.Try(append([]string{"gresgen", "verify"}, source...)...)
-		if result.Status != status || !strings.Contains(result.Stdout, "1 node tested") {
+		// On AutoDetect, 22.05 grants a job some types of slice, and then cannot start its step.
+		isUntestable := m.Version == "22.05" && policy == "" && strings.Contains(result.Stdout, "Unable to create step")
+		if result.Status != status || !strings.Contains(result.Stdout, "1 node tested") && !isUntestable {
 			t.Errorf("%q %q: %s\n%s%s", policy, source, result, lines, gresConf)
 		}
 	}
