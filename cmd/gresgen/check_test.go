@@ -221,8 +221,11 @@ func TestWhatOnlyStopsTheControllerDrainsNoOtherNode(t *testing.T) {
 	m := install(t, sim.Load("cloud-t4"))
 	for controller, status := range map[string]int{"head": 0, "node1.example.org(10.0.0.1)": 1} {
 		conf := siteOf(t, sim.Case{
-			Node: "cloud-t4", Gres: "gpu:1", GresConf: "Name=gpu File=/dev/nvidia0",
-			Extra: "AccountingStorageTRES=gres/gpu\nSlurmctldHost=" + controller, Settings: map[string]string{"ClusterName": "c"},
+			Node:     "cloud-t4",
+			Gres:     "gpu:1",
+			GresConf: "Name=gpu File=/dev/nvidia0",
+			Extra:    "AccountingStorageTRES=gres/gpu\nSlurmctldHost=" + controller,
+			Settings: map[string]string{"ClusterName": "c"},
 		})
 		live := m.run(t, "check", "--slurm-conf", conf)
 		contains(t, live.stdout, "[tres-without-slurmdbd]")

@@ -360,7 +360,11 @@ func TestEachNVMLCallCanFail(t *testing.T) {
 			}
 		}
 	}
-	equal(t, harmless, []string{"nvmlShutdown", "nvmlSystemGetDriverVersion", "nvmlDeviceGetFieldValues", "nvmlDeviceGetCpuAffinity"})
+	equal(
+		t,
+		harmless,
+		[]string{"nvmlShutdown", "nvmlSystemGetDriverVersion", "nvmlDeviceGetFieldValues", "nvmlDeviceGetCpuAffinity"},
+	)
 }
 
 func TestEachSystemFileCanBeMissingOrRubbish(t *testing.T) {

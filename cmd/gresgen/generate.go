@@ -140,7 +140,12 @@ func (c *generateCommand) plan(cmd *cobra.Command) (*generator.Plan, error) {
 	}
 	plan, err := plans.Result(c.source.isFleet)
 	if err == nil && c.source.isLive() {
-		node := host.Node{System: systemOf(cmd), Root: c.source.probe.options.Root, Inv: lastInventory, AskedVersion: c.askedVersion}
+		node := host.Node{
+			System:       systemOf(cmd),
+			Root:         c.source.probe.options.Root,
+			Inv:          lastInventory,
+			AskedVersion: c.askedVersion,
+		}
 		plan.Notices = append(node.Warnings(cmd.Context(), plan.Groups[0]), plan.Notices...)
 	}
 	return plan, err

@@ -119,8 +119,11 @@ func (c *migrateCommand) writeGresConf(cmd *cobra.Command, site *slurm.Site, res
 			"use --script, or run without --output and make both changes by hand", site.Gres.Path)
 	}
 	for _, change := range included {
-		say(cmd, notice.Warning,
-			"the included file "+change.Path+" is not written; its nodes keep AutoDetect until you change it like this:")
+		say(
+			cmd,
+			notice.Warning,
+			"the included file "+change.Path+" is not written; its nodes keep AutoDetect until you change it like this:",
+		)
 		cmd.PrintErr(output.Diff(change.Path, string(change.Old), string(change.New)))
 	}
 	if err := c.script.tell(cmd, c.site.forVersion(site), result); err != nil {

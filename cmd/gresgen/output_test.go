@@ -203,7 +203,16 @@ func TestRebootsPassTheGuardOnlyIfSlurmConfStillHolds(t *testing.T) {
 			flags := []string{"--output", path}
 			if c.kept != "" {
 				const oldGres = "old: Gres=gpu:nvidia_a100_3g.20gb:4,gpu:nvidia_a100_2g.10gb:8"
-				m.run(t, flags...).refused(t, 4, oldGres, c.kept, "stop slurmd, restart slurmctld, start slurmd", "--force")
+				m.run(
+					t,
+					flags...).refused(
+					t,
+					4,
+					oldGres,
+					c.kept,
+					"stop slurmd, restart slurmctld, start slurmd",
+					"--force",
+				)
 				equal(t, read(t, path), old)
 				flags = append(flags, "--force")
 			}

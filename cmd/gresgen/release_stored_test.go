@@ -18,7 +18,9 @@ import (
 
 const secondReleaseDir = releaseDir + "/d82ee26"
 
-func TestReleasedScriptsStillPass(t *testing.T) { testscript.Run(t, scriptsIn(secondReleaseDir+"/script")) }
+func TestReleasedScriptsStillPass(t *testing.T) {
+	testscript.Run(t, scriptsIn(secondReleaseDir+"/script"))
+}
 
 // installAsRecorded installs the node on which the released record was written. That
 // record depends on the times of the driver's entries, so they are fixed.

@@ -49,7 +49,12 @@ The exit status is 1 if there is a patch. The steps to roll it out go to stderr,
 		set.BoolVar(&c.write, "write", false, "apply the patch, to all files or none")
 		c.script.addTo(set)
 		set.StringVar(&c.like, "like", "", "give new nodes the keys, NodeSets and partitions of `NODE`")
-		set.BoolVar(&c.force, "force", false, "with --write: allow a change of Gres=; also with --script: accept damaged hardware")
+		set.BoolVar(
+			&c.force,
+			"force",
+			false,
+			"with --write: allow a change of Gres=; also with --script: accept damaged hardware",
+		)
 	})
 	c.site.addFlags(cmd)
 	c.policy.addFlags(cmd)
@@ -96,7 +101,13 @@ func (c *syncCommand) run(cmd *cobra.Command) error {
 	if err := cmp.Or(err, c.refuseToAddExample(site)); err != nil {
 		return err
 	}
-	request := sitesync.Request{Site: site, Targets: matched.Targets, Asked: c.asked, Command: verdict.Sync, Like: c.like}
+	request := sitesync.Request{
+		Site:    site,
+		Targets: matched.Targets,
+		Asked:   c.asked,
+		Command: verdict.Sync,
+		Like:    c.like,
+	}
 	if c.script.isSet() {
 		request.Command = verdict.Script
 	}
@@ -149,7 +160,8 @@ func holdHeapLow() { debug.SetGCPercent(60) }
 // refuseToAddExample keeps a trial run from giving a real site a node that does not exist.
 func (c *syncCommand) refuseToAddExample(site *slurm.Site) error {
 	example := c.site.source.example
-	if example == "" || !c.write && !c.script.isSet() || c.site.nodeName != "" || site.Conf.Def(site.Conf.NodeOfHost(example)) != nil {
+	if example == "" || !c.write && !c.script.isSet() || c.site.nodeName != "" ||
+		site.Conf.Def(site.Conf.NodeOfHost(example)) != nil {
 		return nil
 	}
 	return fmt.Errorf("--example %s is not a node of %s, and this would add it; "+
@@ -170,8 +182,12 @@ func (c *syncCommand) deliver(cmd *cobra.Command, site *slurm.Site, result *site
 	switch {
 	case result.Broken != nil:
 		if len(changes) > 0 {
-			say(cmd, notice.Note, "nothing is written; this patch is for the other nodes, and to apply it, add --nodes "+
-				text.ShellWord(result.Others.String()))
+			say(
+				cmd,
+				notice.Note,
+				"nothing is written; this patch is for the other nodes, and to apply it, add --nodes "+
+					text.ShellWord(result.Others.String()),
+			)
 		}
 		return cmp.Or(emit(cmd, []byte(output.Patch(dir, changes))), result.Broken)
 	case len(changes) == 0:
@@ -204,7 +220,12 @@ func (c *syncCommand) deliver(cmd *cobra.Command, site *slurm.Site, result *site
 	return nil
 }
 
-func (c *syncCommand) printPatch(cmd *cobra.Command, site *slurm.Site, result *sitesync.Result, changes []output.Change) error {
+func (c *syncCommand) printPatch(
+	cmd *cobra.Command,
+	site *slurm.Site,
+	result *sitesync.Result,
+	changes []output.Change,
+) error {
 	dir := filepath.Dir(site.Conf.Path)
 	for _, path := range output.Outside(dir, changes) {
 		say(cmd, notice.Warning, path+" is not below slurm.conf's directory, so `patch` cannot change it")

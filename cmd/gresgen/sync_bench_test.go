@@ -107,7 +107,13 @@ func (s benchSite) linesOf(list string) (lines string) {
 	}
 	for i, gpu := range sim.Load("dgx-a100").GPUs {
 		cores := []string{"0-63", "64-127"}[i/4]
-		lines += fmt.Sprintf("%sName=gpu Type=a100 File=%s Cores=%s Flags=nvidia_gpu_env # %s\n", start, gpu.File(), cores, gpu.PCI)
+		lines += fmt.Sprintf(
+			"%sName=gpu Type=a100 File=%s Cores=%s Flags=nvidia_gpu_env # %s\n",
+			start,
+			gpu.File(),
+			cores,
+			gpu.PCI,
+		)
 	}
 	return lines
 }

@@ -168,7 +168,12 @@ func (s *session) describeNode(lib nvml.Interface) nvmlView {
 			view.warnings = append(view.warnings, warning)
 		}
 		if action := s.recoveryAction(device); action != "" {
-			warning := inventory.Fault{Kind: inventory.WarningNeedsRecovery, PCI: gpu.PCI, Model: gpu.Model, Detail: action}
+			warning := inventory.Fault{
+				Kind:   inventory.WarningNeedsRecovery,
+				PCI:    gpu.PCI,
+				Model:  gpu.Model,
+				Detail: action,
+			}
 			view.warnings = append(view.warnings, warning)
 		}
 	}

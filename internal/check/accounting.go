@@ -32,8 +32,12 @@ func tresWithoutSlurmdbd(j *judge) {
 func weightUntracked(j *judge) {
 	for _, list := range j.Site.WeightLists() {
 		if untracked := slices.DeleteFunc(gresIn(list.Setting), j.Site.Tracks); len(untracked) > 0 {
-			j.refuse(list.Pos, list.Key+"= has a weight for "+text.List(untracked)+", which AccountingStorageTRES= lacks",
-				slurmctldStops, "add it there, which needs slurmdbd, or remove the weight")
+			j.refuse(
+				list.Pos,
+				list.Key+"= has a weight for "+text.List(untracked)+", which AccountingStorageTRES= lacks",
+				slurmctldStops,
+				"add it there, which needs slurmdbd, or remove the weight",
+			)
 		}
 	}
 }
@@ -46,15 +50,21 @@ func typeUnpriced(j *judge) {
 	}
 	var partitions hostlist.Groups[gap]
 	for _, list := range j.Site.WeightLists() {
-		types := slices.DeleteFunc(j.Site.Unpriced(list), func(typ string) bool { return !slices.Contains(judged, typ) })
+		types := slices.DeleteFunc(
+			j.Site.Unpriced(list),
+			func(typ string) bool { return !slices.Contains(judged, typ) },
+		)
 		// Beside a price for every GPU, those of types are surcharges.
 		if len(types) > 0 && list.WeightOf("gres/gpu") == "0" {
 			partitions.Add(gap{list.Pos, strings.Join(types, ", ")}, list.Partition)
 		}
 	}
 	for gap, names := range partitions.All() {
-		j.report(gap.at, "in the partition "+text.List(names)+", other types have a price and these are free: "+gap.types,
-			"give each a weight in TRESBillingWeights=, which may be 0")
+		j.report(
+			gap.at,
+			"in the partition "+text.List(names)+", other types have a price and these are free: "+gap.types,
+			"give each a weight in TRESBillingWeights=, which may be 0",
+		)
 	}
 }
 
@@ -67,7 +77,8 @@ func noPartition(j *judge) {
 	isMember := hostlist.Set(members)
 	outside := slices.DeleteFunc(slurm.NamesOf(j.targets), func(name string) bool {
 		def := conf.Def(name)
-		return isMember[name] || def == nil || def.Offers.Of(slurm.GPU).Total() == 0 || strings.EqualFold(def.State, "future")
+		return isMember[name] || def == nil || def.Offers.Of(slurm.GPU).Total() == 0 ||
+			strings.EqualFold(def.State, "future")
 	})
 	// Files without any partition are a part of a site's, or its partitions are made with scontrol.
 	if len(outside) > 0 && len(conf.Partitions()) > 0 {

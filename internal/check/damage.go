@@ -38,9 +38,14 @@ func gpuSetChanged(j *judge) {
 		return
 	}
 	for _, line := range j.Lines {
-		if len(line.Files) > 0 && devfile.IsPinned(line.Files[0]) && path.Dir(line.Files[0]) != devfile.PinnedDir(j.Inv) {
-			j.refuse(line.Pos, "the lines are only for the GPUs that the node had while one was missing, and it now has others",
-				slurmdWaits, runSync)
+		if len(line.Files) > 0 && devfile.IsPinned(line.Files[0]) &&
+			path.Dir(line.Files[0]) != devfile.PinnedDir(j.Inv) {
+			j.refuse(
+				line.Pos,
+				"the lines are only for the GPUs that the node had while one was missing, and it now has others",
+				slurmdWaits,
+				runSync,
+			)
 			return
 		}
 	}
@@ -61,7 +66,10 @@ func (j *judge) howToDrain(pci inventory.PCIAddress) string {
 		isAt := held.Device.GPU != nil && held.Device.GPU.PCI == pci || held.Fault != nil && held.Fault.PCI == pci
 		if isAt && j.Version.Has(slurm.DrainsSingleGPUs) {
 			commands = append(commands, fmt.Sprintf(
-				"scontrol update TresName=gres/gpu NodeName=%s Index=%d Action=Drain Reason=faulty", text.ShellWord(j.Name), index))
+				"scontrol update TresName=gres/gpu NodeName=%s Index=%d Action=Drain Reason=faulty",
+				text.ShellWord(j.Name),
+				index,
+			))
 		}
 	}
 	if len(commands) == 0 {
@@ -191,7 +199,7 @@ func oddOnes(at slurm.Pos, kinds *hostlist.Groups[equipment]) (findings []Findin
 				Pos:      at,
 				Severity: Warning,
 				Message:  fmt.Sprintf("%s has %s, unlike the %s of %s", nodes, kind, usual, kinds.Of(usual)),
-				Fix:      "look for a missing GPU or a wrong board; if it is meant, give the node a line and a type of its own",
+				Fix:      "look for a missing GPU or a wrong board; if it is meant, give the node a line of its own",
 			})
 		}
 	}

@@ -90,7 +90,8 @@ func hasWrongProfile(held slurm.Held) bool {
 
 // IsTypeTrue reports whether a device's type claims nothing false of it.
 func IsTypeTrue(held slurm.Held) bool {
-	isWholeAsSlice := held.Device.Slice == nil && gpuname.HasProfile(held.Type) && !slurm.Describes(held.Type, held.Device)
+	isWholeAsSlice := held.Device.Slice == nil && gpuname.HasProfile(held.Type) &&
+		!slurm.Describes(held.Type, held.Device)
 	return !isWholeAsSlice && !hasWrongProfile(held) && !gpuname.Contradicts(held.Type, held.Device.GPU.Model)
 }
 

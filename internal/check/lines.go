@@ -163,8 +163,11 @@ func badChunks(j *judge) {
 		case slices.ContainsFunc(j.Wanted.Names(), slurm.IsShare):
 			j.report(line.Pos, "ChunkSizes= cannot be combined with mps or shard", "remove one or the other")
 		case line.Amount()%largest != 0:
-			j.report(line.Pos, fmt.Sprintf("the line's count, %d, is no multiple of the largest of its ChunkSizes=", line.Amount()),
-				"leave out the sizes that do not divide it")
+			j.report(
+				line.Pos,
+				fmt.Sprintf("the line's count, %d, is no multiple of the largest of its ChunkSizes=", line.Amount()),
+				"leave out the sizes that do not divide it",
+			)
 		}
 	}
 }

@@ -89,7 +89,11 @@ func (j *judge) reportLostLinks(held slurm.Held, suspects []string) {
 	if len(suspects) == 1 {
 		fix += j.howToDrain(inventory.PCIAddress(suspects[0]))
 	}
-	j.report(j.at(held.Record), problem+", so jobs will get GPUs that are not linked", fix+"; to accept the loss, "+runSync)
+	j.report(
+		j.at(held.Record),
+		problem+", so jobs will get GPUs that are not linked",
+		fix+"; to accept the loss, "+runSync,
+	)
 }
 
 func autodetectLinks(j *judge) {

@@ -71,7 +71,10 @@ func shareMismatch(j *judge) {
 func (j *judge) compareShares(name string, wanted slurm.Gres) {
 	merged := j.Merged[name]
 	reported := gresOf(name, j.Reported[name])
-	someLackFiles := slices.ContainsFunc(merged, func(r slurm.Record) bool { return r.Files == nil && !j.CountsPerGPU(r.Line) })
+	someLackFiles := slices.ContainsFunc(
+		merged,
+		func(r slurm.Record) bool { return r.Files == nil && !j.CountsPerGPU(r.Line) },
+	)
 	refuse := func(problem string, result outcome, fix string) {
 		j.refuse(j.Def.Gres.Pos, problem, result, fix).under(name)
 	}

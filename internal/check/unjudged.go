@@ -99,6 +99,9 @@ func Obstacles(site *slurm.Site, target slurm.Target) func(inventory.Fault) bool
 	node := site.Resolve(target)
 	gpus := node.Held(slurm.GPU)
 	isUnseen := func(held slurm.Held) bool { return held.Device.GPU == nil || held.Multiple && held.Device.Slice == nil }
-	seesAll := len(gpus) > 0 && uint64(len(gpus)) == node.Wanted.Of(slurm.GPU).Total() && !slices.ContainsFunc(gpus, isUnseen)
-	return func(fault inventory.Fault) bool { return PreventsCheck(fault) && !(seesAll && devfile.IsHidden(fault)) }
+	seesAll := len(gpus) > 0 && uint64(len(gpus)) == node.Wanted.Of(slurm.GPU).Total() &&
+		!slices.ContainsFunc(gpus, isUnseen)
+	return func(fault inventory.Fault) bool {
+		return PreventsCheck(fault) && (!seesAll || !devfile.IsHidden(fault))
+	}
 }

@@ -86,9 +86,13 @@ func (e *evidence) isOnBus(pci inventory.PCIAddress) bool {
 // Anywhere else, an address that is not found means that its GPU is missing.
 func (e *evidence) mayHaveNewAddresses() bool {
 	n := e.node
-	hasKnownAddress := slices.ContainsFunc(n.Lines, func(line *slurm.GresLine) bool { return e.isOnBus(line.CommentedPCI()) })
+	hasKnownAddress := slices.ContainsFunc(
+		n.Lines,
+		func(line *slurm.GresLine) bool { return e.isOnBus(line.CommentedPCI()) },
+	)
 	isRemembered := func(reminder *slurm.ReminderLine) bool { return e.isOnBus(reminder.PCI) }
-	return !hasKnownAddress && !n.HasFewerGPUsThanLines() && !slices.ContainsFunc(n.Site.Gres.RemindersOf(n.Name), isRemembered)
+	return !hasKnownAddress && !n.HasFewerGPUsThanLines() &&
+		!slices.ContainsFunc(n.Site.Gres.RemindersOf(n.Name), isRemembered)
 }
 
 func (e *evidence) addGPU(held slurm.Held, known *names) {

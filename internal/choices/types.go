@@ -58,7 +58,8 @@ func (n *Node) ownTypes(k kind) []string {
 func (n *Node) noteIfAssumed(typ string, k kind) {
 	names := n.site.names
 	isOwn := n.isConfigured && slices.Contains(gpuTypes(n.node.Def.Offers), typ)
-	if k.profile == "" && !isOwn && slices.Contains(names.types, typ) && names.votes[k][typ] == 0 && typ != k.defaultType() {
+	if k.profile == "" && !isOwn && slices.Contains(names.types, typ) && names.votes[k][typ] == 0 &&
+		typ != k.defaultType() {
 		n.Assumed = append(n.Assumed, Assumption{Type: typ, Model: k.model})
 	}
 }

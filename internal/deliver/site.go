@@ -17,7 +17,10 @@ import (
 func Changes(site *slurm.Site, files slurm.Files) (changes []output.Change) {
 	for _, path := range slices.Sorted(maps.Keys(files)) {
 		old, existed := site.Files[path]
-		changes = append(changes, output.Change{Path: path, Creates: !existed, Old: []byte(old), New: []byte(files[path])})
+		changes = append(
+			changes,
+			output.Change{Path: path, Creates: !existed, Old: []byte(old), New: []byte(files[path])},
+		)
 	}
 	return changes
 }

@@ -31,7 +31,8 @@ func (g *GresLines) mayChange(global *slurm.GresLine) bool {
 	// Each file must be right whether or not the others have been changed yet.
 	isInOtherFile := func(line *slurm.GresLine) bool { return line.File != g.site.Gres.Path }
 	for _, c := range g.changes {
-		if c.Detector == "" || c.Detector != g.changes[0].Detector || slices.ContainsFunc(g.site.Gres.For(c.Node), isInOtherFile) {
+		if c.Detector == "" || c.Detector != g.changes[0].Detector ||
+			slices.ContainsFunc(g.site.Gres.For(c.Node), isInOtherFile) {
 			return false
 		}
 	}
@@ -65,7 +66,12 @@ func (g *GresLines) setDetector(c *NodeChange, global slurm.Detector) {
 			if line.Name == "" && globalWillDo {
 				continue
 			}
-			kept := NewLine{Place: Place{Line: line}, Text: g.editor.Text(line.Statement), Name: line.Name, Replaces: line}
+			kept := NewLine{
+				Place:    Place{Line: line},
+				Text:     g.editor.Text(line.Statement),
+				Name:     line.Name,
+				Replaces: line,
+			}
 			c.Add = slices.Insert(c.Add, 0, kept)
 		}
 		for i, added := range c.Add {

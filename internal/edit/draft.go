@@ -13,8 +13,20 @@ import (
 
 // ownKeys are those that a Record decides, in all of their spellings, and those that say where a line applies.
 var ownKeys = []string{
-	"NodeName", "AutoDetect", "Name", "Type", "File", "Files", "MultipleFiles", "Count", "Cores", "CPUs", "Links", "Link",
-	"UUID", "Flags",
+	"NodeName",
+	"AutoDetect",
+	"Name",
+	"Type",
+	"File",
+	"Files",
+	"MultipleFiles",
+	"Count",
+	"Cores",
+	"CPUs",
+	"Links",
+	"Link",
+	"UUID",
+	"Flags",
 }
 
 // freshText writes a line for a device that has none. It gets the other keys of an old line of its type.

@@ -239,7 +239,8 @@ func (g *GresLines) addLines() {
 	}
 	heading := g.heading()
 	for b, nodes := range blocks.All() {
-		keepsNames := g.forAllNodes || b.sameNodes != nil && slices.Equal(hostlist.Sorted(b.sameNodes.Nodes), hostlist.Sorted(nodes))
+		keepsNames := g.forAllNodes ||
+			b.sameNodes != nil && slices.Equal(hostlist.Sorted(b.sameNodes.Nodes), hostlist.Sorted(nodes))
 		list := nodes.String()
 		var lines []Text
 		for line := range strings.SplitSeq(b.lines, "\x00") {

@@ -90,7 +90,10 @@ func Revise(files slurm.Files, old []*slurm.GresLine, wanted []Record, inOrder b
 			stay = append(stay, d.base)
 			continue
 		}
-		revision.Add = append(revision.Add, NewLine{Place: place, Text: text, Name: d.records[0].Name, Replaces: d.base})
+		revision.Add = append(
+			revision.Add,
+			NewLine{Place: place, Text: text, Name: d.records[0].Name, Replaces: d.base},
+		)
 	}
 	for _, line := range old {
 		if !slices.Contains(stay, line) {

@@ -13,7 +13,12 @@ import (
 func match(t *testing.T, stream string, choice gather.Choice) (gather.Matched, error) {
 	t.Helper()
 	const nodes = "NodeName=g[1-3] Gres=gpu:1\nNodeName=viz NodeHostname=desk Gres=gpu:1\nNodeName=cpu1\n"
-	site, err := slurm.Load(slurm.Files{"slurm.conf": nodes, "gres.conf": "", "cgroup.conf": ""}, "slurm.conf", "", 2411)
+	site, err := slurm.Load(
+		slurm.Files{"slurm.conf": nodes, "gres.conf": "", "cgroup.conf": ""},
+		"slurm.conf",
+		"",
+		2411,
+	)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -47,7 +47,35 @@ func MemoryGiB(d inventory.Device) int {
 }
 
 // soldSizes are the sizes in GB with which NVIDIA's cards are sold.
-var soldSizes = []int{1, 2, 3, 4, 5, 6, 8, 10, 11, 12, 16, 20, 24, 32, 40, 48, 64, 72, 80, 94, 96, 141, 144, 180, 186, 192, 288}
+var soldSizes = []int{
+	1,
+	2,
+	3,
+	4,
+	5,
+	6,
+	8,
+	10,
+	11,
+	12,
+	16,
+	20,
+	24,
+	32,
+	40,
+	48,
+	64,
+	72,
+	80,
+	94,
+	96,
+	141,
+	144,
+	180,
+	186,
+	192,
+	288,
+}
 
 // NominalMemoryGB returns the size that a device is sold with. The driver reports less, since it
 // leaves out what ECC and the firmware use. It is 0 if the size is not known.
@@ -73,7 +101,8 @@ func NominalMemoryGB(d inventory.Device) int {
 
 var architectures = strings.Fields("kepler maxwell pascal volta turing ampere ada hopper blackwell")
 
-// IsFalseOf reports whether a word names an architecture, compute capability, size or model that a device does not have.
+// IsFalseOf reports whether a word names an architecture, compute capability, size or model that a device does not
+// have.
 func IsFalseOf(word string, d inventory.Device) bool {
 	word = strings.ToLower(word)
 	capability, isCapability := strings.CutPrefix(word, "sm")

@@ -125,7 +125,9 @@ func TestNominalMemoryIsTheSizeThatACardIsSoldWith(t *testing.T) {
 		{"Unknown", 54 * 1024, 54},
 		{"NVIDIA GB10", 0, 0},
 	} {
-		if got := NominalMemoryGB(inventory.Device{GPU: &inventory.GPU{Model: c.model, MemoryMiB: c.mib}}); got != c.want {
+		if got := NominalMemoryGB(
+			inventory.Device{GPU: &inventory.GPU{Model: c.model, MemoryMiB: c.mib}},
+		); got != c.want {
 			t.Errorf("%s with %d MiB: got %d, want %d", c.model, c.mib, got, c.want)
 		}
 	}

@@ -49,7 +49,11 @@ func (r Replacement) Impact() *impact.Impact {
 		return only(unfit)
 	}
 	if problems := fresh.syntaxErrors(); len(problems) > 0 {
-		unfit.What = fmt.Sprintf("Slurm could not read line %d of the new text: %s", problems[0].Line, problems[0].Problem)
+		unfit.What = fmt.Sprintf(
+			"Slurm could not read line %d of the new text: %s",
+			problems[0].Line,
+			problems[0].Problem,
+		)
 		return only(unfit)
 	}
 	change, siteErr := r.loadSites(old.kind)

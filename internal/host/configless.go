@@ -63,7 +63,8 @@ func (o SlurmdOptions) Describe(target *slurm.Target) {
 // IsConfigless reports whether slurmd gets its files from the controller. Without
 // any slurm.conf, it looks for the controller in DNS.
 func (s System) IsConfigless(o SlurmdOptions) bool {
-	hasLocalFile := o.SlurmConf() != "" || os.Getenv("SLURM_CONF") != "" || SlurmConfIn(s.paths(localConfDirs...)...) != ""
+	hasLocalFile := o.SlurmConf() != "" || os.Getenv("SLURM_CONF") != "" ||
+		SlurmConfIn(s.paths(localConfDirs...)...) != ""
 	return o.value("--conf-server") != "" || !hasLocalFile
 }
 

@@ -75,7 +75,11 @@ func TestOnlyAnInstalledSlurmThatIgnoresTheFenceGetsAWarning(t *testing.T) {
 		t.Errorf("got %v", warnings)
 	}
 	equal(t, Node{System: bare, AskedVersion: 2411}.Warnings(t.Context(), fenced), nil)
-	equal(t, Node{System: bare}.Warnings(t.Context(), generator.Group{Lines: []generator.Line{{Name: "gpu", File: "x"}}}), nil)
+	equal(
+		t,
+		Node{System: bare}.Warnings(t.Context(), generator.Group{Lines: []generator.Line{{Name: "gpu", File: "x"}}}),
+		nil,
+	)
 	installSlurm(t, "echo slurm 24.11.5")
 	equal(t, Node{System: bare}.Warnings(t.Context(), fenced), nil)
 }

@@ -2,6 +2,7 @@ package impact
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -23,7 +24,7 @@ func (c *comparison) compareNodeLines() {
 		c.compareGres(old, fresh)
 		if old.Counts != fresh.Counts {
 			const what = "the sockets, cores or threads would change"
-			c.add(Effect{Kind: CountsChanged, What: what, Old: old.Counts.String(), New: fresh.Counts.String()})
+			c.add(Effect{Kind: CountsChanged, What: what, Old: fmt.Sprint(old.Counts), New: fmt.Sprint(fresh.Counts)})
 		}
 		c.compareFeatures(old, fresh)
 		c.findLostKeys()

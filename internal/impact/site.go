@@ -1,6 +1,7 @@
 package impact
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -36,7 +37,7 @@ func (change Change) lostStatements() (effects []Effect) {
 		onlyGrows := first.Is("GresTypes") && len(lostItems(first.Value, after.Get("GresTypes").Value)) == 0
 		if !first.Is("NodeName") && !onlyGrows && !remains[wordsOf(old)] {
 			effects = append(effects,
-				Effect{Kind: StatementLost, What: old.Pos.String() + ": this line would be lost", Old: wordsOf(old)})
+				Effect{Kind: StatementLost, What: fmt.Sprint(old.Pos, ": this line would be lost"), Old: wordsOf(old)})
 		}
 	}
 	return effects

@@ -45,8 +45,11 @@ func (i *Impact) comparePrices() {
 	for types, partitions := range unpriced.All() {
 		i.Add(Effect{
 			Kind: TypeUnpriced,
-			What: "in the partition " + strings.Join(partitions, ", ") + ", TRESBillingWeights= has no price for " + types,
-			Fix:  "add one, or jobs get it for no more than the weight of gres/gpu",
+			What: "in the partition " + strings.Join(
+				partitions,
+				", ",
+			) + ", TRESBillingWeights= has no price for " + types,
+			Fix: "add one, or jobs get it for no more than the weight of gres/gpu",
 		})
 	}
 }
@@ -96,11 +99,19 @@ func (i *Impact) comparePartitions() {
 		if left := lostItems(before[node], after[node]); len(left) > 0 {
 			i.Add(Effect{
 				Kind: PartitionLeft,
-				What: "the partition " + text.List(left) + " loses the node, since a NodeSet selects a feature that it loses",
+				What: "the partition " + text.List(
+					left,
+				) + " loses the node, since a NodeSet selects a feature that it loses",
 			}, node)
 		}
 		if joined := lostItems(after[node], before[node]); len(joined) > 0 {
-			i.Add(Effect{Kind: PartitionJoined, What: "by its new features, the node joins the partition " + text.List(joined)}, node)
+			i.Add(
+				Effect{
+					Kind: PartitionJoined,
+					What: "by its new features, the node joins the partition " + text.List(joined),
+				},
+				node,
+			)
 		}
 	}
 }

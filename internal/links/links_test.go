@@ -77,7 +77,11 @@ func TestUpdateReplacesStaleLinksAndLeavesOtherFiles(t *testing.T) {
 	for _, entry := range entries {
 		targets[entry.Name()], _ = os.Readlink(filepath.Join(links.Dir(root), entry.Name()))
 	}
-	equal(t, targets, map[string]string{"gpu0": "../nvidia0", "gpu1": "../nvidia2", "notes": "", ".devices.json": "", pinned: ""})
+	equal(
+		t,
+		targets,
+		map[string]string{"gpu0": "../nvidia0", "gpu1": "../nvidia2", "notes": "", ".devices.json": "", pinned: ""},
+	)
 	target, _ := os.Readlink(filepath.Join(links.Dir(root), pinned, "gpu1"))
 	equal(t, target, "../../nvidia2")
 	equal(t, update(t, root, now), false)

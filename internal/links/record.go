@@ -117,7 +117,8 @@ func Recorded(root string) ([]Device, bool) {
 		return nil, false
 	}
 	// Without the driver's entries, nothing would show that the record has gone stale.
-	if len(glob(root, gpusPattern)) == 0 || found.State != ReadDriverState(root) && found.State != readTimedState(root) {
+	if len(glob(root, gpusPattern)) == 0 ||
+		found.State != ReadDriverState(root) && found.State != readTimedState(root) {
 		return nil, false
 	}
 	return found.Devices, true

@@ -13,7 +13,8 @@ import (
 
 // AddPlanned adds what a policy would do with a node.
 func (n *Nodes) AddPlanned(inv *inventory.Inventory, policy generator.Policy, survey planner.Survey) {
-	n.footnote = "INDEX is the one that gresgen's own lines would give. `gresgen list --deployed` shows the index that Slurm uses now."
+	n.footnote = "INDEX is the one that gresgen's own lines would give. " +
+		"`gresgen list --deployed` shows the index that Slurm uses now."
 	spell := devfile.SpellingFor(policy.DeviceNames == generator.NamesStable, policy.KeepNVML).Speller(inv)
 	rows := [][]string{{"INDEX", "PCI", "MODEL", "MEMORY", "FILES", "TYPE", "CORES", "LINKS", "MPS", "STATE"}}
 	for _, d := range survey.Devices {
@@ -30,7 +31,16 @@ func (n *Nodes) AddPlanned(inv *inventory.Inventory, policy generator.Policy, su
 		}
 		model := strings.TrimSpace(d.Model + " " + d.Profile)
 		rows = append(rows, []string{
-			index, string(d.PCI), model, memory, shortFiles(files), d.Type, d.Cores, d.Links, mpsWords[d.MPS], stateOf(d),
+			index,
+			string(d.PCI),
+			model,
+			memory,
+			shortFiles(files),
+			d.Type,
+			d.Cores,
+			d.Links,
+			mpsWords[d.MPS],
+			stateOf(d),
 		})
 	}
 	n.add(inv.Host, inv, rows, survey.Broken)

@@ -108,6 +108,9 @@ func NodeFaults(site *slurm.Site, target slurm.Target, matters func(inventory.Fa
 // CountsOf returns the CPUs of a planned node line.
 func CountsOf(node generator.Node) slurm.Counts {
 	return slurm.Counts{
-		CPUs: node.CPUs, Sockets: node.Sockets, CoresPerSocket: node.CoresPerSocket, ThreadsPerCore: node.ThreadsPerCore,
+		CPUs:           node.CPUs,
+		Sockets:        node.Sockets,
+		CoresPerSocket: node.CoresPerSocket,
+		ThreadsPerCore: node.ThreadsPerCore,
 	}
 }

@@ -90,7 +90,8 @@ func (r Rollout) commandOf(s step) string {
 		return pdsh + " " + text.ShellWord(ForgetTypes(r.impact.After, "slurmd")) +
 			" && while scontrol show node " + nodes + " | grep -q INVALID_REG; do sleep 1; done"
 	case returnToService:
-		return "sinfo --all --noheader --Node --nodes=" + nodes + " --format='%N %E' | sed -n 's| gres/.*||p' | sort -u | " +
+		return "sinfo --all --noheader --Node --nodes=" + nodes + " --format='%N %E' | " +
+			"sed -n 's| gres/.*||p' | sort -u | " +
 			"xargs -r -I NODE scontrol update NodeName=NODE State=UNDRAIN; " +
 			"while scontrol show node " + nodes + " | grep -q NOT_RESPONDING; do sleep 1; done"
 	case verify:

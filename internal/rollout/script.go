@@ -88,7 +88,12 @@ func (r Rollout) scriptFile(path string) (file scriptFile, err error) {
 	old, existed := r.impact.Before.Files[path]
 	fresh := r.impact.After.Files[path]
 	// Each line of a patch starts with a mark, so none can end the here-document.
-	file = scriptFile{Kind: "slurm", OldSum: "missing", NewSum: checksum(fresh), Patch: udiff.Unified("old", "new", old, fresh)}
+	file = scriptFile{
+		Kind:   "slurm",
+		OldSum: "missing",
+		NewSum: checksum(fresh),
+		Patch:  udiff.Unified("old", "new", old, fresh),
+	}
 	if existed {
 		file.OldSum = checksum(old)
 	}
@@ -102,7 +107,9 @@ func (r Rollout) scriptFile(path string) (file scriptFile, err error) {
 func checksum(content string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(content))) }
 
 func (r Rollout) calls(steps []step) []string {
-	look := "step 'look at the cluster and at each copy of the files' look_first " + text.ShellWord(r.restarted.String())
+	look := "step 'look at the cluster and at each copy of the files' look_first " + text.ShellWord(
+		r.restarted.String(),
+	)
 	calls := []string{look}
 	for _, s := range steps {
 		call := "step " + text.ShellWord(actions[s.action].title) + " " + actions[s.action].function

@@ -63,7 +63,10 @@ func (t typeChange) weights(old []string) (items []string) {
 				if slurm.NameIn(item) != slurm.TRESOf(name, rename.Old) {
 					continue
 				}
-				isGone = !slices.ContainsFunc(t.offered, func(typ string) bool { return strings.EqualFold(typ, rename.Old) })
+				isGone = !slices.ContainsFunc(
+					t.offered,
+					func(typ string) bool { return strings.EqualFold(typ, rename.Old) },
+				)
 				if indexOf(slices.Concat(old, items, heirs), name, rename.New) < 0 {
 					heirs = append(heirs, withType(item, rename.New))
 				}

@@ -77,7 +77,8 @@ func (s *site) expectNoHarm(node *sim.Node, excluded map[string]bool, isStable b
 	}
 	for _, gpu := range node.GPUs {
 		hasFile := func(held slurm.Held) bool { return held.Real[0] == gpu.File() }
-		if excluded[gpu.PCI] && slices.ContainsFunc(gpus, hasFile) || gpu.State == sim.Working && !slices.ContainsFunc(listed, hasFile) {
+		if excluded[gpu.PCI] && slices.ContainsFunc(gpus, hasFile) ||
+			gpu.State == sim.Working && !slices.ContainsFunc(listed, hasFile) {
 			s.t.Fatalf("jobs can open %s after\n%s\n%s", gpu.PCI, story, s)
 		}
 	}
@@ -123,7 +124,11 @@ func TestLinksThatAreDownNeedTheAdminsDecision(t *testing.T) {
 
 func TestANodeThatDiffersFromItsFamilyIsNamed(t *testing.T) {
 	large := func(host string) *sim.Node { return quadOf(host, "NVIDIA A100 80GB PCIe", 81920) }
-	s := newSite(t, "GresTypes=gpu\n"+strings.Replace(quadNodes, "1-2", "1-3", 1), strings.Replace(quadLines, "1-2", "1-3", 1))
+	s := newSite(
+		t,
+		"GresTypes=gpu\n"+strings.Replace(quadNodes, "1-2", "1-3", 1),
+		strings.Replace(quadLines, "1-2", "1-3", 1),
+	)
 	const odd = "g1 has 4 GPUs of 40 GB, unlike the 4 GPUs of 80 GB of g[2-3]"
 	contains(t, s.findings(quad("g1"), large("g2"), large("g3")), "warning odd-node: "+odd)
 	lacks(t, s.findings(quad("g1"), quadOf("g2", "NVIDIA A100-PCIE-40GB", 40536)), "odd-node")

@@ -123,7 +123,11 @@ func TestAGPUThatWasOnlyAbsentIsOfferedAgain(t *testing.T) {
 }
 
 func TestARenameKeepsTheOrderOfTypes(t *testing.T) {
-	s := pairSite(t, "gpu:t4:1,gpu:v100:1", strings.Replace(pairLines, "v100 File=/dev/nvidia1", "t4 File=/dev/nvidia1", 1))
+	s := pairSite(
+		t,
+		"gpu:t4:1,gpu:v100:1",
+		strings.Replace(pairLines, "v100 File=/dev/nvidia1", "t4 File=/dev/nvidia1", 1),
+	)
 	s.sync("--type name:T4=small", withT4(pair("n1"), 1))
 	equal(t, "Gres=", s.load().Conf.Def("n1").Gres.Value, "gpu:small:1,gpu:v100:1")
 }
@@ -167,7 +171,11 @@ func TestOneProbeForSeveralNodesGivesNoUUIDs(t *testing.T) {
 
 func TestAHostlistWithSeveralBracketsKeepsEveryAddress(t *testing.T) {
 	const nodes = "r[1-2]c[1-2]n[1-2]"
-	s := newSite(t, "GresTypes=gpu\nNodeName="+nodes+" NodeAddr=10.0.0.[1-8] "+pairCounts+" Gres=gpu:2\n", "AutoDetect=nvml\n")
+	s := newSite(
+		t,
+		"GresTypes=gpu\nNodeName="+nodes+" NodeAddr=10.0.0.[1-8] "+pairCounts+" Gres=gpu:2\n",
+		"AutoDetect=nvml\n",
+	)
 	s.sync("", withOneGPU(pair("r2c1n1")))
 	// This is the order of `scontrol show hostnames`.
 	for i, name := range strings.Fields("r1c1n1 r1c1n2 r2c1n1 r2c1n2 r1c2n1 r1c2n2 r2c2n1 r2c2n2") {

@@ -112,7 +112,11 @@ func TestAFenceWhoseAddressIsNotKnownGoesWithAWarning(t *testing.T) {
 func TestLinksThatTheHardwareDoesNotReportAreDroppedOnlyUnderForce(t *testing.T) {
 	s := pairSite(t, "gpu:v100:2",
 		"Name=gpu Type=v100 File=/dev/nvidia0 Links=-1,4\nName=gpu Type=v100 File=/dev/nvidia1 Links=4,-1\n")
-	contains(t, s.sync("--device-names stable", withT4(pair("n1"))).Verdict.Kept.Report, "NVLinks that Links= has are down")
+	contains(
+		t,
+		s.sync("--device-names stable", withT4(pair("n1"))).Verdict.Kept.Report,
+		"NVLinks that Links= has are down",
+	)
 }
 
 func TestFeaturesThatGoOrGoStaleAreNamed(t *testing.T) {

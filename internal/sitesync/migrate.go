@@ -157,8 +157,11 @@ func ConfigOf(site *slurm.Site, targets []slurm.Target) ([]byte, []notice.Notice
 		switch model := site.Resolve(target); {
 		case model.Wanted.Of(slurm.GPU).Total() == 0 || site.HasOtherVendors(target.Name) || len(target.Inv.GPUs) == 0:
 		case matchesHardware(model) != nil:
-			notices.Warn(target.Name, "the config leaves out the node, since its explicit lines do not fit its hardware",
-				"see `gresgen check`")
+			notices.Warn(
+				target.Name,
+				"the config leaves out the node, since its explicit lines do not fit its hardware",
+				"see `gresgen check`",
+			)
 		default:
 			described = append(described, target)
 		}

@@ -50,7 +50,9 @@ func (s detected) try(t *testing.T) (*sitesync.Result, error) {
 }
 
 func migrate(t *testing.T, site *slurm.Site, flags string, targets ...slurm.Target) (*sitesync.Result, error) {
-	return sitesync.Run(sitesync.Request{Site: site, Targets: targets, Asked: asking(t, flags), Command: verdict.Migrate})
+	return sitesync.Run(
+		sitesync.Request{Site: site, Targets: targets, Asked: asking(t, flags), Command: verdict.Migrate},
+	)
 }
 
 // migrate returns the new gres.conf, and all that is said about it.

@@ -93,7 +93,8 @@ func (n *node) linesOf(neighbor string) (shared edit.Revision, areTrue bool) {
 		hasOtherFlags := line.Is(slurm.GPU) && line.Flags != "" && line.Flags != n.chosen.GPUFlagsText()
 		return theirs.isSpelledDifferently(line) || theirs.hasStaleComment(line) || hasOtherFlags
 	}
-	if borrowed.Detects() || borrowed.KeepsNVML() != n.settings.KeepNVML || slices.ContainsFunc(lines, isUnfit) || !n.reconcile(borrowed).IsEmpty() {
+	if borrowed.Detects() || borrowed.KeepsNVML() != n.settings.KeepNVML || slices.ContainsFunc(lines, isUnfit) ||
+		!n.reconcile(borrowed).IsEmpty() {
 		return edit.Revision{}, false
 	}
 

@@ -79,7 +79,11 @@ func (s *syncer) tellOfNewNodes(added []*change) {
 				", run sync for it alone with --node-name "+aliases[0])
 		}
 		if s.Site.Dynamic() {
-			s.notices.Warn(c.Name, "a node line makes a node static", "if this is a dynamic node, leave its inventory out")
+			s.notices.Warn(
+				c.Name,
+				"a node line makes a node static",
+				"if this is a dynamic node, leave its inventory out",
+			)
 		}
 		if s.Site.HasTopology() {
 			s.notices.Hint(c.Name, "the site has a topology", "give the new node its place in topology.conf")

@@ -21,11 +21,20 @@ var optionsForLines = []string{
 
 func (s *syncer) tellOf(n *node) {
 	if n.coresDoNotFit && n.lines.Touches(slurm.GPU) {
-		s.notices.Warn(n.Name, "Cores= is left out, since the node line does not have the sockets that it needs",
-			fmt.Sprintf("to keep jobs near their GPUs, first write Sockets=%d CoresPerSocket=%d ThreadsPerCore=%d at %s",
-				n.planned.Sockets, n.planned.CoresPerSocket, n.planned.ThreadsPerCore, n.def.Pos))
+		s.notices.Warn(
+			n.Name,
+			"Cores= is left out, since the node line does not have the sockets that it needs",
+			fmt.Sprintf(
+				"to keep jobs near their GPUs, first write Sockets=%d CoresPerSocket=%d ThreadsPerCore=%d at %s",
+				n.planned.Sockets,
+				n.planned.CoresPerSocket,
+				n.planned.ThreadsPerCore,
+				n.def.Pos,
+			),
+		)
 	}
-	if n.SharesInventory && n.lines.Writes(slurm.GPU) && !n.plan.StableNames && slices.ContainsFunc(n.plan.Lines, isSlice) {
+	if n.SharesInventory && n.lines.Writes(slurm.GPU) && !n.plan.StableNames &&
+		slices.ContainsFunc(n.plan.Lines, isSlice) {
 		s.notices.Warn(n.Name, "MIG instance ids differ between identical nodes, so these lines may not fit them all",
 			"use --device-names stable, or give each node's own inventory")
 	}
@@ -44,8 +53,12 @@ func (s *syncer) tellOf(n *node) {
 	}
 	for _, assumed := range n.chosen.Assumed {
 		if !n.asked.Gives("type", "type-style") {
-			s.notices.Hint(n.Name, "the "+assumed.Model+" gets the site's type "+assumed.Type+", since the name fits",
-				"no inventory shows what that type is on other nodes; if they differ, as in memory, name this one with --type")
+			s.notices.Hint(
+				n.Name,
+				"the "+assumed.Model+" gets the site's type "+assumed.Type+", since the name fits",
+				"no inventory shows what that type is on other nodes; "+
+					"if they differ, as in memory, name this one with --type",
+			)
 		}
 	}
 	s.tellOfAutoDetect(n)

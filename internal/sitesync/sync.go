@@ -102,7 +102,9 @@ func Run(request Request) (*Result, error) {
 		if err != nil {
 			return nil, err
 		}
-		result.Impact = impact.Compare(impact.Change{Before: s.Site, After: after, Subjects: subjects, Elsewhere: elsewhere})
+		result.Impact = impact.Compare(
+			impact.Change{Before: s.Site, After: after, Subjects: subjects, Elsewhere: elsewhere},
+		)
 	}
 
 	result.Broken = errors.Join(s.broken...)

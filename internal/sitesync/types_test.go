@@ -40,7 +40,13 @@ func TestARenamedTypeKeepsItsWeightsAndItsOldNameStaysWhileANodeHasIt(t *testing
 	contains(t, s.String(), "=gres/gpu,GRES/GPU:A100,GRES/GPU:big\n", "=CPU=1,gres/gpu:a100=7,gres/gpu:big=7\n",
 		`="CPU=1,GRES/gpu:A100=40,GRES/gpu:big=40,Mem=1G" # ours`)
 	s.sync("--type all=big", quad("g2"))
-	contains(t, s.String(), "=gres/gpu,GRES/GPU:A100,GRES/GPU:big\n", "=CPU=1,gres/gpu:big=7\n", `="CPU=1,GRES/gpu:big=40,Mem=1G"`)
+	contains(
+		t,
+		s.String(),
+		"=gres/gpu,GRES/GPU:A100,GRES/GPU:big\n",
+		"=CPU=1,gres/gpu:big=7\n",
+		`="CPU=1,GRES/gpu:big=40,Mem=1G"`,
+	)
 }
 
 func TestSharesKeepTheirPriceUnderANewType(t *testing.T) {
@@ -52,14 +58,22 @@ func TestSharesKeepTheirPriceUnderANewType(t *testing.T) {
 
 func TestTypesWithDifferentPricesAreNotMerged(t *testing.T) {
 	for weight, isRefused := range map[string]bool{",gres/gpu:old=40.0": false, ",gres/gpu:old=4": true, "": true} {
-		s := newSite(t, withDBD+"AccountingStorageTRES=gres/gpu:a100,gres/gpu:old\n"+
-			"NodeName=g1"+quadCPUs+"Gres=gpu:a100:4\nNodeName=g2"+quadCPUs+"Gres=gpu:old:4\n"+
-			"PartitionName=gpu Nodes=ALL TRESBillingWeights=gres/gpu:a100=40"+weight+"\n",
-			"NodeName=g1 Name=gpu Type=a100 File=/dev/nvidia[0-3]\nNodeName=g2 Name=gpu Type=old File=/dev/nvidia[0-3]\n")
+		s := newSite(
+			t,
+			withDBD+"AccountingStorageTRES=gres/gpu:a100,gres/gpu:old\n"+
+				"NodeName=g1"+quadCPUs+"Gres=gpu:a100:4\nNodeName=g2"+quadCPUs+"Gres=gpu:old:4\n"+
+				"PartitionName=gpu Nodes=ALL TRESBillingWeights=gres/gpu:a100=40"+weight+"\n",
+			"NodeName=g1 Name=gpu Type=a100 File=/dev/nvidia[0-3]\nNodeName=g2 Name=gpu Type=old File=/dev/nvidia[0-3]\n",
+		)
 		for host, flags := range map[string]string{"g2": "--type all=a100", "g1": "--type all=old"} {
 			_, err := s.try(flags, quad(host))
 			// A name that has no weight takes the old name's, which changes the price of the nodes that have it.
-			equal(t, "the refusal of "+flags+" with "+weight, err != nil && strings.Contains(err.Error(), "same weight"), isRefused)
+			equal(
+				t,
+				"the refusal of "+flags+" with "+weight,
+				err != nil && strings.Contains(err.Error(), "same weight"),
+				isRefused,
+			)
 		}
 	}
 }
@@ -78,9 +92,13 @@ func TestNewHardwareIsTrackedAndGetsNoPrice(t *testing.T) {
 }
 
 func TestAFeatureThatANodeSetSelectsGoesOnlyIfItIsFalse(t *testing.T) {
-	s := newSite(t, "GresTypes=gpu\nNodeName=g[1-2]"+quadCPUs+"Gres=gpu:a100:4 Features=gpu_big,gpu_pascal,gpu_unused\n"+
-		"NodeSet=big Feature=gpu_big\nNodeSet=old Feature=gpu_pascal\nNodeSet=new Feature=gpu_ampere\n"+
-		"PartitionName=large Nodes=big\nPartitionName=legacy Nodes=old\nPartitionName=modern Nodes=new\n", quadLines)
+	s := newSite(
+		t,
+		"GresTypes=gpu\nNodeName=g[1-2]"+quadCPUs+"Gres=gpu:a100:4 Features=gpu_big,gpu_pascal,gpu_unused\n"+
+			"NodeSet=big Feature=gpu_big\nNodeSet=old Feature=gpu_pascal\nNodeSet=new Feature=gpu_ampere\n"+
+			"PartitionName=large Nodes=big\nPartitionName=legacy Nodes=old\nPartitionName=modern Nodes=new\n",
+		quadLines,
+	)
 	says(t, s.sync("--feature architecture", quad("g1"), quad("g2")),
 		"the partition legacy loses the node", "joins the partition modern")
 	contains(t, s.String(), "Features=gpu_big,gpu_ampere\n")
@@ -104,7 +122,14 @@ func TestNewNodesTakeAfterAnother(t *testing.T) {
 	})
 	equal(t, "the cores of the other new node", s.load().Conf.Def("h1").CoresPerSocket, 16)
 	equal(t, "whether it promises too much memory", s.load().Conf.Def("g4").RealMemory == 9000000, false)
-	contains(t, s.String(), "NodeName=g[3-4] ", "Nodes=c1,g[1-2],g[3-4],h1\n", "DEFAULT Nodes=g1,g[3-4],h1\n", "b Nodes=g2,c1\n")
+	contains(
+		t,
+		s.String(),
+		"NodeName=g[3-4] ",
+		"Nodes=c1,g[1-2],g[3-4],h1\n",
+		"DEFAULT Nodes=g1,g[3-4],h1\n",
+		"b Nodes=g2,c1\n",
+	)
 
 	s.like = "nowhere"
 	s.refuses("", quad("g5"), "has no such node")
@@ -117,7 +142,11 @@ func TestANewModelGetsNoTypeThatMeansAnother(t *testing.T) {
 		{"rtx2080", "NVIDIA GeForce RTX 2080 Ti", "rtx2080ti"},
 		{"rtx6000", "Quadro RTX 6000", "rtx6000"},
 	} {
-		s := newSite(t, "GresTypes=gpu\n"+strings.ReplaceAll(quadNodes, "a100", c.typ), strings.ReplaceAll(quadLines, "a100", c.typ))
+		s := newSite(
+			t,
+			"GresTypes=gpu\n"+strings.ReplaceAll(quadNodes, "a100", c.typ),
+			strings.ReplaceAll(quadLines, "a100", c.typ),
+		)
 		result := s.sync("", quadOf("g3", c.model, 24576))
 		equal(t, c.model, s.load().Conf.Def("g3").Gres.Value, "gpu:"+c.want+":4")
 		if c.want == c.typ {
@@ -140,8 +169,11 @@ func TestASitesOwnSizeIsTrueUpToTheNominalOne(t *testing.T) {
 }
 
 func TestCloudNodesDoWithoutTheNVMLThatOthersKeep(t *testing.T) {
-	s := newSite(t, "GresTypes=gpu\n"+quadNodes+"NodeName=cloud1"+quadCPUs+"State=CLOUD\n",
-		"AutoDetect=nvml\nNodeName=g[1-2] Name=gpu Type=a100 File=/dev/gresgen/gpu[0-3]\n"+"NodeName=cloud1 AutoDetect=off\n")
+	s := newSite(
+		t,
+		"GresTypes=gpu\n"+quadNodes+"NodeName=cloud1"+quadCPUs+"State=CLOUD\n",
+		"AutoDetect=nvml\nNodeName=g[1-2] Name=gpu Type=a100 File=/dev/gresgen/gpu[0-3]\n"+"NodeName=cloud1 AutoDetect=off\n",
+	)
 	s.version = "22.05"
 	s.sync("--device-names stable --keep-nvml false", quad("cloud1"))
 	equal(t, "AutoDetect on the cloud node", s.load().DetectorOf("cloud1").On(), false)

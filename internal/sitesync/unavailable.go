@@ -28,7 +28,10 @@ func (n *node) offersNoFaultyGPU() bool {
 	// A line that leads to no device may have been meant for it.
 	leadsNowhere := func(held slurm.Held) bool { return held.Device.GPU == nil && held.Fault == nil }
 	return !slices.ContainsFunc(model.Inv.Faults, func(fault inventory.Fault) bool {
-		hasLine := slices.ContainsFunc(gpus, func(held slurm.Held) bool { return held.IsFor(fault) || leadsNowhere(held) })
+		hasLine := slices.ContainsFunc(
+			gpus,
+			func(held slurm.Held) bool { return held.IsFor(fault) || leadsNowhere(held) },
+		)
 		return fault.Unavailable() && (hasLine || offersTooMany || fault.Kind == inventory.FaultSlicesHidden)
 	})
 }
@@ -57,7 +60,8 @@ func (f *spreadingFence) add(n *node) {
 		picksWorking := func(held slurm.Held) bool { return held.Device.GPU != nil && selector.Matches(held.Device) }
 		switch {
 		case n.isEmpty():
-		case slices.ContainsFunc(n.Inv.Faults, picksLost), n.selectorOfWorkingDevice([]generator.Selector{selector}) == "":
+		case slices.ContainsFunc(n.Inv.Faults, picksLost),
+			n.selectorOfWorkingDevice([]generator.Selector{selector}) == "":
 			f.lost.Add(selector.Origin, n.Name)
 		case slices.ContainsFunc(n.model.Held(slurm.GPU), picksWorking):
 			f.healthy.Add(selector.Origin, n.Name)

@@ -161,7 +161,8 @@ func (n *node) newFeatures() string {
 	planned := n.planned.Features
 	isOurs := func(feature string) bool {
 		// A partition would lose the node with such a feature, so it goes only if it is false.
-		isNeeded := !slices.Contains(planned, feature) && n.model.Site.Conf.SelectsFeature(feature) && !n.isFalseFeature(feature)
+		isNeeded := !slices.Contains(planned, feature) && n.model.Site.Conf.SelectsFeature(feature) &&
+			!n.isFalseFeature(feature)
 		return strings.HasPrefix(feature, n.featurePrefix) && !isNeeded
 	}
 	ours := slices.DeleteFunc(slurm.Items(old), func(feature string) bool { return !isOurs(feature) })

@@ -224,7 +224,11 @@ func (r *reader) meaningOf(values Values) (*Meaning, error) {
 	case errors.Is(err, hostlist.ErrTooLong):
 		return nil, err
 	case len(files) > maxFilesPerLine:
-		return nil, fmt.Errorf("%s is past the limit of %d files on a line", text.Quote(values.FileList), maxFilesPerLine)
+		return nil, fmt.Errorf(
+			"%s is past the limit of %d files on a line",
+			text.Quote(values.FileList),
+			maxFilesPerLine,
+		)
 	case r.meanings[values] != nil:
 		return r.meanings[values], nil
 	}
@@ -285,7 +289,8 @@ func (l *GresLine) HasComment(comment string) bool { return l.Comment == "# "+co
 
 // HasGeneratedComment reports whether the line's comment is one that gresgen writes.
 func (l *GresLine) HasGeneratedComment() bool {
-	return l.commentedPCI != "" || slices.ContainsFunc([]string{MemoryComment, NominalMemoryComment, CUDACoresComment}, l.HasComment)
+	return l.commentedPCI != "" ||
+		slices.ContainsFunc([]string{MemoryComment, NominalMemoryComment, CUDACoresComment}, l.HasComment)
 }
 
 // StatesGPUMemory reports whether the line is an attribute for the GPUs' memory.

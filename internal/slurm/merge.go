@@ -19,7 +19,8 @@ func (n *Node) merge(name string, flags map[*GresLine]Flags) []Record {
 	merged := make([]Record, 0, len(lines))
 	for _, entry := range n.Wanted.Of(name) {
 		fits := func(r Record) bool {
-			return entry.Type == "" || strings.EqualFold(r.Type, entry.Type) || n.CountsPerGPU(r.Line) && containsType(entry.Type, r.Line)
+			return entry.Type == "" || strings.EqualFold(r.Type, entry.Type) ||
+				n.CountsPerGPU(r.Line) && containsType(entry.Type, r.Line)
 		}
 		for entry.Count > 0 {
 			i := slices.IndexFunc(unused, fits)

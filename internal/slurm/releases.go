@@ -129,8 +129,8 @@ var releases = []release{
 	},
 	{
 		version: 2311,
-		gains: IgnoresCgroupAutomount | DefaultsToConsTres | RefusesUnlistedTypes | SharesPlaceGPUs | KeepsCPUsOnlyNodeLine |
-			SurvivesCloudAutoDetect | DefaultsToMultifactor,
+		gains: IgnoresCgroupAutomount | DefaultsToConsTres | RefusesUnlistedTypes | SharesPlaceGPUs |
+			KeepsCPUsOnlyNodeLine | SurvivesCloudAutoDetect | DefaultsToMultifactor,
 		loses: RestoresGPUTypes,
 		adds: words{
 			DetectorName:    "nrt",

@@ -79,7 +79,12 @@ func (c *GresConf) addReminder(r *reader, statement Statement) {
 func reminderIn(statement Statement) (reminder Reminder, isWhole bool) {
 	for _, decision := range []Decision{Exclude, Omit} {
 		if pci, err := inventory.ParsePCIAddress(statement.Value(string(decision))); err == nil {
-			return Reminder{Decision: decision, PCI: pci, Profile: statement.Value("Profile"), Fence: statement.Value("Fence")}, true
+			return Reminder{
+				Decision: decision,
+				PCI:      pci,
+				Profile:  statement.Value("Profile"),
+				Fence:    statement.Value("Fence"),
+			}, true
 		}
 	}
 	count, err := strconv.Atoi(statement.Value(string(HadGPUs)))

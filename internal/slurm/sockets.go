@@ -43,7 +43,8 @@ func (c Counting) Parameters() string {
 }
 
 func (n *Node) hasParameter(word string) bool {
-	return n.Site.Conf.Get("SlurmdParameters").Has(word) || Setting{Value: n.Def.Parameters + "," + n.Parameters}.Has(word)
+	return n.Site.Conf.Get("SlurmdParameters").Has(word) ||
+		Setting{Value: n.Def.Parameters + "," + n.Parameters}.Has(word)
 }
 
 // HasParameters reports whether slurmd gets all that is in a value of SlurmdParameters=.

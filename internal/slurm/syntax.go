@@ -252,7 +252,12 @@ func Spans(statement string) []Span {
 
 	spans := spansIn(string(code))
 	for i, span := range spans {
-		spans[i] = Span{Pair: span.Pair, Start: from[span.Start], ValueStart: from[span.ValueStart], End: to[span.End-1]}
+		spans[i] = Span{
+			Pair:       span.Pair,
+			Start:      from[span.Start],
+			ValueStart: from[span.ValueStart],
+			End:        to[span.End-1],
+		}
 	}
 	return spans
 }

@@ -18,7 +18,11 @@ func TestEveryKindHasAnOutcomeForEveryCommand(t *testing.T) {
 
 func TestAChangedGresNeedsForceExceptInAScript(t *testing.T) {
 	var found impact.Impact
-	found.Add(impact.Effect{Kind: impact.GresChanged, What: "it changes", Old: "Gres=gpu:2", New: "Gres=gpu:1"}, "n1", "n2")
+	found.Add(
+		impact.Effect{Kind: impact.GresChanged, What: "it changes", Old: "Gres=gpu:2", New: "Gres=gpu:1"},
+		"n1",
+		"n2",
+	)
 	for _, c := range []struct {
 		command          Command
 		plain, withForce string

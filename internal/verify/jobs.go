@@ -45,7 +45,8 @@ func (t *nodeTest) testJobs(ctx context.Context) {
 		}
 		t.judgeShareJob(p, describeJob(options), name, s)
 	}
-	// An interactive step gets all GRES of its job, as a batch script does. Any other gets only those that were asked for.
+	// An interactive step gets all GRES of its job, as a batch script does. Any other gets only those that were asked
+	// for.
 	if s, ran := t.runJob(ctx, []string{"--exclusive", "--interactive"}, nil); ran && t.site.Confines() {
 		t.judgeExclusiveJob(p, s)
 	}
@@ -73,8 +74,14 @@ func (t *nodeTest) judgePlainJob(p promise) bool {
 		return false
 	}
 	if len(unlisted) > 0 {
-		t.report(impliedLimit, slurm.Pos{File: t.site.Gres.Path},
-			hostlist.Compress(unlisted)+" is in no GRES, so every job can open it", "hide it with `gresgen sync --exclude`")
+		t.report(
+			impliedLimit,
+			slurm.Pos{File: t.site.Gres.Path},
+			hostlist.Compress(
+				unlisted,
+			)+" is in no GRES, so every job can open it",
+			"hide it with `gresgen sync --exclude`",
+		)
 	}
 	t.judgeFence(p, describeJob(nil), t.first.opens(p.fenced), false)
 	return true
@@ -102,13 +109,21 @@ func (t *nodeTest) judgeFence(p promise, job string, open []string, isExclusive 
 	}
 	message := job + " can open the fenced " + hostlist.Compress(open)
 	version := t.site.Version
-	isExplicit := slices.ContainsFunc(t.model.Fences(), func(held slurm.Held) bool { return held.Flags.Has(slurm.Explicit) })
+	isExplicit := slices.ContainsFunc(
+		t.model.Fences(),
+		func(held slurm.Held) bool { return held.Flags.Has(slurm.Explicit) },
+	)
 	switch {
 	case !version.Enforces(p.fence.Name):
 		t.report(impliedLimit, p.fence.Pos, message+", since Slurm "+version.String()+" does not enforce that GRES",
 			"run `gresgen sync --fence nic`")
 	case isExclusive && !version.Has(slurm.EnforcesEveryFile):
-		t.report(impliedLimit, p.fence.Pos, message, "Slurm "+slurm.FirstWith(slurm.EnforcesEveryFile).String()+" can prevent that")
+		t.report(
+			impliedLimit,
+			p.fence.Pos,
+			message,
+			"Slurm "+slurm.FirstWith(slurm.EnforcesEveryFile).String()+" can prevent that",
+		)
 	case isExclusive && !isExplicit:
 		t.report(impliedLimit, p.fence.Pos, message, "add Flags=explicit")
 	default:
@@ -170,7 +185,12 @@ func (t *nodeTest) reportWrongDevices(p promise, job string, s sight, got []devi
 	case t.hasOldCopy:
 		t.report(wrongDevices, at, message, t.howToRenewCopy(at.File))
 	case !hasChanged && s.numbers != nil && slices.Equal(numbersOf(got), s.numbers):
-		t.report(oldTypeMap, at, message+", since the controller has the types from before a change", t.howToRenewTypes())
+		t.report(
+			oldTypeMap,
+			at,
+			message+", since the controller has the types from before a change",
+			t.howToRenewTypes(),
+		)
 	default:
 		t.report(wrongDevices, at, message, restartInOrder)
 	}
@@ -195,7 +215,8 @@ func (t *nodeTest) judgeShareJob(p promise, job, name string, s sight) {
 	}
 	got := p.openTo(s)
 	hasShares := func(share slurm.Held) bool { return share.Count > 0 && slices.Equal(t.filesOf(share), got[0].files) }
-	if len(got) != 1 || !slices.Equal(s.opens(p.scheduled), filesOf(got)) || !slices.ContainsFunc(t.model.Held(name), hasShares) {
+	if len(got) != 1 || !slices.Equal(s.opens(p.scheduled), filesOf(got)) ||
+		!slices.ContainsFunc(t.model.Held(name), hasShares) {
 		s.numbers = nil
 		t.reportWrongDevices(p, job, s, got, "one device that has "+name)
 		return
@@ -224,7 +245,11 @@ func (t *nodeTest) judgeDetectedJob(job string, count int, s sight) {
 		isPossible = 0 < len(gpus) && len(gpus) <= count && len(caps) <= 2*count
 	}
 	if !isPossible {
-		t.report(wrongDevices, slurm.Pos{File: t.site.Gres.Path}, fmt.Sprintf("%s can open %s, and should have got %s",
-			job, cmp.Or(hostlist.Compress(append(gpus, caps...)), "no device"), text.Count(count, "device")), restartInOrder)
+		t.report(wrongDevices, slurm.Pos{File: t.site.Gres.Path}, fmt.Sprintf(
+			"%s can open %s, and should have got %s",
+			job,
+			cmp.Or(hostlist.Compress(append(gpus, caps...)), "no device"),
+			text.Count(count, "device"),
+		), restartInOrder)
 	}
 }

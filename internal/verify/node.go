@@ -109,13 +109,24 @@ func (t *nodeTest) compareWithController() bool {
 	case t.held.Name == "":
 		t.skip("the controller has no such node", "if it has another name in Slurm, give that with --node-name")
 	case slices.Contains(t.held.Flags, "INVALID_REG"):
-		t.report(nodeInvalid, at, "the controller has marked the node invalid: "+t.held.Reason,
-			"if `gresgen check` finds nothing on the node, Slurm has not read the same files everywhere; "+restartInOrder)
+		t.report(
+			nodeInvalid,
+			at,
+			"the controller has marked the node invalid: "+t.held.Reason,
+			"if `gresgen check` finds nothing on the node, Slurm has not read the same files everywhere; "+restartInOrder,
+		)
 	// Until a node registers, the controller shows the Gres= that it has saved.
 	case def != nil && !t.held.StartedAt.IsZero() && !t.holdsSameGres():
-		t.report(controllerDiffers, def.Gres.Pos,
-			fmt.Sprintf("the controller has Gres=%s, but slurm.conf has Gres=%s", withoutSockets(t.held.Gres), t.model.Wanted),
-			restartInOrder)
+		t.report(
+			controllerDiffers,
+			def.Gres.Pos,
+			fmt.Sprintf(
+				"the controller has Gres=%s, but slurm.conf has Gres=%s",
+				withoutSockets(t.held.Gres),
+				t.model.Wanted,
+			),
+			restartInOrder,
+		)
 	default:
 		t.compareFeatures()
 		return true
@@ -149,7 +160,8 @@ func (t *nodeTest) miscountsSlices() bool {
 	return hasSlices && !t.site.Version.Has(slurm.SharesSlices) && slices.ContainsFunc(t.site.GresTypes, slurm.IsShare)
 }
 
-// compareFeatures allows more features than slurm.conf has, since plugins and admins add those. gresgen's own are exact.
+// compareFeatures allows more features than slurm.conf has, since plugins and admins add those. gresgen's own are
+// exact.
 func (t *nodeTest) compareFeatures() {
 	wanted := t.model.Def.Features()
 	isMissing := func(feature string) bool { return !slices.Contains(t.held.Features, feature) }

@@ -83,7 +83,10 @@ func without(files, others []string) []string {
 
 // ofType returns the devices that a job gets when it asks for all of a type, which may be "".
 func (p promise) ofType(typ string) []device {
-	return slices.DeleteFunc(slices.Clone(p.gpus), func(d device) bool { return typ != "" && !strings.EqualFold(d.Type, typ) })
+	return slices.DeleteFunc(
+		slices.Clone(p.gpus),
+		func(d device) bool { return typ != "" && !strings.EqualFold(d.Type, typ) },
+	)
 }
 
 // openTo returns the devices of which a job can open every file.

@@ -27,7 +27,10 @@ func (c *cluster) whyNotIdle(node control.Node) string {
 	if c.hasOption("--reservation") {
 		harmless = append(harmless, "RESERVED", "MAINTENANCE")
 	}
-	states := slices.DeleteFunc(slices.Clone(node.Flags), func(flag string) bool { return slices.Contains(harmless, flag) })
+	states := slices.DeleteFunc(
+		slices.Clone(node.Flags),
+		func(flag string) bool { return slices.Contains(harmless, flag) },
+	)
 	switch node.State {
 	case "IDLE":
 	case "ALLOCATED", "MIXED":
@@ -55,7 +58,10 @@ func (t *nodeTest) usablePartitions() []string {
 	}
 	isDown := func(name string) bool { return !t.cluster.partitions[name].IsUp }
 	names := slices.DeleteFunc(slices.Clone(t.held.Partitions), isDown)
-	slices.SortStableFunc(names, func(a, b string) int { return t.cluster.partitions[a].Tier - t.cluster.partitions[b].Tier })
+	slices.SortStableFunc(
+		names,
+		func(a, b string) int { return t.cluster.partitions[a].Tier - t.cluster.partitions[b].Tier },
+	)
 	return names
 }
 

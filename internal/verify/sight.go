@@ -68,7 +68,13 @@ func questions(site *slurm.Site, node, directory string) []string {
 		case err != nil || !filepath.IsLocal(relative):
 			relative = file
 		}
-		args = append(args, "file", strconv.Itoa(i), fmt.Sprintf("%x", sha256.Sum256([]byte(site.Files[file]))), relative)
+		args = append(
+			args,
+			"file",
+			strconv.Itoa(i),
+			fmt.Sprintf("%x", sha256.Sum256([]byte(site.Files[file]))),
+			relative,
+		)
 	}
 	for _, line := range site.Gres.For(node) {
 		for _, file := range line.Files {

@@ -39,7 +39,8 @@ func (t *nodeTest) judgeVariable(job string, given []device, s sight, needsUUIDs
 	}
 }
 
-// devicesWithoutUUID returns the devices for which the items have only a number, and whether each item stands for a device.
+// devicesWithoutUUID returns the devices for which the items have only a number, and whether each item stands for a
+// device.
 func (t *nodeTest) devicesWithoutUUID(given []device, items []string) (unnamed []device, isValid bool) {
 	unnamed = slices.Clone(given)
 	for _, item := range items {

@@ -156,7 +156,9 @@ func (c *cluster) findUnusedLimits(ctx context.Context) (findings []notice.Notic
 	at := conf.Get("AccountingStorageType").Pos
 	limits, err := c.Slurm.Limits(ctx, conf.Get("ClusterName").Value)
 	if err != nil {
-		return []notice.Notice{findingOf(notTested, at, "the limits are not tested: "+err.Error(), "see that slurmdbd runs")}
+		return []notice.Notice{
+			findingOf(notTested, at, "the limits are not tested: "+err.Error(), "see that slurmdbd runs"),
+		}
 	}
 	offered := map[string]bool{}
 	for _, node := range c.nodes {
@@ -173,9 +175,12 @@ func (c *cluster) findUnusedLimits(ctx context.Context) (findings []notice.Notic
 		}
 	}
 	for tres, all := range owners.All() {
-		findings = append(findings, findingOf(unusedLimit, at,
+		findings = append(findings, findingOf(
+			unusedLimit,
+			at,
 			"no node here has "+tres+", so this limits nothing: "+text.List(all),
-			"if the type was renamed, set the limit for its new name with `sacctmgr modify`; "+tres+"=-1 removes the old one"))
+			"if the type was renamed, set the limit for its new name with `sacctmgr modify`; "+tres+"=-1 removes the old one",
+		))
 	}
 	return findings
 }

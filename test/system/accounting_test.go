@@ -24,7 +24,12 @@ PartitionName=short Nodes=n[2-3] TRESBillingWeights="CPU=1,GRES/gpu:a100=10"`
 
 // bootBilled returns a cluster of three nodes with prices, limits and a real slurmdbd.
 func bootBilled(t *testing.T) running {
-	slurm := cluster.Slurm{Version: "24.11", Root: projectScript(t, "accounting-chroot"), Gresgen: gresgen, Library: library}
+	slurm := cluster.Slurm{
+		Version: "24.11",
+		Root:    projectScript(t, "accounting-chroot"),
+		Gresgen: gresgen,
+		Library: library,
+	}
 	c := running{bootThree(t, slurm, "quad"), t}
 	c.StartAccounting()
 	c.Configure(fmt.Sprintf(billedSite, sim.Load("quad").Topology()), "Name=gpu Type=a100 File=/dev/nvidia[0-3]\n")
@@ -72,10 +77,23 @@ func TestPricesAndLimitsFollowATypeWithRealAccounting(t *testing.T) {
 	_, price = c.bill("--gres=gpu:a100-40g:1")
 	equal(t, "the price afterwards", price, "billing=41")
 	expectResult(t, cluster.Result{Stdout: c.recordOf(past)}, 0, "gres/gpu:a100=1")
-	overLimit := []string{"srun", "--immediate", "--cpu-bind=none", "--account=physics", "--gres=gpu:a100-40g:4", "true"}
+	overLimit := []string{
+		"srun",
+		"--immediate",
+		"--cpu-bind=none",
+		"--account=physics",
+		"--gres=gpu:a100-40g:4",
+		"true",
+	}
 	c.bill("--account=physics", "--gres=gpu:a100-40g:3")
 	expectResult(t, c.Try(overLimit...), 1, "Unable to allocate")
-	expectResult(t, probeAnd(c.Cluster, "n[1-3]", "verify"), 0, "no node here has gres/gpu:a100,", "[limit-without-type]")
+	expectResult(
+		t,
+		probeAnd(c.Cluster, "n[1-3]", "verify"),
+		0,
+		"no node here has gres/gpu:a100,",
+		"[limit-without-type]",
+	)
 
 	// Re-slicing brings types that nobody has priced.
 	sliced := sitetest.Named("quad", "n3")
@@ -93,7 +111,10 @@ func TestPricesAndLimitsFollowATypeWithRealAccounting(t *testing.T) {
 	c.Write("slurm.conf", strings.Replace(conf, "CPU=1,", "CPU=1,GRES/gpu:a100=1,", 1))
 	expectResult(t, c.Try("gresgen", "check", "--offline"), 1, "[weight-untracked]")
 	c.Run("systemctl", "restart", "slurmctld")
-	c.Eventually("slurmctld to stop", func() bool { return strings.Contains(c.Read("slurmctld.log"), "fatal: failed to parse tres") })
+	c.Eventually(
+		"slurmctld to stop",
+		func() bool { return strings.Contains(c.Read("slurmctld.log"), "fatal: failed to parse tres") },
+	)
 }
 
 func TestSixteenNewNodesGoIntoServiceLikeAnother(t *testing.T) {
@@ -110,5 +131,10 @@ func TestSixteenNewNodesGoIntoServiceLikeAnother(t *testing.T) {
 	c.expectDone(c.roll(), "16 nodes tested")
 	_, price := c.bill("--nodelist=n19", "--gres=gpu:a100:4", "--constraint=ib")
 	equal(t, "the price on a new node", price, "billing=161")
-	equal(t, "a new node", c.Run("sinfo", "--noheader", "--Node", "--nodes=n19", "--format=%R %w", "--sort=R"), "all 40\ngpu 40\n")
+	equal(
+		t,
+		"a new node",
+		c.Run("sinfo", "--noheader", "--Node", "--nodes=n19", "--format=%R %w", "--sort=R"),
+		"all 40\ngpu 40\n",
+	)
 }

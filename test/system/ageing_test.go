@@ -160,7 +160,14 @@ func TestListDeployedWorksInsideAJob(t *testing.T) {
 			}
 			for _, gresConf := range files {
 				m.MustStart(lines, gresConf)
-				job := m.Run("srun", "--cpu-bind=none", "--gres="+gres, "sh", "-c", "echo $SLURM_STEP_GPUS; gresgen list --deployed")
+				job := m.Run(
+					"srun",
+					"--cpu-bind=none",
+					"--gres="+gres,
+					"sh",
+					"-c",
+					"echo $SLURM_STEP_GPUS; gresgen list --deployed",
+				)
 				index, table, _ := strings.Cut(job, "\n")
 				own := deviceOf(t, m, m.Srun("--gres=" + gres)[0].Open)
 				isOwnRow := func(row string) bool { return strings.HasPrefix(row, index+" ") && strings.Contains(row, own.UUID) }

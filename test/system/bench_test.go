@@ -60,8 +60,10 @@ func BenchmarkVerify(b *testing.B) {
 			}
 			c := cluster.BootCluster(b, slurms[len(slurms)-1], nodes...)
 			c.Write("prolog", "#!/bin/sh\nsleep "+prolog+"\n")
-			c.Configure("GresTypes=gpu\nTaskProlog=/etc/slurm/prolog\nNodeName=n[1-32] "+nodes[0].Topology()+" Gres=gpu:a100:4",
-				"Name=gpu Type=a100 File=/dev/nvidia[0-3]\n")
+			c.Configure(
+				"GresTypes=gpu\nTaskProlog=/etc/slurm/prolog\nNodeName=n[1-32] "+nodes[0].Topology()+" Gres=gpu:a100:4",
+				"Name=gpu Type=a100 File=/dev/nvidia[0-3]\n",
+			)
 			c.Restart(names...)
 			c.Run("sh", "-c", "pdsh -w 'n[1-32]' gresgen probe >/mnt/inventories")
 			timed := func(list string) float64 {

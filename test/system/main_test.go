@@ -31,7 +31,11 @@ var (
 	slurms           []cluster.Slurm
 )
 
-var builds = flag.String("builds", "", "keep the product and the simulated NVML in this directory, and use any that is there")
+var builds = flag.String(
+	"builds",
+	"",
+	"keep the product and the simulated NVML in this directory, and use any that is there",
+)
 
 func TestMain(m *testing.M) {
 	flag.Parse()

@@ -123,9 +123,16 @@ func TestPromtoolAcceptsTheMetrics(t *testing.T) {
 
 // NHC puts the message between apostrophes, and gives that to eval.
 func TestTheNHCRecipeKeepsAMessageText(t *testing.T) {
-	recipe := regexp.MustCompile(`(?m)^gpu\* \|\| check_cmd_output .* -M '%L' (.*)$`).FindStringSubmatch(projectFile(t, "docs/check.md"))
+	recipe := regexp.MustCompile(
+		`(?m)^gpu\* \|\| check_cmd_output .* -M '%L' (.*)$`,
+	).FindStringSubmatch(
+		projectFile(t, "docs/check.md"),
+	)
 	onEachSlurm(t, "cloud-t4", func(t *testing.T, m *cluster.Machine) {
-		m.Configure("GresTypes=gpu\nNodeName=node1 Gres=gpu:1", "Name=gpu File=\"/dev/it's';$(touch /mnt/run)`touch /mnt/run`\"\n")
+		m.Configure(
+			"GresTypes=gpu\nNodeName=node1 Gres=gpu:1",
+			"Name=gpu File=\"/dev/it's';$(touch /mnt/run)`touch /mnt/run`\"\n",
+		)
 		expectResult(t, m.Try("gresgen", "check"), 1, "it's';$(touch")
 		reason := m.Run("bash", "-c", `line=$(`+recipe[1]+` | grep -m 1 ': error: '); eval printf %s "'$line'"`)
 		expectResult(t, cluster.Result{Stdout: reason}, 0, "/etc/slurm/gres.conf:1: error: ", "it s")

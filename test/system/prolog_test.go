@@ -94,7 +94,12 @@ func TestTaskPrologNeverGivesAnOmittedDevice(t *testing.T) {
 			} {
 				for _, sight := range m.Srun(options...) {
 					want := without(uuidsOf(m.Node, sight), omitted.UUID)
-					equal(t, fmt.Sprint(options, " after ", before), slices.Sorted(strings.SplitSeq(sight.CUDA, ",")), want)
+					equal(
+						t,
+						fmt.Sprint(options, " after ", before),
+						slices.Sorted(strings.SplitSeq(sight.CUDA, ",")),
+						want,
+					)
 				}
 			}
 		}

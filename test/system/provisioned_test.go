@@ -23,10 +23,17 @@ func bootProvisioned(t *testing.T) *cluster.Machine {
 	// Both are Debian 12.
 	layers := projectScript(t, "slurm-chroot", "22.05") + ":" + projectScript(t, "debian-chroot", "tools")
 	root := filepath.Join(dir, "root")
-	must(t, syscall.Mount("overlay", root, "overlay", 0, "lowerdir="+layers+",upperdir="+dir+"/upper,workdir="+dir+"/work"))
+	must(
+		t,
+		syscall.Mount("overlay", root, "overlay", 0, "lowerdir="+layers+",upperdir="+dir+"/upper,workdir="+dir+"/work"),
+	)
 	t.Cleanup(func() { _ = syscall.Unmount(root, syscall.MNT_DETACH) })
 
-	m := cluster.Boot(t, cluster.Slurm{Version: "22.05", Root: root, Gresgen: gresgen, Library: library}, small(sim.Load("interleaved")))
+	m := cluster.Boot(
+		t,
+		cluster.Slurm{Version: "22.05", Root: root, Gresgen: gresgen, Library: library},
+		small(sim.Load("interleaved")),
+	)
 	must(t, os.CopyFS(filepath.Join(m.Dir, "examples"), os.DirFS("../../examples")))
 	m.UseStandIns()
 	// Ansible and Puppet take these for the daemons' services.
@@ -72,7 +79,16 @@ func TestThePuppetClassRestartsInOrderAndVerifies(t *testing.T) {
 	const manifest = `service { 'slurmd': ensure => running, provider => base, status => "systemctl is-active slurmd",
 			start => "systemctl start slurmd", restart => "systemctl restart slurmd" }
 		class { 'gresgen': args => ['--type-style', 'short', '--force'], controller_command => ['systemctl', 'restart', 'slurmctld'] }`
-	applied := m.Try("env", "HOME=/tmp", "puppet", "apply", "--detailed-exitcodes", "--modulepath=/mnt/examples/puppet", "-e", manifest)
+	applied := m.Try(
+		"env",
+		"HOME=/tmp",
+		"puppet",
+		"apply",
+		"--detailed-exitcodes",
+		"--modulepath=/mnt/examples/puppet",
+		"-e",
+		manifest,
+	)
 	expectResult(t, applied, puppetChanged, "Exec[gresgen verify]")
 	expectRestartsInOrder(t, m)
 }

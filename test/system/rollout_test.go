@@ -58,17 +58,14 @@ func withAutoDetect(c running) {
 	c.Configure("GresTypes=gpu\nNodeName=n[1-3]"+interleavedLine, "# Ångström's Á, $(x) and `y`\r\nAutoDetect=nvml")
 }
 
-// explicitly gives the cluster generated lines.
-func explicitly(flags ...string) func(running) {
-	return func(c running) {
-		generated := func(format string) string {
-			args := append([]string{"--type-style", "short", "--format", format}, flags...)
-			result := probeAnd(c.Cluster, "n[1-3]", append([]string{""}, args...)...)
-			expectResult(c.t, result, 0)
-			return result.Stdout
-		}
-		c.Configure(generated("slurm.conf"), generated("gres.conf"))
+// withGeneratedLines gives the cluster gresgen's own files.
+func withGeneratedLines(c running) {
+	generated := func(format string) string {
+		result := probeAnd(c.Cluster, "n[1-3]", "", "--type-style", "short", "--format", format)
+		expectResult(c.t, result, 0)
+		return result.Stdout
 	}
+	c.Configure(generated("slurm.conf"), generated("gres.conf"))
 }
 
 func (c running) forgetRestarts() {
@@ -97,7 +94,11 @@ func (c running) plan(nodes, command string, flags ...string) {
 	c.t.Helper()
 	before := c.files()
 	status := map[string]int{"sync": 1, "migrate": 0}[command]
-	expectResult(c.t, probeAnd(c.Cluster, nodes, append([]string{command, "--script", scriptPath}, flags...)...), status)
+	expectResult(
+		c.t,
+		probeAnd(c.Cluster, nodes, append([]string{command, "--script", scriptPath}, flags...)...),
+		status,
+	)
 	equal(c.t, "the files", c.files(), before)
 	if out, err := exec.Command("shellcheck", filepath.Join(c.Dir, "rollout.sh")).CombinedOutput(); err != nil {
 		c.t.Errorf("shellcheck: %v\n%s", err, out)
@@ -139,12 +140,17 @@ var bothA40s = []string{"/dev/nvidia0", "/dev/nvidia2"}
 
 func TestRollOutAMigrationWhileAJobRunsAndANodeIsDrained(t *testing.T) {
 	onRunning(t, "interleaved", withAutoDetect, func(c running) {
-		job := startJob(c.Cluster, "n1")
+		job := startJob(c.Cluster)
 		c.Run("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=bad fan [it's $(loud)]")
 		c.plan("n[1-3]", "migrate")
 		c.Run("sh", "-c", "dash "+scriptPath+" >/mnt/out 2>&1 &")
 		c.Eventually("the wait", func() bool { return strings.Contains(c.Read("out"), "with --nodes") })
-		expectResult(c.t, cluster.Result{Stdout: c.Read("out")}, 0, "1 of 3 nodes wait (n1), and the last job has no time limit")
+		expectResult(
+			c.t,
+			cluster.Result{Stdout: c.Read("out")},
+			0,
+			"1 of 3 nodes wait (n1), and the last job has no time limit",
+		)
 		equal(c.t, "the restarts while the job runs", c.restarted(), nil)
 		equal(c.t, "whether a held node takes a job", c.Try("srun", "--immediate", "--nodelist=n3", "true").Status, 1)
 
@@ -153,7 +159,12 @@ func TestRollOutAMigrationWhileAJobRunsAndANodeIsDrained(t *testing.T) {
 		c.expectDone(cluster.Result{Stdout: c.Read("out")}, "same reason: n2", "2 nodes tested")
 		equal(c.t, "what the job had at its end", c.Nodes["n1"].SightsOf(job)[0].Open, []string{"/dev/nvidia0"})
 		expectResult(c.t, c.Try("scontrol", "show", "job", job), 0, "JobState=COMPLETED")
-		equal(c.t, "the drained node", c.Run("sinfo", "--noheader", "--nodes=n2", "--format=%T %E"), "drained bad fan [it's $(loud)]\n")
+		equal(
+			c.t,
+			"the drained node",
+			c.Run("sinfo", "--noheader", "--nodes=n2", "--format=%T %E"),
+			"drained bad fan [it's $(loud)]\n",
+		)
 		equal(c.t, "a job for two A40s", c.job("n1", "--gres=gpu:a40:2"), bothA40s)
 
 		c.forgetRestarts()
@@ -163,7 +174,7 @@ func TestRollOutAMigrationWhileAJobRunsAndANodeIsDrained(t *testing.T) {
 }
 
 func TestRollOutADeadGPU(t *testing.T) {
-	onRunning(t, "interleaved", explicitly(), func(c running) {
+	onRunning(t, "interleaved", withGeneratedLines, func(c running) {
 		dead := sitetest.Named("interleaved", "n2")
 		dead.GPUs = dead.GPUs[:3]
 		c.reboot(dead)
@@ -189,16 +200,21 @@ func TestRollOutANodeThatSlurmHasMarkedInvalid(t *testing.T) {
 }
 
 func TestRollOutAReslicedNode(t *testing.T) {
-	onRunning(t, "a100-mig", explicitly(), func(c running) {
+	onRunning(t, "a100-mig", withGeneratedLines, func(c running) {
 		c.reboot(sitetest.Resliced(sitetest.Named("a100-mig", "n3")))
 		c.plan("n[1-3]", "sync")
 		c.expectDone(c.roll(), "1 node tested")
-		equal(c.t, "the job's slice", deviceOf(c.t, c.Nodes["n3"], c.job("n3", "--gres=gpu:a100_3g.20gb:1")).Profile, "3g.20gb")
+		equal(
+			c.t,
+			"the job's slice",
+			deviceOf(c.t, c.Nodes["n3"], c.job("n3", "--gres=gpu:a100_3g.20gb:1")).Profile,
+			"3g.20gb",
+		)
 	})
 }
 
 func TestRollOutARenamedTypeAndGoBack(t *testing.T) {
-	onRunning(t, "interleaved", explicitly(), func(c running) {
+	onRunning(t, "interleaved", withGeneratedLines, func(c running) {
 		before := c.files()
 		pending := strings.TrimSpace(c.Run("sbatch", "--parsable", "--hold", "--gres=gpu:a40:1", "--wrap=true"))
 		c.plan("n[1-3]", "sync", "--type", "name:A40=big")
@@ -220,8 +236,8 @@ func (c running) addNodes(names ...string) {
 }
 
 func TestRollOutNewNodesAndGoBack(t *testing.T) {
-	onRunning(t, "interleaved", explicitly(), func(c running) {
-		job := startJob(c.Cluster, "n1")
+	onRunning(t, "interleaved", withGeneratedLines, func(c running) {
+		job := startJob(c.Cluster)
 		c.addNodes("n4", "n5")
 		c.plan("n[1-5]", "sync")
 		expectResult(c.t, c.roll(), 0, "2 nodes tested", "Done")
@@ -233,7 +249,7 @@ func TestRollOutNewNodesAndGoBack(t *testing.T) {
 }
 
 func TestRollOutStableNames(t *testing.T) {
-	onRunning(t, "interleaved", explicitly(), func(c running) {
+	onRunning(t, "interleaved", withGeneratedLines, func(c running) {
 		c.plan("n[1-3]", "sync", "--device-names", "stable")
 		c.expectDone(c.roll(), "create the links", "3 nodes tested")
 		expectResult(c.t, c.Try("cat", "/etc/slurm/gres.conf"), 0, "/dev/gresgen/gpu")
@@ -242,8 +258,8 @@ func TestRollOutStableNames(t *testing.T) {
 }
 
 func TestRollOutFeaturesWithoutAWaitOrASlurmdRestart(t *testing.T) {
-	onRunning(t, "interleaved", explicitly(), func(c running) {
-		startJob(c.Cluster, "n1")
+	onRunning(t, "interleaved", withGeneratedLines, func(c running) {
+		startJob(c.Cluster)
 		c.plan("n[1-3]", "sync", "--feature", "fast")
 		c.expectDone(c.roll())
 		equal(c.t, "the restarts", c.restarted(), []string{"head"})
@@ -255,7 +271,7 @@ func TestRollOutFeaturesWithoutAWaitOrASlurmdRestart(t *testing.T) {
 }
 
 func TestRollOutStopsAtANodeThatCannotBeReachedAndAtEditedFiles(t *testing.T) {
-	onRunning(t, "interleaved", explicitly(), func(c running) {
+	onRunning(t, "interleaved", withGeneratedLines, func(c running) {
 		c.plan("n[1-3]", "sync", "--type", "name:A40=big")
 		before := c.files()
 		expectUntouched := func(texts ...string) {
@@ -282,7 +298,7 @@ func TestRollOutStopsAtANodeThatCannotBeReachedAndAtEditedFiles(t *testing.T) {
 }
 
 func TestRollOutStopsAtADaemonThatDoesNotComeBack(t *testing.T) {
-	onRunning(t, "interleaved", explicitly(), func(c running) {
+	onRunning(t, "interleaved", withGeneratedLines, func(c running) {
 		c.plan("n[1-3]", "sync", "--type", "name:A40=big")
 		c.Run("sh", "-c", "echo --broken >/mnt/slurmctld.options")
 		expectResult(c.t, c.roll("WAIT_SECONDS=1"), 1, "slurmctld has not come back", "gres.conf has the new text",
@@ -307,7 +323,7 @@ func TestRollOutStopsAtADaemonThatDoesNotComeBack(t *testing.T) {
 var stepCall = regexp.MustCompile(`(?m)^\tstep .*$`)
 
 func TestRollOutFinishesAfterAKillAtAnyStep(t *testing.T) {
-	onRunning(t, "interleaved", explicitly(), func(c running) {
+	onRunning(t, "interleaved", withGeneratedLines, func(c running) {
 		for n := 1; ; n++ {
 			typ := fmt.Sprint("big", n)
 			c.plan("n[1-3]", "sync", "--type", "name:A40="+typ, "--device-names", []string{"minor", "stable"}[n%2])
@@ -318,7 +334,14 @@ func TestRollOutFinishesAfterAKillAtAnyStep(t *testing.T) {
 				return
 			}
 			end := steps[n-1][1]
-			must(c.t, os.WriteFile(filepath.Join(c.Dir, "rollout.sh"), []byte(script[:end]+"; kill -KILL $$"+script[end:]), 0o644))
+			must(
+				c.t,
+				os.WriteFile(
+					filepath.Join(c.Dir, "rollout.sh"),
+					[]byte(script[:end]+"; kill -KILL $$"+script[end:]),
+					0o644,
+				),
+			)
 			expectResult(c.t, c.Try("sh", "-c", "dash "+scriptPath+"; exit $?"), 137)
 			must(c.t, os.WriteFile(filepath.Join(c.Dir, "rollout.sh"), []byte(script), 0o644))
 			expectResult(c.t, c.roll(), 0, "Done")
@@ -345,13 +368,17 @@ func (c running) followSteps(result cluster.Result) {
 
 func TestThePrintedStepsWork(t *testing.T) {
 	onRunning(t, "interleaved", withAutoDetect, func(c running) {
-		c.followSteps(probeAnd(c.Cluster, "n[1-3]", "migrate", "--device-names", "stable", "--output", "/etc/slurm/gres.conf"))
+		c.followSteps(
+			probeAnd(c.Cluster, "n[1-3]", "migrate", "--device-names", "stable", "--output", "/etc/slurm/gres.conf"),
+		)
 		equal(c.t, "a job for two A40s", c.job("n1", "--gres=gpu:a40:2"), bothA40s)
 
 		c.addNodes("n4")
 		c.Run("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=gres/gpu count too low")
 		c.Run("scontrol", "update", "NodeName=n3", "State=DRAIN", "Reason=bad fan")
-		c.followSteps(probeAnd(c.Cluster, "n[1-4]", "sync", "--exclude", lastL4, "--fence", "nic", "--write", "--force"))
+		c.followSteps(
+			probeAnd(c.Cluster, "n[1-4]", "sync", "--exclude", lastL4, "--fence", "nic", "--write", "--force"),
+		)
 		equal(c.t, "the drains", c.Run("sinfo", "--list-reasons", "--noheader", "--format=%N %E"), "n3 bad fan\n")
 		equal(c.t, "a job on the new node", len(c.job("n4", "--gres=gpu:3")), 3)
 		c.expectRightAndFree()
@@ -360,7 +387,7 @@ func TestThePrintedStepsWork(t *testing.T) {
 
 func TestRollOutReachesBackupControllersAndLeavesANodesOwnGresConf(t *testing.T) {
 	prepare := func(c running) {
-		explicitly()(c)
+		withGeneratedLines(c)
 		c.addNodes("backup")
 		c.Write("slurm.conf", c.Read("etc/slurm.conf")+"SlurmctldHost=backup\n")
 		c.CopyFiles(threeNodes...)

@@ -109,7 +109,12 @@ func (r reader) followAFailingGPU() {
 	r.follow(heading, 1, "1 node tested")
 	r.change("gpu002", func(*sim.Node) {})
 	r.follow(heading, 1, "1 node tested")
-	equal(r.t, "a job for every GPU", r.job("gpu002", "--gres=gpu:3"), []string{"/dev/nvidia0", "/dev/nvidia2", "/dev/nvidia3"})
+	equal(
+		r.t,
+		"a job for every GPU",
+		r.job("gpu002", "--gres=gpu:3"),
+		[]string{"/dev/nvidia0", "/dev/nvidia2", "/dev/nvidia3"},
+	)
 	r.change("gpu002", func(node *sim.Node) { node.Serial = "replaced" })
 	r.follow(heading, 2, "1 node tested")
 	equal(r.t, "the GPUs in the end", len(r.job("gpu002", "--gres=gpu:4")), 4)
@@ -117,7 +122,10 @@ func (r reader) followAFailingGPU() {
 
 func (r reader) followUpgrades() {
 	r.change("gpu001", func(node *sim.Node) { node.GPUs[0].Minor, node.GPUs[3].Minor = 3, 0 })
-	r.Eventually("slurmd", func() bool { return r.Try("srun", "--cpu-bind=none", "--nodelist=gpu001", "true").Status == 0 })
+	r.Eventually(
+		"slurmd",
+		func() bool { return r.Try("srun", "--cpu-bind=none", "--nodelist=gpu001", "true").Status == 0 },
+	)
 	r.WaitUntilIdle(runbookNodes...)
 	r.follow("A driver upgrade", 0, "3 nodes tested")
 	r.follow("A Slurm upgrade", 0, "3 nodes tested")

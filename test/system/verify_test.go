@@ -93,8 +93,13 @@ func TestVerifyFindsEachWayInWhichAMigrationGoesWrong(t *testing.T) {
 		waitForNextSecond()
 		equal(t, "what a job for two A40s gets", c.Srun("--nodelist=n1", "--gres=gpu:a40:2")[0].Open,
 			[]string{"/dev/nvidia0", "/dev/nvidia1"})
-		expectVerdict(t, c, 1, "got /dev/nvidia0 (a40) and /dev/nvidia1 (l4), and should have got /dev/nvidia[0,2] (a40)",
-			"old-type-map n[1-3]")
+		expectVerdict(
+			t,
+			c,
+			1,
+			"got /dev/nvidia0 (a40) and /dev/nvidia1 (l4), and should have got /dev/nvidia[0,2] (a40)",
+			"old-type-map n[1-3]",
+		)
 		expectResult(t, c.Try("gresgen", "verify", "--nodes", "n2"), 1, "fix: restart slurmctld\n", "[files-alone]")
 
 		c.RestartController()
@@ -102,7 +107,15 @@ func TestVerifyFindsEachWayInWhichAMigrationGoesWrong(t *testing.T) {
 		expectVerdict(t, c, 0, `"untested": ""`)
 
 		expectResult(t, probeAnd(c, "n2", "sync", "--type", "name:L4=small", "--write", "--force"), 0)
-		expectVerdict(t, c, 1, "slurm.conf has Gres=gpu:a40:2,gpu:small:2", "controller-differs n2", "files-newer n[1,3]", "files-newer ")
+		expectVerdict(
+			t,
+			c,
+			1,
+			"slurm.conf has Gres=gpu:a40:2,gpu:small:2",
+			"controller-differs n2",
+			"files-newer n[1,3]",
+			"files-newer ",
+		)
 	})
 }
 
@@ -113,13 +126,25 @@ func TestVerifyFindsJobsThatAreNotConfined(t *testing.T) {
 		c.Restart("n2")
 		c.WaitUntilIdle(threeNodes...)
 		expectVerdict(t, c, 1, "the node has another cgroup.conf", "not-confined n2")
-		expectResult(t, c.Try("gresgen", "verify", "--nodes", "n[1-3]"), 1, "a job without GRES can open /dev/nvidia[0-3]")
+		expectResult(
+			t,
+			c.Try("gresgen", "verify", "--nodes", "n[1-3]"),
+			1,
+			"a job without GRES can open /dev/nvidia[0-3]",
+		)
 
 		// n2 gets a fence that leads to the wrong file.
 		expectResult(t, probeAnd(c, "n[1-3]", "migrate", "--output", "/etc/slurm/gres.conf"), 0)
-		expectResult(t, probeAnd(c, "n[1-3]", "sync", "--exclude", "0000:e3:00.0", "--fence", "nic", "--write", "--force"), 0)
+		expectResult(
+			t,
+			probeAnd(c, "n[1-3]", "sync", "--exclude", "0000:e3:00.0", "--fence", "nic", "--write", "--force"),
+			0,
+		)
 		c.CopyFiles(threeNodes...)
-		n2.Write("gres.conf", strings.Replace(c.Read("etc/gres.conf"), "nic File=/dev/nvidia3", "nic File=/dev/zero", 1))
+		n2.Write(
+			"gres.conf",
+			strings.Replace(c.Read("etc/gres.conf"), "nic File=/dev/nvidia3", "nic File=/dev/zero", 1),
+		)
 		c.Restart(threeNodes...)
 		result := probeAnd(c, "n2", "verify")
 		expectResult(t, result, 1, "a job without GRES can open the fenced /dev/nvidia3 [not-confined]", "[old-copy]")
@@ -133,7 +158,12 @@ func TestVerifyConfirmsAFence(t *testing.T) {
 		deploy(m, "--exclude", lastL4, "--fence", fence)
 		expectResult(t, m.Try("gresgen", "verify"), 0, "1 node tested")
 		equal(t, "a job without GPUs", m.Srun()[0].Open, nil)
-		equal(t, "a job with every GPU", m.Srun("--gres=gpu:3")[0].Open, []string{"/dev/nvidia0", "/dev/nvidia1", "/dev/nvidia2"})
+		equal(
+			t,
+			"a job with every GPU",
+			m.Srun("--gres=gpu:3")[0].Open,
+			[]string{"/dev/nvidia0", "/dev/nvidia1", "/dev/nvidia2"},
+		)
 
 		// Slurm still has the fence on the file that it started with.
 		m.Run("sh", "-c", "rm /dev/nvidia3 && mknod -m 666 /dev/nvidia3 c 195 9")
@@ -161,14 +191,22 @@ func TestVerifyFindsAVariableThatMeansOtherDevices(t *testing.T) {
 
 func TestVerifyLeavesABusyClusterAlone(t *testing.T) {
 	onThreeNodes(t, func(t *testing.T, c *cluster.Cluster) {
-		job := startJob(c, "n1")
+		job := startJob(c)
 		c.Run("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=bad fan")
 		result := probeAnd(c, "n[1-3]", "verify")
 		expectResult(t, result, 0, "since it is busy", "DRAIN (bad fan)", "1 node tested, 2 not tested")
 		expectResult(t, probeAnd(c, "n[1-3]", "verify", "--strict"), 1)
 		equal(t, "the jobs", c.Run("squeue", "--noheader", "--format=%i %T"), job+" RUNNING\n")
 
-		asUser := []string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "gresgen", "verify", "--nodes=n3"}
+		asUser := []string{
+			"setpriv",
+			"--reuid=65534",
+			"--regid=65534",
+			"--clear-groups",
+			"gresgen",
+			"verify",
+			"--nodes=n3",
+		}
 		expectResult(t, c.Try(append(asUser, "--strict")...), 0, "1 node tested")
 		c.Run("scontrol", "update", "PartitionName=all", "AllowGroups=root")
 		expectResult(t, c.Try(asUser...), 0, "Unable to allocate resources", "0 nodes tested, 1 not tested")
@@ -183,10 +221,10 @@ func TestVerifyLeavesABusyClusterAlone(t *testing.T) {
 	})
 }
 
-// startJob runs a job that holds a GPU until /mnt/finish exists on its node, and then prints what it can open.
-func startJob(c *cluster.Cluster, node string) (id string) {
+// startJob runs a job that holds a GPU of n1 until /mnt/finish exists there, and then prints what it can open.
+func startJob(c *cluster.Cluster) (id string) {
 	c.Write("job", "#!/bin/bash\nuntil [ -e /mnt/finish ]; do sleep 0.1; done\n"+cluster.LookScript)
-	id = strings.TrimSpace(c.Run("sbatch", "--parsable", "--output=/mnt/job-%j", "--nodelist="+node, "--gres=gpu:1",
+	id = strings.TrimSpace(c.Run("sbatch", "--parsable", "--output=/mnt/job-%j", "--nodelist=n1", "--gres=gpu:1",
 		"/etc/slurm/job"))
 	c.Eventually("the job to run", func() bool { return c.Run("squeue", "-h", "-j", id, "-o", "%T") == "RUNNING\n" })
 	return id
