@@ -44,7 +44,7 @@ func (s *scriptFlag) validate(cmd *cobra.Command, rivals ...string) (err error) 
 func (s *scriptFlag) tell(cmd *cobra.Command, forVersion string, result *sitesync.Result) error {
 	if len(result.Files) == 0 {
 		if s.isSet() {
-			say(cmd, notice.Note, "nothing changes, so no script is written")
+			say(cmd, notice.Note, "nothing changes, so no script is written; any that is there is an earlier one")
 		}
 		return nil
 	}

@@ -104,7 +104,8 @@
     # Its files are in place already, so sync would find nothing to do.
     - name: Finish a roll-out that has stopped
       ansible.builtin.command:
-        argv: [sh, -c, 'sh "$0" && rm "$0"', "{{ script }}"]
+        # One that an admin has taken back is only removed.
+        argv: [sh, -c, '{ ls "$0".*/finished-old || sh "$0"; } && rm -r "$0" "$0".*/', "{{ script }}"]
         removes: "{{ script }}"
       when: rolls_out
 

@@ -27,7 +27,7 @@ func excludedGPUBack(j *judge) {
 		}
 		// A GPU in MIG mode without slices has nothing to fence.
 		if !gpu.MIG || len(gpu.Slices) > 0 {
-			j.report(reminder.Pos, "the excluded GPU "+string(gpu.PCI)+" is back and has no fence, so jobs can get it",
+			j.report(reminder.Pos, "the excluded GPU "+string(gpu.PCI)+" is back, and has no fence",
 				runSync+"; if it has been repaired, add --include "+string(gpu.PCI))
 		}
 	}

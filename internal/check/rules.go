@@ -301,7 +301,7 @@ var fileRules = []Rule{{
 var hardwareRules = []Rule{{
 	Name: "excluded-gpu-back", Severity: Error, run: excludedGPUBack, hardwareChanged: true,
 	Summary:  "A fenced GPU had left the bus, and is back without its fence.",
-	Explains: append([]string{"minor-moved", "gpu-set-changed"}, staleLineRules...),
+	Explains: append([]string{"minor-moved"}, staleLineRules...),
 }, {
 	Name: "lost-gpu", Severity: Error, run: lostGPU, hardwareChanged: true,
 	Summary:  "A GPU that does not answer is still offered.",

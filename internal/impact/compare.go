@@ -207,7 +207,11 @@ func effectsOf(fresh, old []check.Finding) (effects []Effect) {
 		}
 	}
 	for _, f := range old {
-		add(OldFinding, f)
+		if f.Severity == check.Error {
+			add(OldError, f)
+		} else {
+			add(OldFinding, f)
+		}
 	}
 	return effects
 }

@@ -58,6 +58,7 @@ const (
 	NewRefusal
 	NewError
 	NewWarning
+	OldError
 	OldFinding
 	// Of a file that is replaced as a whole.
 	FileUnfit

@@ -74,12 +74,16 @@ func (c *comparison) compareFeatures(old, fresh *slurm.NodeDef) {
 		return
 	}
 	isNewType := func(entry slurm.GresEntry) bool { return !slices.ContainsFunc(old.Offers, entry.SameKey) }
-	looksOurs := func(feature string) bool { return strings.HasPrefix(feature, slurm.DefaultFeaturePrefix) }
-	if slices.ContainsFunc(fresh.Offers.Of(slurm.GPU), isNewType) && slices.ContainsFunc(old.Features(), looksOurs) {
+	namesHardware := func(feature string) bool {
+		isType := func(entry slurm.GresEntry) bool { return strings.EqualFold(entry.Type, feature) }
+		isOldType := slices.ContainsFunc(old.Offers, isType) && !slices.ContainsFunc(fresh.Offers, isType)
+		return isOldType || strings.HasPrefix(feature, slurm.DefaultFeaturePrefix)
+	}
+	if slices.ContainsFunc(fresh.Offers.Of(slurm.GPU), isNewType) && slices.ContainsFunc(old.Features(), namesHardware) {
 		c.add(Effect{
 			Kind: FeaturesStale,
 			What: "the GPU types change, but Features=" + oldList + " stays",
-			Fix:  "if that is no longer true, update it with --feature",
+			Fix:  "if that is no longer true, update it by hand or with --feature",
 		})
 	}
 }

@@ -35,9 +35,8 @@ func (c *comparison) compareSockets() {
 	case hasNewWidth:
 		c.add(Effect{
 			Kind: SocketsUnconfirmed,
-			What: "the new Cores= needs " + socketsOf(
-				need,
-			) + " in slurm.conf, and no node line was found to confirm that",
+			What: "the new Cores= needs " + socketsOf(need) +
+				" in slurm.conf, and no node line was found to confirm that",
 			Fix: "run `gresgen check` before Slurm reads the file",
 		})
 	}

@@ -45,10 +45,8 @@ func (i *Impact) comparePrices() {
 	for types, partitions := range unpriced.All() {
 		i.Add(Effect{
 			Kind: TypeUnpriced,
-			What: "in the partition " + strings.Join(
-				partitions,
-				", ",
-			) + ", TRESBillingWeights= has no price for " + types,
+			What: "TRESBillingWeights= has no price for " + types + " in these partitions: " +
+				strings.Join(partitions, ", "),
 			Fix: "add one, or jobs get it for no more than the weight of gres/gpu",
 		})
 	}
@@ -99,9 +97,8 @@ func (i *Impact) comparePartitions() {
 		if left := lostItems(before[node], after[node]); len(left) > 0 {
 			i.Add(Effect{
 				Kind: PartitionLeft,
-				What: "the partition " + text.List(
-					left,
-				) + " loses the node, since a NodeSet selects a feature that it loses",
+				What: "the partition " + text.List(left) +
+					" loses the node, since a NodeSet selects a feature that it loses",
 			}, node)
 		}
 		if joined := lostItems(after[node], before[node]); len(joined) > 0 {

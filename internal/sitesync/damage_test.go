@@ -164,3 +164,24 @@ func TestAFenceComesBackUnderItsOwnName(t *testing.T) {
 	s.sync("", quad("g1"))
 	contains(t, s.String(), "Name=nic File=/dev/nvidia1 ")
 }
+
+func TestAMissingGPUIsNamedWithoutOtherNodesInventories(t *testing.T) {
+	const warning = "has only 3 GPUs, where the files lead to expect 4"
+	for _, gresConf := range []string{quadLines, "AutoDetect=nvml\n"} {
+		s := newSite(t, "GresTypes=gpu\n"+quadNodes, gresConf)
+		says(t, s.sync("", withoutGPU(quad("g1"), 0)), warning)
+		s.like = "g2"
+		says(t, s.sync("", withoutGPU(quad("g3"), 0)), warning)
+		lacks(t, fmt.Sprint(s.sync("", quad("g4")).Notices), "has only")
+	}
+}
+
+func TestIncludeKeepsTheFenceOfAGPUThatIsStillLost(t *testing.T) {
+	const include = "--include 0000:31:00.0"
+	s := newSite(t, "GresTypes=gpu\n"+quadNodes, quadLines)
+	lost := sitetest.WithLostGPU(quad("g1"), 1)
+	s.sync("--exclude 0000:31:00.0", lost)
+	s.refuses(include, lost, "is lost")
+	s.sync("", withoutGPU(quad("g1"), 1))
+	says(t, s.sync(include, withoutGPU(quad("g1"), 1)), "still not on the bus")
+}

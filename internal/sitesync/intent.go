@@ -54,7 +54,7 @@ func (s *syncer) intentFor(n *node) (intent, error) {
 	in.asked.KeepRulesFor(devices)
 
 	site := in.chosen.Policy()
-	site.SkipUnavailable = n.offersNoFaultyGPU()
+	site.SkipUnavailable = n.offersNoFaultyGPU() && !n.picksAFaultyGPU(in.asked.Include)
 	in.settings = config.Apply(makeWayFor(site, &in.asked), options)
 	in.settings.KeepRulesFor(devices)
 	in.detects = in.chosen.Detects()

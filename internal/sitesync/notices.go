@@ -7,8 +7,12 @@ import (
 	"strings"
 
 	"gresgen/generator"
+	"gresgen/generator/inventory"
+	"gresgen/internal/devfile"
+	"gresgen/internal/gpuname"
 	"gresgen/internal/notice"
 	"gresgen/internal/slurm"
+	"gresgen/internal/text"
 )
 
 // What there is to say about how a node's change came about. What the change does is for package impact to say.
@@ -61,11 +65,46 @@ func (s *syncer) tellOf(n *node) {
 			)
 		}
 	}
+	s.tellOfMissingGPUs(n)
 	s.tellOfAutoDetect(n)
 	s.hintAtWorkingFencedGPUs(n)
 	if n.chosen.Guesses && !n.asked.Gives("type", "type-style", "mps", "shards") {
 		s.notices.Warn(n.Name, "GPUs of one model have different types or shares here, so those of a GPU that "+
 			"comes into service are a guess", "read the patch, and correct it with --type, --mps or --shards")
+	}
+}
+
+// tellOfMissingGPUs needs no other node's inventory, since it goes by the files.
+func (s *syncer) tellOfMissingGPUs(n *node) {
+	listed := len(devfile.ListedGPUs(n.Inv))
+	expected := n.model.GPUsInLines()
+	def := n.def
+	if n.isNew {
+		def = s.Site.Conf.Def(s.Like)
+		expected = 0
+	}
+	// Gres= counts GPUs only where its types show that none is a slice.
+	if def != nil && def.Offers.Of(slurm.GPU).Typed() && !gpuname.HasProfile(def.Gres.Value) && expected == 0 {
+		expected = int(def.Offers.Of(slurm.GPU).Total())
+	}
+	if listed < expected && !n.asked.Gives("exclude", "expect") {
+		s.notices.Warn(
+			n.Name,
+			fmt.Sprintf("the node has only %s, where the files lead to expect %d", text.Count(listed, "GPU"), expected),
+			"look at the hardware first; a GPU that is only away is offered again unless you --exclude its address",
+		)
+	}
+	for _, reminder := range s.Site.Gres.RemindersOf(n.Name) {
+		isAt := func(gpu *inventory.GPU) bool { return gpu.PCI == reminder.PCI }
+		isDropped := n.inGresConf != nil && n.asked.Gives("include") &&
+			!slices.Contains(n.inGresConf.Reminders, reminder.Reminder)
+		if reminder.Decision == slurm.Exclude && isDropped && !slices.ContainsFunc(devfile.ListedGPUs(n.Inv), isAt) {
+			s.notices.Warn(
+				n.Name,
+				"GPU "+string(reminder.PCI)+" is still not on the bus, and is no longer excluded",
+				"",
+			)
+		}
 	}
 }
 

@@ -85,7 +85,7 @@ func TestRemovingAPricedTypeIsRefused(t *testing.T) {
 func TestNewHardwareIsTrackedAndGetsNoPrice(t *testing.T) {
 	s := pricedSite(t)
 	result := s.sync("", quadOf("g1", "NVIDIA H100 80GB HBM3", 81559))
-	says(t, result, "in the partition gpu, TRESBillingWeights= has no price for h100")
+	says(t, result, "TRESBillingWeights= has no price for h100 in these partitions: gpu")
 	contains(t, s.String(), "GRES/GPU:A100,GRES/GPU:h100\n")
 	lacks(t, s.String(), "h100=")
 	lacks(t, stepsOf(result), "limits")
@@ -178,4 +178,9 @@ func TestCloudNodesDoWithoutTheNVMLThatOthersKeep(t *testing.T) {
 	s.sync("--device-names stable --keep-nvml false", quad("cloud1"))
 	equal(t, "AutoDetect on the cloud node", s.load().DetectorOf("cloud1").On(), false)
 	equal(t, "AutoDetect on the others", s.load().DetectorOf("g1").On(), true)
+}
+
+func TestAFeatureThatNamesTheOldTypeIsSaidToBeStale(t *testing.T) {
+	s := newSite(t, "GresTypes=gpu\n"+strings.Replace(quadNodes, ":4", ":4 Features=ib,A100", 1), quadLines)
+	says(t, s.sync("", quadOf("g1", "NVIDIA H100 80GB HBM3", 81559)), "Features=ib,A100 stays")
 }

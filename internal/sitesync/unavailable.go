@@ -17,6 +17,16 @@ func picksFaulty(selector generator.Selector, fault inventory.Fault) bool {
 	return fault.Unavailable() && selector.Matches(inventory.Device{GPU: devfile.GPUOf(fault)})
 }
 
+func (n *node) picksAFaultyGPU(selectors []generator.Selector) bool {
+	for _, fault := range n.Inv.Faults {
+		picks := func(selector generator.Selector) bool { return picksFaulty(selector, fault) }
+		if !devfile.IsHidden(fault) && slices.ContainsFunc(selectors, picks) {
+			return true
+		}
+	}
+	return false
+}
+
 // offersNoFaultyGPU reports whether the site already does without each GPU that is unavailable.
 func (n *node) offersNoFaultyGPU() bool {
 	model := n.model

@@ -76,6 +76,7 @@ var table = [impact.Kinds][commands]outcome{
 	impact.NewRefusal: {refuse, refuse, refuse, force},
 	impact.NewError:   {refuse, refuse, warn, force},
 	impact.NewWarning: {warn, warn, warn, pass},
+	impact.OldError:   {warn, warn, warn, pass},
 	impact.OldFinding: {pass, pass, warn, pass},
 
 	impact.FileUnfit:   {refuse, refuse, refuse, force},

@@ -77,9 +77,7 @@ func (t *nodeTest) judgePlainJob(p promise) bool {
 		t.report(
 			impliedLimit,
 			slurm.Pos{File: t.site.Gres.Path},
-			hostlist.Compress(
-				unlisted,
-			)+" is in no GRES, so every job can open it",
+			hostlist.Compress(unlisted)+" is in no GRES, so every job can open it",
 			"hide it with `gresgen sync --exclude`",
 		)
 	}

@@ -108,8 +108,11 @@ func (t *nodeTest) runJob(ctx context.Context, options, args []string) (s sight,
 		t.mayHaveJob = true
 		firstErr = cmp.Or(firstErr, err, errors.New("it printed nothing"))
 	}
-	t.skip(describeJob(options)+" did not run: "+firstErr.Error(),
-		"if the site's policy needs an account, a partition or a reservation, give srun's options after `--`")
+	fix := "if the site's policy needs an account, a partition or a reservation, give srun's options after `--`"
+	if t.Site.Conf.Get("SchedulerParameters").Has("defer") {
+		fix += "; under SchedulerParameters=defer, let the jobs wait with `-- --immediate=50`"
+	}
+	t.skip(describeJob(options)+" did not run: "+firstErr.Error(), fix)
 	return sight{}, false
 }
 

@@ -100,7 +100,7 @@ func TestPricesAndLimitsFollowATypeWithRealAccounting(t *testing.T) {
 	sliced.GPUs[0].MIGCapable = true
 	c.reboot(sitetest.Resliced(sliced))
 	expectResult(t, probeAnd(c.Cluster, "n[1-3]", "sync", "--script", scriptPath), 1,
-		"in the partition gpu, short, TRESBillingWeights= has no price for a100-40g_3g.20gb")
+		"has no price for a100-40g_3g.20gb in these partitions: gpu, short")
 	c.Run("scontrol", "update", "NodeName=n3", "State=DOWN", "Reason=Not responding")
 	c.expectDone(c.roll())
 	id, _ := c.bill("--gres=gpu:a100-40g_3g.20gb:1")

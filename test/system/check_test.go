@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"gresgen/internal/check"
@@ -61,6 +62,10 @@ func bootCase(t *testing.T, slurm cluster.Slurm, c sim.Case) *cluster.Machine {
 
 func TestCheckForetellsWhatSlurmDoesWithEachCase(t *testing.T) {
 	for _, c := range sim.Cases() {
+		// These machines have no slurmdbd. accounting_test.go has such cases.
+		if strings.Contains(c.Extra, "slurmdbd") {
+			continue
+		}
 		slurmd := []string{"slurmd", "-D"}
 		if slices.Contains(c.Findings, "dynamic-node") {
 			slurmd = append(slurmd, "-Z", "--conf", "Gres="+c.Gres)

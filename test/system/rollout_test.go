@@ -216,11 +216,16 @@ func TestRollOutAReslicedNode(t *testing.T) {
 func TestRollOutARenamedTypeAndGoBack(t *testing.T) {
 	onRunning(t, "interleaved", withGeneratedLines, func(c running) {
 		before := c.files()
+		oldSlurmConf := c.Read("etc/slurm.conf")
+		oldGresConf := c.Read("etc/gres.conf")
 		pending := strings.TrimSpace(c.Run("sbatch", "--parsable", "--hold", "--gres=gpu:a40:1", "--wrap=true"))
 		c.plan("n[1-3]", "sync", "--type", "name:A40=big")
 		c.expectDone(c.roll(), "job "+pending+" of root is pending and asks for a40, which becomes big")
 		equal(c.t, "a job for the new type", c.job("n3", "--gres=gpu:big:2"), bothA40s)
 
+		// Configuration management has put the old files back, and has restarted nothing.
+		c.Write("slurm.conf", oldSlurmConf)
+		c.Write("gres.conf", oldGresConf)
 		c.expectDone(c.Try("dash", scriptPath, "back"), "3 nodes tested")
 		equal(c.t, "the files", c.files(), before)
 		equal(c.t, "a job for the old type", c.job("n3", "--gres=gpu:a40:2"), bothA40s)
@@ -240,6 +245,10 @@ func TestRollOutNewNodesAndGoBack(t *testing.T) {
 		job := startJob(c.Cluster)
 		c.addNodes("n4", "n5")
 		c.plan("n[1-5]", "sync")
+		c.Run("sh", "-c", "echo --broken >/mnt/slurmctld.options")
+		expectResult(c.t, c.roll("WAIT_SECONDS=1"), 1, "slurmctld has not come back")
+		c.Nodes["n1"].Run("systemctl", "is-active", "slurmd")
+		c.Run("rm", "/mnt/slurmctld.options")
 		expectResult(c.t, c.roll(), 0, "2 nodes tested", "Done")
 		equal(c.t, "a job on a new node", c.job("n5", "--gres=gpu:a40:2"), bothA40s)
 		c.expectDone(c.Try("dash", scriptPath, "back"))
@@ -261,7 +270,9 @@ func TestRollOutFeaturesWithoutAWaitOrASlurmdRestart(t *testing.T) {
 	onRunning(t, "interleaved", withGeneratedLines, func(c running) {
 		startJob(c.Cluster)
 		c.plan("n[1-3]", "sync", "--feature", "fast")
-		c.expectDone(c.roll())
+		c.Run("cp", "/mnt/hosts/n1", "/mnt/hosts/login.example.org")
+		c.Nodes["n1"].Write("slurm.conf", c.Read("etc/slurm.conf"))
+		c.expectDone(c.roll("OTHER_HOSTS=login.example.org"))
 		equal(c.t, "the restarts", c.restarted(), []string{"head"})
 		equal(c.t, "a job by constraint", len(c.job("n2", "--constraint=gpu_fast", "--gres=gpu:1")), 1)
 		if !c.IsConfigless {
@@ -300,6 +311,7 @@ func TestRollOutStopsAtANodeThatCannotBeReachedAndAtEditedFiles(t *testing.T) {
 func TestRollOutStopsAtADaemonThatDoesNotComeBack(t *testing.T) {
 	onRunning(t, "interleaved", withGeneratedLines, func(c running) {
 		c.plan("n[1-3]", "sync", "--type", "name:A40=big")
+		c.Run("scontrol", "update", "NodeName=n3", "State=DRAIN", "Reason=bad fan")
 		c.Run("sh", "-c", "echo --broken >/mnt/slurmctld.options")
 		expectResult(c.t, c.roll("WAIT_SECONDS=1"), 1, "slurmctld has not come back", "gres.conf has the new text",
 			"slurmd is stopped on some or all of n[1-3]")
@@ -311,10 +323,12 @@ func TestRollOutStopsAtADaemonThatDoesNotComeBack(t *testing.T) {
 		expectResult(c.t, c.roll("WAIT_SECONDS=5"), 1, "slurmd has not come back on n2", "The nodes get no new jobs")
 		must(c.t, os.WriteFile(options, []byte(original), 0o644))
 
-		c.Run("scontrol", "update", "NodeName=n3", "State=DRAIN", "Reason=bad fan")
 		expectResult(c.t, c.roll("SRUN_OPTIONS=--partition=none"), 1, "could not test", "The nodes get no new jobs")
 		// Slurm does this to a drained node that registers with wrong GRES.
 		c.Run("scontrol", "update", "NodeName=n3", "State=DRAIN", "Reason=gres/gpu count too low")
+		c.Run("scontrol", "update", "NodeName=n1", "State=DRAIN", "Reason=Prolog error")
+		expectResult(c.t, c.roll(), 1, "DRAIN (Prolog error)", "The nodes get no new jobs")
+		c.Run("scontrol", "update", "NodeName=n1", "State=UNDRAIN")
 		c.expectDone(c.roll(), "2 nodes tested")
 		equal(c.t, "the drains", c.Run("sinfo", "--list-reasons", "--noheader", "--format=%N %E"), "n3 bad fan\n")
 	})

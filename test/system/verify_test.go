@@ -296,3 +296,21 @@ func verifyPolicy(t *testing.T, m *cluster.Machine, policy, prolog string) {
 		}
 	}
 }
+
+func TestVerifySaysHowToRunWhereSchedulingIsDeferred(t *testing.T) {
+	onEachSlurm(t, "cloud-t4", func(t *testing.T, m *cluster.Machine) {
+		m.Configure(generate(m))
+		m.Write(
+			"slurm.conf",
+			strings.Replace(
+				m.Read("etc/slurm.conf"),
+				"SchedulerParameters=",
+				"SchedulerParameters=defer,sched_interval=1,",
+				1,
+			),
+		)
+		equal(t, "the state", m.Start(), cluster.Idle)
+		expectResult(t, m.Try("gresgen", "verify"), 0, "1 not tested", "`-- --immediate=50`")
+		expectResult(t, m.Try("gresgen", "verify", "--strict", "--", "--immediate=50"), 0)
+	})
+}

@@ -3,6 +3,8 @@
 # Does what `gresgen sync --write FLAG...` does, but through a script that rolls the change out.
 script=$1
 shift
+# The script of another node has stopped, and must be finished first.
+[ ! -e "$script" ] || exit 5
 inventories=$(mktemp)
 trap 'rm -f "$inventories"' EXIT
 cat >"$inventories"
@@ -19,4 +21,4 @@ esac
 gresgen sync "$@" --script "$script" <"$inventories"
 status=$?
 [ $status = 1 ] || exit $status
-sh "$script" >&2 && rm "$script" || exit 5
+sh "$script" >&2 && rm -r "$script" "$script".*/ || exit 5

@@ -75,5 +75,5 @@ read_nodes() {
 		}' "$work/shown" >"$work/nodes"
 }
 
-# nodes_in_state PATTERN
-nodes_in_state() { awk -v pattern="$1" '$2 ~ pattern { print $1 }' "$work/nodes"; }
+# nodes_in_state PATTERN matches a state or one of its flags, as a whole word.
+nodes_in_state() { awk -v pattern="(^|[+])($1)[*]?([+]|\$)" '$2 ~ pattern { print $1 }' "$work/nodes"; }

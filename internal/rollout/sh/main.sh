@@ -26,10 +26,13 @@ say_state() {
 			say "On the controller, $(cat "$work/$number.path") has $text."
 		done
 	fi
-	[ ! -e "$STATE_DIR/slurmd-stopped" ] || say "slurmd is stopped on some or all of $restarted_nodes."
+	if [ -e "$STATE_DIR/slurmd-stopped" ] && [ -e "$work/skipped" ]; then
+		start_other_slurmds
+		say "slurmd is stopped on some or all of ${held_nodes:-no node}."
+	fi
 	if ! controller_answers; then
 		say "slurmctld does not answer."
-	elif is_reserved; then
+	elif (is_reserved); then
 		say "The nodes get no new jobs. To give them back as they are: scontrol delete ReservationName=$reservation"
 	fi
 	say "To go on, run this script again. To go back, run it with the argument: back"
@@ -54,7 +57,10 @@ main() {
 	unset SQUEUE_ACCOUNT SQUEUE_LICENSES SQUEUE_NAMES SQUEUE_PARTITION SQUEUE_QOS SQUEUE_USERS
 	mkdir -p "$STATE_DIR"
 	work=$(mktemp -d)
-	file_numbers='' last_number=0 step_number=0
+	file_numbers=''
+	last_number=0
+	step_number=0
+	controller_is_down=no
 	trap leave EXIT
 	trap 'stop interrupted' HUP INT TERM
 	the_change
@@ -64,6 +70,8 @@ main() {
 	for number in $file_numbers; do
 		prepare_file "$number" || is_installed=no
 	done
+	# The daemons may have the other files even if something else has put these back.
+	[ ! -e "$STATE_DIR/finished-$from" ] || touch "$STATE_DIR/other-in-effect"
 	rm -f "$STATE_DIR/verified-$from" "$STATE_DIR/finished-$from"
 	[ $is_installed = yes ] || rm -f "$STATE_DIR/verified-$to" "$STATE_DIR/finished-$to"
 
@@ -72,12 +80,12 @@ main() {
 		return
 	elif [ $to = new ]; then
 		go_forward
-	elif [ $is_installed = yes ] && [ ! -e "$STATE_DIR/begun" ]; then
+	elif [ $is_installed = yes ] && [ ! -e "$STATE_DIR/begun" ] && [ ! -e "$STATE_DIR/other-in-effect" ]; then
 		release
 	else
 		go_back
 	fi
-	rm -f "$STATE_DIR/begun"
+	rm -f "$STATE_DIR/begun" "$STATE_DIR/other-in-effect"
 	touch "$STATE_DIR/finished-$to"
 	say "Done: the cluster runs with the $to files."
 }

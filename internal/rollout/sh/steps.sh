@@ -2,7 +2,11 @@
 
 # look_first HOSTLIST changes nothing. The nodes are those whose slurmd will be restarted.
 look_first() {
-	if controller_answers; then
+	# Only an earlier run can have left the controller down, and that run has held the nodes.
+	if [ -e "$STATE_DIR/begun" ] && ! controller_answers; then
+		controller_is_down=yes
+	else
+		eventually controller_answers || stop "the controller does not answer"
 		theirs=$(scontrol show config | sed -n 's/^SLURM_CONF *= //p')
 		[ "$(readlink -f "$theirs")" = "$(readlink -f "$SLURM_CONF")" ] ||
 			stop "this script changes $SLURM_CONF, but the controller reads $theirs. Make a new script for that."
@@ -10,8 +14,6 @@ look_first() {
 		nodes_in_state 'POWERED_DOWN|POWERING_DOWN|FUTURE' >"$STATE_DIR/asleep"
 		nodes_in_state 'NOT_RESPONDING|DOWN' >"$STATE_DIR/down"
 		note_drains
-	elif [ ! -e "$STATE_DIR/begun" ]; then
-		stop "the controller does not answer"
 	fi
 	find_reachable "$1"
 	for number in $file_numbers; do
@@ -35,6 +37,8 @@ note_drains() {
 	mkdir -p "$STATE_DIR/drains"
 	drained_by_slurm >"$work/ours"
 	nodes_in_state DRAIN | within held >"$work/drained"
+	# What goes out of service after the first restart may be this change's fault, and is never excused.
+	[ -e "$STATE_DIR/begun" ] || nodes_in_state 'DRAIN|DOWN|FAIL' | except ours >"$STATE_DIR/out-of-service"
 	ls "$STATE_DIR/drains" >"$work/noted"
 	except drained <"$work/noted" | while read -r node; do rm "$STATE_DIR/drains/$node"; done
 	except ours <"$work/drained" | while read -r node; do
@@ -70,15 +74,17 @@ create_links() {
 		stop "cannot create the links on $(compress failed)"
 }
 
-is_reserved() { scontrol --oneliner show reservations | grep -q "^ReservationName=$reservation "; }
+is_reserved() {
+	scontrol --oneliner show reservations >"$work/reservations" || stop "cannot list the reservations"
+	grep -q "^ReservationName=$reservation " "$work/reservations"
+}
 
 # hold HOSTLIST makes the reservation hold exactly those of the nodes that the controller knows.
 hold() {
-	# The controller is down only if an earlier run has got past this step.
-	controller_answers || return 0
+	[ "$controller_is_down" = no ] || return 0
 	read_nodes || stop "cannot list the nodes"
 	expand "$1" >"$work/chosen"
-	nodes_in_state . | within chosen >"$work/known"
+	nodes_in_state '.*' | within chosen >"$work/known"
 	if [ ! -s "$work/known" ]; then
 		release
 	elif is_reserved; then
@@ -96,9 +102,19 @@ list_jobs() {
 }
 
 wait_for_jobs() {
-	controller_answers && [ -s "$work/known" ] || return 0
+	[ "$controller_is_down" = no ] && [ -s "$work/known" ] || return 0
 	list_jobs
-	[ -s "$work/jobs" ] || return 0
+	[ ! -s "$work/jobs" ] || say_how_long
+	while [ -s "$work/jobs" ]; do
+		sleep 2
+		list_jobs
+	done
+	# An admin may have drained a node meanwhile.
+	read_nodes || stop "cannot list the nodes"
+	note_drains
+}
+
+say_how_long() {
 	cut -d ' ' -f 2 "$work/jobs" | xargs -r -n 1 scontrol show hostnames | sort -u | within known >"$work/busy"
 	last=$(cut -d ' ' -f 1 "$work/jobs" | sort | tail -n 1)
 	case $last in
@@ -109,10 +125,6 @@ wait_for_jobs() {
 	if [ "$ends" = "has no time limit" ] || [ "$last" -gt $(($(date +%s) + 3600)) ]; then
 		say "If that is too long, press Ctrl-C, go back, and make a script for each batch with --nodes."
 	fi
-	while [ -s "$work/jobs" ]; do
-		sleep 2
-		list_jobs
-	done
 }
 
 install_files() {
@@ -124,7 +136,7 @@ install_files() {
 
 stop_slurmd() {
 	choose "$1"
-	touch "$STATE_DIR/slurmd-stopped"
+	touch "$STATE_DIR/begun" "$STATE_DIR/slurmd-stopped"
 	run_on chosen "systemctl stop $SLURMD_UNIT" || stop "cannot stop slurmd on $(compress failed)"
 }
 
@@ -134,6 +146,7 @@ restart_controller() {
 	run_on chosen "systemctl stop $SLURMCTLD_UNIT" || stop "cannot stop slurmctld on $(compress failed)"
 	{ systemctl restart "$SLURMCTLD_UNIT" && eventually controller_answers; } ||
 		stop "slurmctld has not come back. See its log."
+	controller_is_down=no
 	run_on chosen "systemctl start $SLURMCTLD_UNIT" || stop "cannot start slurmctld on $(compress failed)"
 }
 
@@ -150,6 +163,15 @@ start_slurmd() {
 	except stopped-before <"$work/chosen" >"$work/started"
 	run_on started "systemctl start $SLURMD_UNIT" || stop "slurmd does not start on $(compress failed). See its log."
 	rm -f "$STATE_DIR/slurmd-stopped"
+}
+
+# Slurm would soon take a node without slurmd for dead, and end its jobs.
+start_other_slurmds() {
+	cat "$STATE_DIR/stopped-before" "$work/held" >"$work/left-stopped"
+	choose "$restarted_nodes"
+	except left-stopped <"$work/chosen" >"$work/started"
+	run_on started "systemctl start $SLURMD_UNIT" ||
+		say "Start slurmd on $(compress failed) at once: its jobs end after SlurmdTimeout."
 }
 
 wait_for_nodes() {
@@ -199,7 +221,8 @@ verify_nodes() {
 	read_nodes || stop "cannot list the nodes"
 	# An invalid node is drained too, and verify says why.
 	nodes_in_state INVALID_REG >"$work/invalid"
-	nodes_in_state 'DRAIN|DOWN|FAIL' | within chosen | except invalid >"$work/drained"
+	cp "$STATE_DIR/out-of-service" "$work/out-before"
+	nodes_in_state 'DRAIN|DOWN|FAIL' | within chosen | within out-before | except invalid >"$work/drained"
 	[ ! -s "$work/drained" ] || say "not tested, and still out of service with the same reason: $(compress drained)"
 	except drained <"$work/chosen" >"$work/tested"
 	if [ -s "$work/tested" ]; then
