@@ -78,3 +78,16 @@ func FuzzExpand(f *testing.F) {
 		}
 	})
 }
+
+func TestAddBesideChangesOnlyThePartThatHasTheNeighbor(t *testing.T) {
+	for list, want := range map[string]string{
+		"c[1,3],g[1-2],ALL": "c[1,3],g[1-4],ALL",
+		"g1,g[3,9]":         "g[1,4],g[3,9]",
+		"g[1-4]":            "g[1-4]",
+		"g2,set":            "g2,set",
+	} {
+		if got := AddBeside(list, "g1", []string{"g3", "g4"}); got != want {
+			t.Errorf("%s: got %s, want %s", list, got, want)
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package rollout
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"gresgen/internal/impact"
+	"gresgen/internal/slurm"
+)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// change returns the roll-out of an effect on n1 that adds a line to slurm.conf in a directory.
+func change(t *testing.T, dir, old, added string, kind impact.Kind) Rollout {
+	t.Helper()
+	path := filepath.Join(dir, "slurm.conf")
+	must(t, os.WriteFile(path, []byte(old), 0o640))
+	before, err := slurm.Load(slurm.Files{}, path, "", slurm.Newest)
+	must(t, err)
+	files := slurm.Files{path: old + added}
+	after, err := before.With(files)
+	must(t, err)
+	found := &impact.Impact{Before: before, After: after}
+	found.Add(impact.Effect{Kind: kind}, "n1")
+	return For(found, files)
+}
+
+func TestAChangeGetsOnlyTheStepsThatItNeeds(t *testing.T) {
+	for kind, want := range map[impact.Kind][]action{
+		impact.FeaturesChanged: {install, restartController},
+		impact.GresChanged: {
+			hold, waitForJobs, install, stopSlurmd, restartController, startSlurmd, waitForNodes, returnToService, verify, release,
+		},
+		impact.NodeAdded: {
+			install, stopSlurmd, restartController, holdNew, startSlurmd, waitForNodes, returnToService, verify, release,
+		},
+	} {
+		var got []action
+		for _, s := range change(t, t.TempDir(), "NodeName=n[1-2]\n", "# x\n", kind).steps {
+			got = append(got, s.action)
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("kind %d: got %v, want %v", kind, got, want)
+		}
+	}
+}
+
+// These stand in for a configless cluster's commands. test/system runs the script on real ones.
+const standIn = `#!/bin/sh
+case $* in
+ping) echo 'Slurmctld(primary) at head is UP' ;;
+'show config') echo "SLURM_CONF = $SLURM_CONF" ;;
+esac
+`
+
+func TestPathsAndThePatchStayText(t *testing.T) {
+	scratch := t.TempDir()
+	dir := filepath.Join(scratch, "it's $(touch run) `touch run` %h Á")
+	must(t, os.Mkdir(dir, 0o755))
+	const old = "SlurmctldParameters=enable_configless\r\n# END OF PATCH $(touch run) \xff Á"
+	const added = "\n# ' \" `touch run` \\n {{.}}"
+	script, err := change(t, dir, old, added, impact.FeaturesChanged).Script()
+	must(t, err)
+	must(t, os.WriteFile(filepath.Join(scratch, "rollout.sh"), script, 0o644))
+	for _, name := range []string{"scontrol", "systemctl"} {
+		must(t, os.WriteFile(filepath.Join(scratch, name), []byte(standIn), 0o755))
+	}
+	t.Setenv("PATH", scratch+":"+os.Getenv("PATH"))
+	t.Chdir(scratch)
+	for _, run := range []struct{ args, want string }{{"rollout.sh", old + added}, {"rollout.sh back", old}} {
+		out, runErr := exec.Command("sh", strings.Fields(run.args)...).CombinedOutput()
+		got, err := os.ReadFile(filepath.Join(dir, "slurm.conf"))
+		must(t, err)
+		if runErr != nil || string(got) != run.want {
+			t.Errorf("sh %s: %v\n%s\nThe file is %q", run.args, runErr, out, got)
+		}
+	}
+	info, err := os.Stat(filepath.Join(dir, "slurm.conf"))
+	must(t, err)
+	if _, err := os.Stat("run"); err == nil || info.Mode() != 0o640 {
+		t.Errorf("text was run, or the mode has become %s", info.Mode())
+	}
+}
