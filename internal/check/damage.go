@@ -109,6 +109,10 @@ func LostLinks(node *slurm.Node, counts func(*inventory.GPU) bool) (suspects []s
 			}
 		}
 	}
+	// Where several GPUs have no direct link at all, the lines describe a switch.
+	if len(gpus) > 2 && !j.hasDirectLinks() && len(losses) == len(gpus) {
+		return nil
+	}
 	// Each lost link shows at both of its ends, so the GPU with the most of them is the one to look at.
 	isInnocent := func(pci string) bool { return losses[pci] < most }
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(losses)), isInnocent)

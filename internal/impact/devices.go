@@ -50,7 +50,7 @@ func (c *comparison) compareDevices() {
 	}
 	if suspects := c.lostLinks(); len(suspects) > 0 {
 		problem, fix := check.DescribeLostLinks(suspects)
-		c.add(Effect{Kind: LinksLost, What: problem, Fix: fix})
+		c.add(Effect{Kind: LinksLost, What: problem + ", so they are dropped", Fix: fix})
 	} else if len(droppedLinks) > 0 {
 		c.add(Effect{
 			Kind: LinksDropped,

@@ -185,3 +185,12 @@ func TestIncludeKeepsTheFenceOfAGPUThatIsStillLost(t *testing.T) {
 	s.sync("", withoutGPU(quad("g1"), 1))
 	says(t, s.sync(include, withoutGPU(quad("g1"), 1)), "still not on the bus")
 }
+
+func TestLinesThatDescribeASwitchShowNoDamage(t *testing.T) {
+	var lines string
+	for minor, links := range []string{"-1,6,6,6", "6,-1,6,6", "6,6,-1,6", "6,6,6,-1"} {
+		lines += fmt.Sprintf("NodeName=g[1-2] Name=gpu Type=a100 File=/dev/nvidia%d Links=%s\n", minor, links)
+	}
+	result := newSite(t, "GresTypes=gpu\n"+quadNodes, lines).sync("--type all=big", quad("g1"))
+	lacks(t, result.Verdict.Kept.Report, "NVLinks")
+}

@@ -122,7 +122,7 @@ func TestWhatHandWrittenLinesLoseIsNamed(t *testing.T) {
 			"Name=gpu Type=big File=/dev/nvidia2 Links=0,0,-1 Cores=0-9\n",
 	}.migrate(t)
 	contains(t, gresConf, "Type=small File=/dev/nvidia0 ", "Type=big File=/dev/nvidia2 Cores=10-19 ")
-	contains(t, said, "are down on GPU 0000:04:00.0 and 0000:05:00.0;",
+	contains(t, said, "are down on GPU 0000:04:00.0 and 0000:05:00.0, so they are dropped",
 		"Cores=0-9 becomes Cores=10-19", "Cores= is added")
 	lacks(t, said, "Links=0,0,-1")
 }

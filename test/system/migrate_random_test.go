@@ -136,7 +136,7 @@ func withAnnouncedChanges(old, fresh holding, stderr string) holding {
 		fresh.Cores == "" && says(`Cores= is left out`) || old.Cores == "" && says(`Cores= is added`) {
 		old.Cores = fresh.Cores
 	}
-	if says(`Links=\S* (is dropped|is added|changes)`) {
+	if says(`Links= (is added|changes)|is dropped: Links=|they are dropped`) {
 		old.Links = fresh.Links
 	}
 	if says(`other devices now get the remainder`) {
