@@ -11,7 +11,7 @@ import (
 	"gresgen/internal/text"
 )
 
-// gresIn returns the GRES in a list of TRES or of weights.
+// gresIn returns the GRES in a list of TRES.
 func gresIn(list slurm.Setting) (names []string) {
 	for _, item := range slurm.Items(list.Value) {
 		if name := slurm.NameIn(item); strings.HasPrefix(name, "gres/") {
@@ -31,7 +31,19 @@ func tresWithoutSlurmdbd(j *judge) {
 
 func weightUntracked(j *judge) {
 	for _, list := range j.Site.WeightLists() {
-		if untracked := slices.DeleteFunc(gresIn(list.Setting), j.Site.Tracks); len(untracked) > 0 {
+		var untracked []string
+		for _, item := range slurm.Items(list.Value) {
+			name, weight, _ := strings.Cut(strings.ToLower(item), "=")
+			switch {
+			case strings.HasPrefix(name, " "):
+				j.refuse(list.Pos, list.Key+"= has a space after a comma", slurmctldStops, "remove the space")
+			case weight == "":
+				j.refuse(list.Pos, list.Key+"= has no weight for "+text.Quote(name), slurmctldStops, "add =NUMBER")
+			case !j.Site.Tracks(name):
+				untracked = append(untracked, name)
+			}
+		}
+		if len(untracked) > 0 {
 			j.refuse(
 				list.Pos,
 				list.Key+"= has a weight for "+text.List(untracked)+", which AccountingStorageTRES= lacks",

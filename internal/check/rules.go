@@ -78,7 +78,7 @@ var siteRefusalRules = []Rule{{
 	Summary: "`AccountingStorageTRES=` has a GRES, and there is no slurmdbd.",
 }, {
 	Name: "weight-untracked", Severity: Error, run: weightUntracked,
-	Summary: "A GRES has a billing or priority weight, and `AccountingStorageTRES=` lacks it.",
+	Summary: "A billing or priority weight is not of the form `TRES=NUMBER`, or `AccountingStorageTRES=` lacks its TRES.",
 }, {
 	Name: "cloud-lines", Severity: Error, run: cloudLines,
 	Summary: "The controller reads lines for a cloud node itself, and stops at their `Cores=` or `AutoDetect=`.",

@@ -20,7 +20,8 @@ func (s System) LacksNVMLPlugin(pluginDir string) bool {
 
 // BuiltWithNVML reports whether every installed Slurm was built with NVML. Debian's is,
 // but has the plugin in a package of its own. No command of Slurm's tells, so this
-// looks for a message that only such a build has.
+// looks for a message that only such a build has. Debian's 26.05 lacks the message, and
+// rightly does not count: it starts without the plugin.
 func (s System) BuiltWithNVML() bool {
 	libraries := findIn(s.libraryDirs(), "libslurmfull.so")
 	lacksMessage := func(path string) bool {

@@ -157,7 +157,9 @@ func (s *Site) HasUnverifiableFiles(target Target) bool {
 }
 
 // HasSlurmdbd reports whether the site keeps its accounting in a database.
-func (s *Site) HasSlurmdbd() bool { return s.Conf.Get("AccountingStorageType").Has("slurmdbd") }
+func (s *Site) HasSlurmdbd() bool {
+	return strings.TrimPrefix(s.Conf.Get("AccountingStorageType").Value, "accounting_storage/") == "slurmdbd"
+}
 
 // Confines reports whether jobs really are confined to their devices.
 func (s *Site) Confines() bool {

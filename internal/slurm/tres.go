@@ -45,8 +45,14 @@ func (s Setting) WeightOf(tres string) string {
 	return "0"
 }
 
-// Tracks reports whether AccountingStorageTRES= has a GRES's TRES, or implies it.
+// alwaysTracked are the TRES that Slurm has without being told.
+var alwaysTracked = []string{"cpu", "mem", "energy", "node", "billing", "fs/disk", "vmem", "pages"}
+
+// Tracks reports whether AccountingStorageTRES= has a TRES, or implies it.
 func (s *Site) Tracks(tres string) bool {
+	if slices.Contains(alwaysTracked, tres) {
+		return true
+	}
 	tracked := s.Conf.Get("AccountingStorageTRES")
 	isOfUse := tres == "gres/gpumem" || tres == "gres/gpuutil"
 	return tracked.Lists(tres) || isOfUse && tracked.Has("gres/gpu") && s.Version.Has(AccountsForGPUUse)

@@ -22,15 +22,19 @@ NodeSet=fast Nodes=n[1-3]
 PartitionName=gpu Nodes=fast TRESBillingWeights="CPU=1,GRES/gpu:A100=40"
 PartitionName=short Nodes=n[2-3] TRESBillingWeights="CPU=1,GRES/gpu:a100=10"`
 
-// bootBilled returns a cluster of three nodes with prices, limits and a real slurmdbd.
-func bootBilled(t *testing.T) running {
-	slurm := cluster.Slurm{
+// withAccounting returns the Slurm that has slurmdbd and a database beside it.
+func withAccounting(t *testing.T) cluster.Slurm {
+	return cluster.Slurm{
 		Version: "24.11",
 		Root:    projectScript(t, "accounting-chroot"),
 		Gresgen: gresgen,
 		Library: library,
 	}
-	c := running{bootThree(t, slurm, "quad"), t}
+}
+
+// bootBilled returns a cluster of three nodes with prices, limits and a real slurmdbd.
+func bootBilled(t *testing.T) running {
+	c := running{bootThree(t, withAccounting(t), "quad"), t}
 	c.StartAccounting()
 	c.Configure(fmt.Sprintf(billedSite, sim.Load("quad").Topology()), "Name=gpu Type=a100 File=/dev/nvidia[0-3]\n")
 	c.Restart(threeNodes...)

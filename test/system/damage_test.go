@@ -159,3 +159,37 @@ func TestCheckAgreesWithSlurmOnDamagedFiles(t *testing.T) {
 		}
 	})
 }
+
+const (
+	accountingSettings = `AccountingStorageType=accounting_storage/slurmdbd
+AccountingStorageTRES=gres/gpu,gres/gpu:a100,gres/shard
+PriorityWeightTRES=CPU=10,GRES/gpu=100,GRES/gpu:a100=50
+`
+	billingWeights = `TRESBillingWeights="CPU=1,Mem=0.25G,GRES/gpu:a100=40,GRES/shard=5"`
+)
+
+// accountingWithOneMistake leaves the partition's name and nodes whole, since check does not judge those.
+func accountingWithOneMistake(r *rand.Rand) string {
+	const partition = "\nPartitionName=gpu Nodes=node1 "
+	if r.IntN(3) == 0 {
+		return accountingSettings + partition + damage(r, billingWeights)
+	}
+	return damage(r, accountingSettings) + partition + billingWeights
+}
+
+func TestCheckAgreesWithSlurmOnDamagedAccountingSettings(t *testing.T) {
+	t.Parallel()
+	m := cluster.Boot(t, withAccounting(t), sim.Load("quad"))
+	m.StartAccounting()
+	nodeLines, gresConf := generate(m, "--type", "all=a100", "--shards", "2")
+	var counted outcomes
+	for i := range uint64(*damagedFiles) {
+		damaged := accountingWithOneMistake(rand.New(rand.NewPCG(*firstSeed+i, 0)))
+		m.Configure(nodeLines+damaged, gresConf)
+		state := m.Start()
+		if said := checkOn(t, m); !counted.add(state, said) {
+			t.Errorf("the state is %q, but check says %s\n%s\n%s", state, said.report, m.Logs(), damaged)
+		}
+	}
+	t.Logf("Slurm %s: %+v", m.Version, counted)
+}

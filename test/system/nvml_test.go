@@ -18,9 +18,7 @@ const useGPU = `echo $$ $0 3072 70 >>/mnt/node/lib/processes.txt; exec sleep 3`
 
 func TestSacctShowsAJobsGPUUseOnlyWithKeepNVML(t *testing.T) {
 	t.Parallel()
-	root := projectScript(t, "accounting-chroot")
-	slurm := cluster.Slurm{Version: "24.11", Root: root, Gresgen: gresgen, Library: library}
-	m := cluster.Boot(t, slurm, sim.Load("dgx-a100"))
+	m := cluster.Boot(t, withAccounting(t), sim.Load("dgx-a100"))
 	m.StartAccounting()
 	m.Run("gresgen", "link")
 
@@ -106,19 +104,20 @@ func TestCheckKnowsWhatKeepNVMLDoesWithoutThePlugin(t *testing.T) {
 		generating := []string{"gresgen", "--keep-nvml"}
 		equal(t, "messages while the plugin is installed", m.Try(generating...).Stderr, "")
 		m.Run("sh", "-ec", removeNVMLPlugin)
-		expectResult(t, m.Try(generating...), 0, "slurmd may not start")
+		warned := m.Try(generating...)
+		expectResult(t, warned, 0, "has no gpu_nvml.so")
 
+		// The build decides, and not only the release: Debian's 26.05 looks for the plugin before it needs it.
 		m.Configure(generate(m, keepNVML...))
-		wantState := cluster.SlurmdExits
-		if m.Version == "22.05" {
-			wantState = cluster.Idle
+		stops := m.Start() == cluster.SlurmdExits
+		if stops {
+			expectResult(t, warned, 0, "slurmd may not start")
 		}
-		equal(t, "the state", m.Start(), wantState)
-		if m.Version < "24.05" {
-			// 23.02 and 23.11 stop only because this machine has libnvidia-ml.so, which check does not know.
-			expectResult(t, m.Try("gresgen", "check"), 0, "[nvml-not-kept]")
-		} else {
+		// 23.02 and 23.11 stop only because this machine has libnvidia-ml.so, which check does not know.
+		if stops && m.Version >= "24.05" {
 			expectResult(t, m.Try("gresgen", "check"), 1, "[no-nvml-plugin]")
+		} else {
+			expectResult(t, m.Try("gresgen", "check"), 0, "[nvml-not-kept]")
 		}
 	})
 }

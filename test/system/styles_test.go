@@ -20,13 +20,13 @@ type siteFiles struct {
 
 var (
 	comments     = regexp.MustCompile(`(?m)^#.*\n| #.*`)
-	baseSettings = regexp.MustCompile(`(?m)^(TaskPlugin|SelectType)=.*\n`)
+	baseSettings = regexp.MustCompile(`(?m)^(TaskPlugin|SelectType|SelectTypeParameters)=.*\n`)
 )
 
 func generatedFiles(m *cluster.Machine, policy sim.Policy) siteFiles {
 	lines, gresConf := generate(m, policy.Flags...)
 	return siteFiles{
-		Settings:  "SelectType=select/cons_tres\nTaskPlugin=task/cgroup\n",
+		Settings:  "SelectType=select/cons_tres\nSelectTypeParameters=CR_Core,CR_LLN\nTaskPlugin=task/cgroup\n",
 		NodeLines: comments.ReplaceAllString(lines, ""),
 		GresConf:  comments.ReplaceAllString(gresConf, ""),
 		Cgroup:    "CgroupAutomount=yes\nConstrainDevices=yes\nConstrainRAMSpace=no\nAllowedRAMSpace=100\nMinRAMSpace=30\n",
