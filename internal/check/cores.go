@@ -3,11 +3,13 @@ package check
 // Rules about Cores=.
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/hostlist"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )
@@ -239,13 +241,22 @@ func nodeLineTopology(j *judge) {
 }
 
 func noCores(j *judge) {
+	var first slurm.Pos
+	var filesByCores hostlist.Groups[string]
 	for _, held := range j.gpus {
 		if held.Cores != "" || j.Sockets == 1 {
 			continue
 		}
 		if home := j.homeSockets(held.Device); len(home) == 1 {
-			j.report(j.at(held.Record), "without Cores=, jobs may run far from their GPU",
-				"add "+j.coresFor(home)+" to the line, which must have only GPUs of that socket")
+			first = cmp.Or(first, j.at(held.Record))
+			filesByCores.Add(j.coresFor(home), nameOf(held))
 		}
+	}
+	var wanted []string
+	for cores, files := range filesByCores.All() {
+		wanted = append(wanted, cores+" for "+hostlist.Compress(files))
+	}
+	if len(wanted) > 0 {
+		j.report(first, "without Cores=, jobs may run far from their GPU", "write "+text.List(wanted))
 	}
 }
