@@ -90,13 +90,19 @@ func (c *listCommand) listPlanned(cmd *cobra.Command, nodes *listing.Nodes) erro
 	if err == nil && nodes.IsEmpty() {
 		err = gather.NoInventoryOf(c.site.nodes.names)
 	}
-	if err == nil {
-		_, err = plans.Result(src.isFleet)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		sayAll(cmd, notices.All(src.isFleet))
+	plan, err := plans.Result(src.isFleet)
+	if err != nil {
+		return err
 	}
-	return err
+	said := notices.All(src.isFleet)
+	if src.isFleet {
+		said = planner.WithoutUsedSelectors(said, plan)
+	}
+	sayAll(cmd, said)
+	return nil
 }
 
 func (c *listCommand) listDeployed(cmd *cobra.Command, nodes *listing.Nodes) error {

@@ -5,10 +5,13 @@ package planner
 
 import (
 	"errors"
+	"slices"
+	"strings"
 
 	"gresgen/generator"
 	"gresgen/generator/inventory"
 	"gresgen/internal/errlist"
+	"gresgen/internal/notice"
 	"gresgen/internal/slurm"
 )
 
@@ -76,6 +79,17 @@ func (p *Planner) Survey(source string, inv *inventory.Inventory, policy generat
 		}
 	}
 	return survey, nil
+}
+
+// IsAboutSelector reports whether a plan's notice says that a selector picks nothing on its node.
+func IsAboutSelector(message string) bool { return strings.Contains(message, " matches no device") }
+
+// WithoutUsedSelectors drops what single nodes say of a selector that another node of the fleet has a use for.
+func WithoutUsedSelectors(notices []notice.Notice, fleet *generator.Plan) []notice.Notice {
+	return slices.DeleteFunc(notices, func(n notice.Notice) bool {
+		isSame := func(ofFleet generator.Notice) bool { return strings.HasSuffix(ofFleet.Text, ": "+n.Message) }
+		return IsAboutSelector(n.Message) && !slices.ContainsFunc(fleet.Notices, isSame)
+	})
 }
 
 // IsHardwareError reports whether an error is about a node that cannot be trusted.

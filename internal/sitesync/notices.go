@@ -11,6 +11,7 @@ import (
 	"gresgen/internal/devfile"
 	"gresgen/internal/gpuname"
 	"gresgen/internal/notice"
+	"gresgen/internal/planner"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )
@@ -50,7 +51,7 @@ func (s *syncer) tellOf(n *node) {
 	hasFault := len(n.Inv.Faults)+len(n.Inv.Warnings) > 0
 	for _, planned := range n.notices {
 		// An address can name a GPU that is gone, which only warnOfUnusedSelectors knows.
-		isAboutSelector := strings.Contains(planned.Text, " matches no device")
+		isAboutSelector := planner.IsAboutSelector(planned.Text)
 		if planned.Level == generator.Warning && !isAboutSelector && (hasFault || !n.isEmpty()) {
 			s.notices.Add(notice.FromPlan(planned), n.Name)
 		}

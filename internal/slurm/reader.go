@@ -140,7 +140,11 @@ func (r *reader) include(at Pos, names []string) error {
 	case len(r.openFiles) > maxIncludeDepth || r.includes > maxIncludes:
 		return fmt.Errorf("%s: Include is past the limit of %d levels or %d files", at, maxIncludeDepth, maxIncludes)
 	}
-	if _, err := r.files.read(path); err != nil {
+	_, err := r.files.read(path)
+	if err != nil && strings.ContainsAny(names[0], `"'`) {
+		return fmt.Errorf("%s: Slurm takes the quotes in Include %s for a part of the name; remove them", at, names[0])
+	}
+	if err != nil {
 		return fmt.Errorf("%s: Include: %w", at, err)
 	}
 	return r.walk(path)
