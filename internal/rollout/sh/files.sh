@@ -1,6 +1,8 @@
 # The files, here and on other hosts. File number N has its path, its two checksums, its kind and
 # its part of the patch in $work/N.*. "from" and "to" are old and new, or the reverse on the way back.
 
+# A file travels in numbered parts, since a command's length is limited. Each function is safe
+# to run twice at once, which happens on a host that is listed under two names.
 # shellcheck disable=SC2016 # This runs on other hosts too.
 file_functions='
 sum_of() { if [ -e "$1" ]; then sha256sum <"$1" | cut -c 1-64; else echo missing; fi; }
@@ -12,19 +14,20 @@ state_of() {
 	*) if grep -qiE "^[^#]*NodeName *=" "$1"; then echo other; else echo unnamed; fi ;;
 	esac
 }
-beside() { printf "%s.gresgen-%s" "$(readlink -f "$1")" "$(uname -n)"; }
-begin() { : >"$(beside "$1").part"; }
-add() { echo "$2" >>"$(beside "$1").part"; }
+beside() { printf "%s.gresgen-%s-" "$(readlink -f "$1")" "$(uname -n)"; }
+begin() { rm -f "$(beside "$1")".*; }
+add() { echo "$3" >"$(beside "$1").part$2"; }
 finish() {
-	next=$(beside "$1")
+	stem=$(beside "$1")
+	next=$stem.next$$
 	[ ! -e "$1" ] || cp -p "$1" "$next"
-	base64 -d "$next.part" | gunzip >"$next"
+	cat "$stem".part* | base64 -d | gunzip >"$next"
 	[ -e "$1" ] || chmod 644 "$next"
 	case $(state_of "$@")/$3 in
 	due/missing) rm "$1" ;;
 	due/"$(sum_of "$next")") mv "$next" "$(readlink -f "$1")" ;;
 	esac
-	rm -f "$next" "$next.part"
+	rm -f "$next" "$stem".part*
 	[ "$(state_of "$@")" = done ]
 }'
 eval "$file_functions"
@@ -94,6 +97,7 @@ install_file() {
 	open_file "$1"
 	gzip <"$work/$1.wanted" | base64 -w 60000 >"$work/parts"
 	if [ "$(sum_of "$path")" != "$to_sum" ]; then
+		begin "$path"
 		cp "$work/parts" "$(beside "$path").part"
 		finish "$path" "$from_sum" "$to_sum" || stop "cannot replace $path"
 	fi
@@ -103,8 +107,9 @@ install_file() {
 	except understood <"$work/$1.due" >"$work/receivers"
 	cannot="cannot replace $path on"
 	run_on receivers "$(as_command begin "$path")" || stop "$cannot $(compress failed)"
-	while read -r part; do
-		run_on receivers "$(as_command add "$path" "$part")" || stop "$cannot $(compress failed)"
-	done <"$work/parts"
+	nl -n rz "$work/parts" >"$work/numbered"
+	while read -r place part; do
+		run_on receivers "$(as_command add "$path" "$place" "$part")" || stop "$cannot $(compress failed)"
+	done <"$work/numbered"
 	run_on receivers "$(as_command finish "$path" "$from_sum" "$to_sum")" || stop "$cannot $(compress failed)"
 }
