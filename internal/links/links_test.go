@@ -133,3 +133,10 @@ func TestARecordIsNotUsedWhereNothingWouldShowThatItIsStale(t *testing.T) {
 	_, isTrue := links.Recorded(root)
 	equal(t, isTrue, false)
 }
+
+func TestALostGPUPreventsLinkingOnlyIfItsPlaceIsUnknown(t *testing.T) {
+	for address, want := range map[inventory.PCIAddress]bool{"": true, "0000:0f:00.0": false} {
+		lost := inventory.Fault{Kind: inventory.FaultLost, PCI: address}
+		equal(t, links.PreventsLinking(t.TempDir(), withMinors(0), lost), want)
+	}
+}

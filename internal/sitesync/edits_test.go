@@ -182,3 +182,18 @@ func TestAHostlistWithSeveralBracketsKeepsEveryAddress(t *testing.T) {
 		equal(t, "the address of "+name, s.load().Conf.KeysOf(name)["nodeaddr"], fmt.Sprint("10.0.0.", i+1))
 	}
 }
+
+func TestALineThatInheritsFlagsKeepsThemWhenTheLineAboveGoes(t *testing.T) {
+	s := newSite(t, "GresTypes=gpu\nNodeName=g1"+quadCPUs+"Gres=gpu:a100:4\n",
+		"Name=gpu Type=a100 File=/dev/nvidia3 Flags=nvidia_gpu_env\nName=gpu Type=a100 File=/dev/nvidia[0-2]\n")
+	s.sync("", withoutGPU(quad("g1"), 3))
+	contains(t, s.files["gres.conf"], "File=/dev/nvidia[0-2] Flags=nvidia_gpu_env")
+}
+
+func TestOnceAGPUIsSlicedEveryDeviceGetsTheLowestNumberOfShards(t *testing.T) {
+	s := newSite(t, "GresTypes=gpu,shard\nNodeName=g1"+quadCPUs+"Gres=gpu:a100:4,shard:14\n",
+		"Name=gpu Type=a100 File=/dev/nvidia[0-3]\n"+
+			"Name=shard Count=12 File=/dev/nvidia[0-2]\nName=shard Count=2 File=/dev/nvidia3\n")
+	s.sync("", sitetest.Resliced(quad("g1")))
+	contains(t, s.files["slurm.conf"], ",shard:10\n")
+}
