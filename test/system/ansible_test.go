@@ -123,6 +123,9 @@ func placeHost(s *sandbox, host string, node *sim.Node) {
 	s.place(host, node, library)
 }
 
+// scontrolThatOnlyReconfigures fails at all else, so verify finds no controller. provisioned_test.go has a real one.
+const scontrolThatOnlyReconfigures = "#!/bin/sh\n[ \"$*\" = reconfigure ] && echo scontrol >>/mnt/applied\n"
+
 func TestAnsibleFleetKeepsANodesLastGoodInventory(t *testing.T) {
 	t.Parallel()
 	s := newGPUSandbox(t)
@@ -134,7 +137,7 @@ func TestAnsibleFleetKeepsANodesLastGoodInventory(t *testing.T) {
 		placeHost(s, host, sim.Load("v100-and-rtx"))
 	}
 	s.writeSlurmConf(strings.Replace(sandboxNodeLine, "node1", "gpu[1-3]", 1))
-	s.write("/usr/bin/scontrol", "#!/bin/sh\n[ \"$*\" != reconfigure ] || echo scontrol >>/mnt/applied\n")
+	s.write("/usr/bin/scontrol", scontrolThatOnlyReconfigures)
 	play := ansiblePlaybook("fleet.yml")
 	dryRun := ansiblePlaybook("fleet.yml", "--check")
 	const saved = "/var/lib/gresgen/inventories"
@@ -175,7 +178,7 @@ func TestAnsibleFleetKeepsANodesLastGoodInventory(t *testing.T) {
 	equal(t, "slurm.conf with a lost GPU", s.read(slurmConf), original)
 
 	hosts(`gpu2 gresgen_dead_gpus='["0000:3b:00.0"]'`)
-	s.expect(play, 0, "State=DRAIN")
+	s.expect(play, 0, "scontrol create reservation", "gresgen verify")
 	s.holds(sandboxGresConf, "NodeName=gpu2 Name=excluded File=/dev/nvidia1 ")
 	s.holds(slurmConf, "gpu:quadro_rtx_6000:1,excluded:1\nNodeName=gpu3 ")
 

@@ -68,7 +68,7 @@ func TestAnsibleFleetLinksTheNodesAndNotTheController(t *testing.T) {
 	placeHost(s, "gpu1", sim.Load("v100-and-rtx"))
 	placeHost(s, "gpu2", withSwappedMinors())
 	s.writeSlurmConf(strings.Replace(sandboxNodeLine, "node1", "gpu[1-2]", 1))
-	s.write("/usr/bin/scontrol", "#!/bin/sh\n")
+	s.write("/usr/bin/scontrol", scontrolThatOnlyReconfigures)
 
 	s.expect(keepingLinks(ansiblePlaybook("fleet.yml", "-e", "gresgen_device_names=stable")), 0, "ignored=0")
 	s.holds(sandboxGresConf, "NodeName=gpu[1-2] Name=gpu Type=tesla_v100-pcie-32gb File=/dev/gresgen/gpu0 ")
