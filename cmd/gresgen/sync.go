@@ -155,7 +155,7 @@ func (c *syncCommand) asked(target slurm.Target) ([]config.Change, error) {
 }
 
 // holdHeapLow is for commands that keep a whole fleet in memory. By default Go lets the heap grow to twice that.
-func holdHeapLow() { debug.SetGCPercent(60) }
+func holdHeapLow() { debug.SetGCPercent(45) }
 
 // refuseToAddExample keeps a trial run from giving a real site a node that does not exist.
 func (c *syncCommand) refuseToAddExample(site *slurm.Site) error {
