@@ -128,7 +128,8 @@ func (m *Machine) StartSlurmd(slurmd ...string) State {
 		switch {
 		case !m.controller.running():
 			state = SlurmctldExits
-		case !m.slurmd.running():
+		// A controller listens before it has read every file, and may yet stop at the same fault.
+		case !m.slurmd.running() && strings.Contains(m.Read("slurmctld.log"), "Running as primary controller"):
 			state = SlurmdExits
 		case strings.Contains(log, "Waiting for gres.conf file"):
 			state = SlurmdWaits
@@ -154,8 +155,9 @@ func (m *Machine) State() State {
 	word := strings.TrimSpace(m.Try("sinfo", "--noheader", "--nodes", m.Node.Host, "--format", "%T").Stdout)
 	unknown := word == "" || strings.HasPrefix(word, "unk")
 	notResponding := strings.HasSuffix(word, "*")
+	poweredDown := strings.HasSuffix(word, "~")
 	switch {
-	case unknown, notResponding:
+	case unknown, notResponding, poweredDown:
 		return ""
 	case strings.HasPrefix(word, "inval"):
 		return Invalid

@@ -57,6 +57,11 @@ func TestEachKindOfNodeAcceptsTheMergedFile(t *testing.T) {
 			t.Run(node.Host+"/"+slurm.Version, func(t *testing.T) {
 				t.Parallel()
 				m := cluster.Boot(t, slurm, node)
+				for _, other := range fleet() {
+					if other.Host != node.Host {
+						m.AddHosts(other.Host)
+					}
+				}
 				m.MustStart(lines, gresConf)
 				m.Run("gresgen", "check")
 				first := node.Devices()[0]
