@@ -88,7 +88,7 @@ func (d *draft) comment(keepsComment bool) string {
 	switch {
 	case !d.base.HasGeneratedComment() && keepsComment:
 		return d.base.Comment
-	case d.base.Devices() > 1 && len(d.records) > 1 && slices.Equal(d.files(), d.base.Files):
+	case len(d.records) > 1 && slices.Equal(d.files(), d.base.Files):
 		return d.base.Comment
 	case !d.base.HasGeneratedComment() || len(d.records) > 1 || own == "":
 		return ""

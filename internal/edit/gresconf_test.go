@@ -1,6 +1,7 @@
 package edit_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -68,5 +69,53 @@ func TestALineThatDynamicNodesMayUseIsNotNarrowed(t *testing.T) {
 	change.Change(dropping("n1", lines[0]))
 	if err := change.Apply(); err == nil || !strings.Contains(err.Error(), "gres.conf:1: this line has no NodeName=") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestALineThatNoNodeLeavesOrJoinsKeepsItsList(t *testing.T) {
+	const others = "NodeName=n2,n3 Name=gpu File=/dev/nvidia0\n"
+	editor, change, lines := editGresConf(t, "", others+"NodeName=n1 Name=gpu File=/dev/nvidia1\n")
+	change.Change(dropping("n1", lines[1]))
+	expectGresConf(t, editor, change, others)
+}
+
+func TestLinesWithoutNodeNameGetOneWhenANodeAddsALineAmongThem(t *testing.T) {
+	editor, change, lines := editGresConf(t, "", "Name=gpu File=/dev/nvidia1\n")
+	added := edit.NewLine{Place: edit.Place{Line: lines[0], Before: true}, Text: "Name=gpu File=/dev/nvidia0"}
+	change.Change(edit.NodeChange{Node: "n1", Revision: edit.Revision{Add: []edit.NewLine{added}}})
+	expectGresConf(t, editor, change,
+		"NodeName=n1 Name=gpu File=/dev/nvidia0\nNodeName=n[1-3] Name=gpu File=/dev/nvidia1\n")
+}
+
+func TestAnAutoDetectThatSlurmIgnoresIsNotWokenByANodeName(t *testing.T) {
+	const line = "Name=gpu AutoDetect=nvml File=/dev/nvidia"
+	editor, change, lines := editGresConf(t, "", line+"0\n")
+	moved := edit.NewLine{Place: edit.Place{Line: lines[0]}, Text: line + "1", Replaces: lines[0]}
+	change.Change(edit.NodeChange{Node: "n1", Revision: edit.Revision{Drop: lines, Add: []edit.NewLine{moved}}})
+	expectGresConf(t, editor, change,
+		"NodeName=n[2-3] Name=gpu File=/dev/nvidia0\nNodeName=n1 Name=gpu File=/dev/nvidia1\n")
+}
+
+func TestANodeDoesNotJoinALineThatWouldGiveItAnotherDetector(t *testing.T) {
+	const theirs = "NodeName=n2 AutoDetect=nvml Name=gpu File=/dev/nvidia0\n"
+	editor, change, lines := editGresConf(t, "", theirs)
+	change.Change(edit.NodeChange{Node: "n1", Revision: edit.Revision{Join: slices.Clone(lines)}, Detector: "off"})
+	expectGresConf(t, editor, change, theirs+"NodeName=n1 Name=gpu File=/dev/nvidia0\n")
+}
+
+func TestNodesShareNewLinesOnlyIfAllOfThemAreTheSame(t *testing.T) {
+	editor, change, _ := editGresConf(t, "", "")
+	for _, node := range []string{"n1", "n2"} {
+		added := []edit.NewLine{{Text: "Name=gpu File=/dev/nvidia0"}, {Text: "Name=gpu File=/dev/nvidia1"}}
+		change.Change(edit.NodeChange{Node: node, Revision: edit.Revision{Add: added}})
+	}
+	change.Change(adding("n3", "Name=gpu File=/dev/nvidia0"))
+	expectGresConf(t, editor, change, "NodeName=n[1-2] Name=gpu File=/dev/nvidia0\n"+
+		"NodeName=n[1-2] Name=gpu File=/dev/nvidia1\nNodeName=n3 Name=gpu File=/dev/nvidia0\n")
+}
+
+func TestAFirstKeyGoesWithTheSpaceAfterIt(t *testing.T) {
+	if got := edit.Text("  AutoDetect=off Name=gpu").Without("AutoDetect"); got != "  Name=gpu" {
+		t.Errorf("got %q", got)
 	}
 }

@@ -1,6 +1,7 @@
 package edit_test
 
 import (
+	"strings"
 	"testing"
 
 	"gresgen/internal/edit"
@@ -33,6 +34,10 @@ func TestANodeLineIsSplitForOneNodeAndMergedAgain(t *testing.T) {
 			"NodeName=n[1-2] Port=6001 Gres=gpu:2\n",
 			"NodeName=n1 Port=6001 Gres=gpu:2\nNodeName=n2 Port=6001 Gres=gpu:1\n",
 		},
+		"an empty list": {
+			"NodeName=n[1-2] NodeAddr=\"\" Gres=gpu:2\n",
+			"NodeName=n1 NodeAddr=\"\" Gres=gpu:2\nNodeName=n2 NodeAddr=\"\" Gres=gpu:1\n",
+		},
 		"nodes out of order": {
 			"NodeName=n[5,3,2] Gres=gpu:2\n",
 			"NodeName=n[5,3] Gres=gpu:2\nNodeName=n2 Gres=gpu:1\n",
@@ -61,4 +66,29 @@ func TestANodeLineIsSplitForOneNodeAndMergedAgain(t *testing.T) {
 			t.Errorf("%s: merged into\n%s\nwant\n%s", name, got, c.whole)
 		}
 	}
+}
+
+func TestAChangedNodeJoinsALineInThatLinesWords(t *testing.T) {
+	const theirs = " Weight=5   Gres=gpu:2\n"
+	for _, old := range []string{
+		"NodeName=n2 Gres=gpu:1 Weight=5\nNodeName=n3" + theirs,
+		"NodeName=n3" + theirs + "NodeName=n2 Gres=gpu:1 Weight=5\n",
+	} {
+		if got := withGres(t, old, "n2", "gpu:2"); !strings.HasSuffix(got, "]"+theirs) {
+			t.Errorf("got\n%s", got)
+		}
+	}
+}
+
+func TestANewNodeJoinsTheLineThatItFollows(t *testing.T) {
+	files := slurm.Files{"slurm.conf": "NodeName=n[1-2] Gres=gpu:2\n"}
+	conf, err := slurm.ReadConf(files, "slurm.conf", ".", slurm.Newest)
+	if err != nil {
+		t.Fatal(err)
+	}
+	editor := edit.New(files)
+	lines := editor.NodeLines(conf)
+	lines.Add(conf.Defs[0], "n3", editor.Text(conf.Defs[0].Statement))
+	lines.Apply()
+	expectContent(t, editor, "slurm.conf", "NodeName=n[1-3] Gres=gpu:2\n")
 }

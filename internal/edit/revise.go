@@ -35,7 +35,7 @@ type NewLine struct {
 }
 
 // IsEmpty reports whether the lines stay as they are.
-func (r Revision) IsEmpty() bool { return len(r.Drop)+len(r.Add)+len(r.Join) == 0 }
+func (r Revision) IsEmpty() bool { return len(r.Drop) == 0 && len(r.Add) == 0 && len(r.Join) == 0 }
 
 // Writes reports whether the node gets a new or changed line of a GRES.
 func (r Revision) Writes(name string) bool {

@@ -90,3 +90,39 @@ func TestPathsAndThePatchStayText(t *testing.T) {
 		t.Errorf("text was run, or the mode has become %s", info.Mode())
 	}
 }
+
+func TestThePrintedStepsFitTheSite(t *testing.T) {
+	const nodes = "NodeName=n[1-2]\n"
+	const withBackup = "SlurmctldHost=head\nSlurmctldHost=spare\n" + nodes
+	for _, c := range []struct {
+		conf       string
+		kind       impact.Kind
+		has, lacks string
+	}{
+		{nodes, impact.NodeAdded, "off the new nodes: scontrol create reservation", "scontrol update Reservation"},
+		{nodes, impact.FeaturesChanged, "the controller: systemctl restart slurmctld", "pdsh"},
+		{withBackup, impact.FeaturesChanged, "the controller: pdsh -S -w 'spare' systemctl stop slurmctld", "head"},
+	} {
+		steps := change(t, t.TempDir(), c.conf, "# x\n", c.kind).String()
+		if !strings.Contains(steps, c.has) || strings.Contains(steps, c.lacks) {
+			t.Errorf("want %q and not %q in:%s", c.has, c.lacks, steps)
+		}
+	}
+}
+
+func TestOnlyNodesWithOtherLinesNeedARestartAfterAChangeOfGresConf(t *testing.T) {
+	version, err := slurm.ParseVersion("23.02")
+	must(t, err)
+	files := slurm.Files{"slurm.conf": "NodeName=n1\n", "gres.conf": "", "cgroup.conf": ""}
+	site, err := slurm.Load(files, "slurm.conf", "", version)
+	must(t, err)
+	found := &impact.Impact{Before: site, After: site}
+	changed := slurm.Files{"gres.conf": "# x\n"}
+	if steps := For(found, changed).steps; len(steps) != 1 || steps[0].action != install {
+		t.Errorf("a comment needs the steps %v", steps)
+	}
+	found.Add(impact.Effect{Kind: impact.LinesChanged}, "n1")
+	if steps := For(found, changed).String(); !strings.Contains(steps, "restart slurmctld") {
+		t.Errorf("other lines need only:%s", steps)
+	}
+}

@@ -40,3 +40,16 @@ func TestAChangedGresNeedsForceExceptInAScript(t *testing.T) {
 		}
 	}
 }
+
+func TestARefusalSaysWhetherItIsForANewError(t *testing.T) {
+	for kind, want := range map[impact.Kind]string{
+		impact.NewError:     "nothing is changed, since the result would have a new error: it breaks",
+		impact.PriceChanged: "nothing is changed, since it breaks",
+	} {
+		var found impact.Impact
+		found.Add(impact.Effect{Kind: kind, What: "it breaks"})
+		if err := Judge(Sync, &found, true).Refusal; err == nil || err.Error() != want {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
