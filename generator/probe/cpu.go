@@ -3,6 +3,7 @@ package probe
 import (
 	"fmt"
 	"strings"
+	"sync"
 
 	"gresgen/generator/inventory"
 )
@@ -17,6 +18,14 @@ func (r root) topology() (inventory.Topology, error) {
 	if err != nil {
 		return t, err
 	}
+	// A large node has hundreds of lists, so two halves are read side by side.
+	// These groups are optional, and kept only if they cover every CPU.
+	var numaNodes, l3Groups []inventory.CPUSet
+	var optional sync.WaitGroup
+	optional.Go(func() {
+		numaNodes, _ = partition(cpus, r.numaNodeFinder())
+		l3Groups, _ = partition(cpus, r.l3Group)
+	})
 	packages, err := partition(cpus, r.siblingFinder("core_siblings_list", "package_cpus_list"))
 	if err != nil {
 		return t, err
@@ -30,9 +39,9 @@ func (r root) topology() (inventory.Topology, error) {
 		t.AddCore(core)
 	}
 
-	// These are optional, and kept only if they cover every CPU.
-	t.NUMANodes, _ = partition(cpus, r.numaNodeFinder())
-	t.L3Groups, _ = partition(cpus, r.l3Group)
+	optional.Wait()
+	t.NUMANodes = numaNodes
+	t.L3Groups = l3Groups
 	t.Efficiency = r.efficiencyCPUs(cpus)
 	if err := t.Validate(); err != nil {
 		return inventory.Topology{}, fmt.Errorf("%s: %w", r.path(cpuDir), err)

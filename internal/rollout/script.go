@@ -21,15 +21,19 @@ import (
 //go:embed sh
 var parts embed.FS
 
-var scriptTemplate = template.Must(template.New("script").Funcs(template.FuncMap{"word": text.ShellWord}).
-	Parse(`{{template "head.sh.tmpl" .}}
+const orderOfParts = `{{template "head.sh.tmpl" .}}
 {{template "basics.sh"}}
 {{template "files.sh"}}
 {{template "steps.sh"}}
 {{template "renames.sh"}}
-{{template "main.sh"}}`))
+{{template "main.sh"}}`
 
-func init() { template.Must(scriptTemplate.ParseFS(parts, "sh/*")) }
+// scriptTemplate is parsed on demand, so that no other command pays for it at start.
+func scriptTemplate() *template.Template {
+	script := template.New("script").Funcs(template.FuncMap{"word": text.ShellWord})
+	script = template.Must(script.Parse(orderOfParts))
+	return template.Must(script.ParseFS(parts, "sh/*"))
+}
 
 // scriptData is what differs between scripts. Nodes are hostlists.
 type scriptData struct {
@@ -80,7 +84,7 @@ func (r Rollout) Script() ([]byte, error) {
 		data.Files = append(data.Files, file)
 	}
 	var script strings.Builder
-	err = scriptTemplate.Execute(&script, data)
+	err = scriptTemplate().Execute(&script, data)
 	return []byte(script.String()), err
 }
 
