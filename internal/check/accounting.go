@@ -3,6 +3,7 @@ package check
 // Rules about what jobs pay for GPUs, and about the partitions through which they reach them.
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -29,6 +30,9 @@ func tresWithoutSlurmdbd(j *judge) {
 	}
 }
 
+// weightForm is what Slurm takes for a weight: whatever strtod reads, and then anything that starts with a unit.
+var weightForm = regexp.MustCompile(`^\s*[-+]?((0x|inf|nan).*|\d*\.?\d*(e[-+]?\d+)?([kmgtp].*|\s*))$`)
+
 func weightUntracked(j *judge) {
 	for _, list := range j.Site.WeightLists() {
 		var untracked []string
@@ -37,8 +41,8 @@ func weightUntracked(j *judge) {
 			switch {
 			case strings.HasPrefix(name, " "):
 				j.refuse(list.Pos, list.Key+"= has a space after a comma", slurmctldStops, "remove the space")
-			case weight == "":
-				j.refuse(list.Pos, list.Key+"= has no weight for "+text.Quote(name), slurmctldStops, "add =NUMBER")
+			case weight == "" || !weightForm.MatchString(weight):
+				j.refuse(list.Pos, list.Key+"= has no weight for "+text.Quote(name), slurmctldStops, "write TRES=NUMBER")
 			case !j.Site.Tracks(name):
 				untracked = append(untracked, name)
 			}
