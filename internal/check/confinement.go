@@ -135,7 +135,14 @@ func (j *judge) isSharedUnknowingly(d inventory.Device) bool {
 	schedulesModel := slices.ContainsFunc(j.knownGPUs(), func(held slurm.Held) bool {
 		return held.Device.Slice == nil && held.Device.GPU.Model == d.GPU.Model
 	})
-	return d.Slice == nil && schedulesModel && j.Site.Confines() && !slices.ContainsFunc(j.gpus, j.IsUnverifiable)
+	isMeantForJobs := d.Slice == nil && schedulesModel || j.hasComeBack(d.GPU)
+	return isMeantForJobs && j.Site.Confines() && !slices.ContainsFunc(j.gpus, j.IsUnverifiable)
+}
+
+// hasComeBack goes by sync, which leaves only display cards without a line or a reminder.
+func (j *judge) hasComeBack(gpu *inventory.GPU) bool {
+	isOn := func(held slurm.Held) bool { return held.Device.GPU == gpu }
+	return j.AwaitsGPU() && !gpuname.IsForDisplay(gpu) && !slices.ContainsFunc(slices.Concat(j.gpus, j.fences), isOn)
 }
 
 // LeftOpenRule is the rule that verify replaces by what a job can open.

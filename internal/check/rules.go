@@ -353,7 +353,7 @@ var hardwareRules = []Rule{{
 	Summary: "`Links=` is not the GPU's links in Slurm's order, or links have gone down.",
 }, {
 	Name: LeftOpenRule, Severity: Error, run: gpuLeftOpen,
-	Summary: "A working GPU is in no GRES while others of its model are scheduled, so confined jobs share it.",
+	Summary: "A working GPU is in no GRES after it came back, or while its model is scheduled, so jobs share it.",
 }, {
 	Name: "gpu-unavailable", Severity: Warning, run: gpuUnavailable, isToldOtherwise: true,
 	Summary: "A GPU does not work and is not offered, or will change its MIG mode.",

@@ -45,7 +45,7 @@ func (n *Node) findAbsent(excluded []inventory.PCIAddress) {
 		addresses = append(addresses, reminder.PCI)
 	}
 	// One list of exclusions serves a whole fleet, so an address means something only where a GPU is missing.
-	if len(excluded) > 0 && n.node.MostGPUs() > len(devfile.ListedGPUs(n.node.Inv)) {
+	if len(excluded) > 0 && n.node.MostGPUs(nil) > len(devfile.ListedGPUs(n.node.Inv)) {
 		addresses = append(addresses, excluded...)
 	}
 	for _, pci := range addresses {

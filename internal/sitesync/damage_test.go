@@ -40,7 +40,13 @@ func TestAnExcludedGPUNeverReachesAJobAndNoHealthyOneIsOpen(t *testing.T) {
 		isStable := seed%2 == 0
 		files := map[bool]string{true: "/dev/gresgen/gpu", false: "/dev/nvidia"}[isStable]
 		s := newSite(t, "GresTypes=gpu\n"+quadNodes, strings.Replace(quadLines, "/dev/nvidia", files, 1))
-		ageing := sim.NewAgeing(quad("g1"))
+		node := quad("g1")
+		// A GPU that is the only one of its model has no twin by which check could know it.
+		if r.IntN(2) == 0 {
+			node.GPUs[3].Name = "NVIDIA L4"
+			s.sync([]string{"", "--type-style none"}[r.IntN(2)], node)
+		}
+		ageing := sim.NewAgeing(node)
 		excluded := map[string]bool{}
 		story := fmt.Sprint("seed ", seed)
 		for range 8 {
@@ -82,6 +88,20 @@ func (s *site) expectNoHarm(node *sim.Node, excluded map[string]bool, isStable b
 			s.t.Fatalf("jobs can open %s after\n%s\n%s", gpu.PCI, story, s)
 		}
 	}
+}
+
+func TestTheOnlyGPUOfItsModelStopsTheNodeWhenItComesBack(t *testing.T) {
+	mixed := withT4(pair("n1"), 1)
+	s := pairSite(t, "gpu:v100:1,gpu:t4:1", "Name=gpu Type=v100 File=/dev/nvidia0\nName=gpu Type=t4 File=/dev/nvidia1\n")
+	s.sync("", withOneGPU(pair("n1")))
+	contains(t, s.findings(mixed), "error gpu-left-open")
+
+	withDisplayCard := withT4(pair("n1"), 1)
+	withDisplayCard.GPUs[1].DisplayActive = true
+	lacks(t, s.findings(withDisplayCard), "error ")
+
+	s.sync("", mixed)
+	lacks(t, s.String()+s.findings(mixed), "HadGPUs", "error ")
 }
 
 func TestStableNamesArePinnedUntilEveryGPUIsBack(t *testing.T) {

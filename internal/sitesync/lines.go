@@ -26,10 +26,7 @@ func (n *node) reconcile(model *slurm.Node) edit.Revision {
 	isOwnStale := func(line *slurm.GresLine) bool { return len(line.Nodes) == 1 && r.hasStaleComment(line) }
 	// Nor may a name be left that would mean another GPU once a missing one is back.
 	changesPin := func(line *slurm.GresLine) bool {
-		return slices.ContainsFunc(
-			line.Files,
-			func(file string) bool { return devfile.IsPinned(file) != (r.hadGPUs > 0) },
-		)
+		return slices.ContainsFunc(line.Files, func(file string) bool { return devfile.IsPinned(file) != r.isPinned() })
 	}
 	r.tidies = slices.ContainsFunc(lines, isOwnStale) || slices.ContainsFunc(lines, changesPin)
 	revision := r.all()

@@ -53,7 +53,7 @@ type node struct {
 	// notices are the plan's.
 	notices []generator.Notice
 	lines   edit.Revision
-	// hadGPUs is set while the node's stable names are pinned.
+	// hadGPUs is set while a GPU that has no line may come back.
 	hadGPUs int
 }
 
@@ -78,7 +78,7 @@ func (s *syncer) planNode(model *slurm.Node) (*node, error) {
 		n.featurePrefix = cmp.Or(n.settings.FeaturePrefix, slurm.DefaultFeaturePrefix)
 	}
 	if !n.detects {
-		n.pinNames()
+		n.awaitMissingGPUs()
 		n.keepUUIDs()
 		n.setLines(n.reconcile(model))
 	}

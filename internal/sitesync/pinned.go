@@ -11,13 +11,14 @@ import (
 
 // Stable names count GPUs in bus order, so a GPU that comes back would shift them. While one is
 // missing, the node's lines use names that exist only for the GPUs that it has now.
+// With minor names, check stops the node when a GPU comes back that has no line.
 
-// pinNames does that to the plan, if the node needs it.
-func (n *node) pinNames() {
-	if n.settings.DeviceNames != generator.NamesStable || n.isNew || n.SharesInventory {
+// awaitMissingGPUs records how many GPUs the node had, and pins the plan's names, where the node needs that.
+func (n *node) awaitMissingGPUs() {
+	if n.isNew || n.SharesInventory || n.knowsAReturningGPUByItsTwins() {
 		return
 	}
-	most := n.model.MostGPUs()
+	most := n.model.MostGPUs(n.chosen.Reminders(n.plan))
 	// A lost GPU that has no fence would be open to every job once it answers again.
 	isLeftOut := func(fault inventory.Fault) bool {
 		hasLine := func(line generator.Line) bool { return line.PCI == fault.PCI }
@@ -27,12 +28,30 @@ func (n *node) pinNames() {
 		return
 	}
 	n.hadGPUs = most
+	if !n.isPinned() {
+		return
+	}
 	dir := devfile.PinnedDir(n.Inv)
 	for i := range n.plan.Lines {
 		line := &n.plan.Lines[i]
 		line.File = devfile.Pin(line.File, dir)
 		line.MultipleFiles = devfile.Pin(line.MultipleFiles, dir)
 	}
+}
+
+// knowsAReturningGPUByItsTwins reports whether check needs no reminder, since the node
+// has minor names and offers only whole GPUs of one type, before the change and after it.
+func (n *node) knowsAReturningGPUByItsTwins() bool {
+	isOneType := func(gres slurm.Gres) bool { return len(gres.Of(slurm.GPU)) == 1 && gres.Of(slurm.GPU).Typed() }
+	planned, _ := slurm.ParseGres(n.planned.Gres)
+	hasOneType := isOneType(n.def.Offers) && isOneType(planned) && !slices.ContainsFunc(n.plan.Lines, isSlice)
+	hasFence := len(n.model.FenceLines()) > 0 || slices.ContainsFunc(n.plan.Lines, isFence)
+	hasReminder := len(n.model.Site.Gres.RemindersOf(n.Name)) > 0 || len(n.chosen.Reminders(n.plan)) > 0
+	return n.settings.DeviceNames != generator.NamesStable && hasOneType && !hasFence && !hasReminder
+}
+
+func (n *node) isPinned() bool {
+	return n.hadGPUs > 0 && n.settings.DeviceNames == generator.NamesStable
 }
 
 // reminders returns what the node's lines cannot record.
@@ -51,7 +70,7 @@ func (n *node) reminders() []slurm.Reminder {
 
 // spelling returns the way in which new lines name their files.
 func (n *node) spelling() devfile.Spelling {
-	if n.hadGPUs > 0 {
+	if n.isPinned() {
 		return devfile.Pinned
 	}
 	return devfile.SpellingFor(n.settings.DeviceNames == generator.NamesStable, n.settings.KeepNVML)

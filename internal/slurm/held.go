@@ -147,8 +147,15 @@ func (n *Node) GPUsInLines() int {
 	return len(files)
 }
 
-// MostGPUs returns how many GPUs the node has when none is missing, as far as its lines and reminders show.
-func (n *Node) MostGPUs() int {
+// AwaitsGPU reports whether a reminder says that the node's lines were written while a GPU was missing.
+func (n *Node) AwaitsGPU() bool {
+	isAboutCount := func(line *ReminderLine) bool { return line.Decision == HadGPUs }
+	return slices.ContainsFunc(n.Site.Gres.RemindersOf(n.Name), isAboutCount)
+}
+
+// MostGPUs returns how many GPUs the node has when none is missing, as far as its lines,
+// its reminders and those that it is about to get show.
+func (n *Node) MostGPUs(newReminders []Reminder) int {
 	listed := devfile.ListedGPUs(n.Inv)
 	most := n.GPUsInLines()
 	for _, line := range n.Lines {
@@ -156,8 +163,12 @@ func (n *Node) MostGPUs() int {
 			most = max(most, devfile.PositionOf(file)+1)
 		}
 	}
+	reminders := slices.Clone(newReminders)
+	for _, line := range n.Site.Gres.RemindersOf(n.Name) {
+		reminders = append(reminders, line.Reminder)
+	}
 	absent := map[inventory.PCIAddress]bool{}
-	for _, reminder := range n.Site.Gres.RemindersOf(n.Name) {
+	for _, reminder := range reminders {
 		most = max(most, reminder.GPUs)
 		isAt := func(gpu *inventory.GPU) bool { return gpu.PCI == reminder.PCI }
 		if reminder.PCI != "" && !slices.ContainsFunc(listed, isAt) {

@@ -29,7 +29,7 @@ const (
 	// Exclude is for a fenced GPU that has no file at the moment.
 	Exclude Decision = "Exclude"
 	Omit    Decision = "Omit"
-	// HadGPUs is no decision of an admin's. It keeps a node's stable names pinned until all of its GPUs are back.
+	// HadGPUs is no decision of an admin's. It stays until all of a node's GPUs are back, and keeps stable names pinned.
 	HadGPUs Decision = "HadGPUs"
 )
 
