@@ -2,6 +2,7 @@ package choices
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -219,10 +220,23 @@ func (e *evidence) shares(name string) map[inventory.Device]uint64 {
 		// A total that is spread over too few GPUs says nothing about what each should have.
 		return nil
 	}
+	byFile := map[inventory.Device]uint64{}
 	for _, share := range held {
-		if d, found := e.deviceMeant(share); found {
-			counts[d] = share.Count
+		if d, found := e.deviceMeant(share); found && d == share.Device {
+			byFile[d] = share.Count
 		}
+	}
+	maps.Copy(counts, byFile)
+	for _, share := range held {
+		d, found := e.deviceMeant(share)
+		if !found || d == share.Device {
+			continue
+		}
+		// A line without an address leads to this GPU now, so the two GPUs have traded files.
+		if e.offered[share.Device] && counts[share.Device] == 0 {
+			counts[share.Device] = byFile[d]
+		}
+		counts[d] = share.Count
 	}
 	return counts
 }

@@ -69,7 +69,7 @@ func Revise(files slurm.Files, old []*slurm.GresLine, wanted []Record, inOrder b
 	drafts := draftLines(old, wanted)
 	var place Place
 	if len(old) > 0 {
-		first := slices.MinFunc(old, func(a, b *slurm.GresLine) int { return a.Order - b.Order })
+		first := old[0]
 		place = Place{Line: first, Before: slices.ContainsFunc(drafts, func(d *draft) bool { return d.base == first })}
 	}
 	var stay, used []*slurm.GresLine

@@ -2,6 +2,7 @@ package guard_test
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -100,7 +101,8 @@ func TestGresLinesAreReplacedOnlyIfTheNodeGoesOnWorking(t *testing.T) {
 		"a first file contradicts the node line": {
 			slurmConf: "NodeName=node1 Sockets=2 CoresPerSocket=64 Gres=gpu:t4:8\n", warning: "Slurm will refuse",
 		},
-		"Cores= is added without slurm.conf": {old: byHand, warning: unconfirmed},
+		"a first file for a node that has no GPUs yet": {slurmConf: "NodeName=node1 CPUs=4\n"},
+		"Cores= is added without slurm.conf":           {old: byHand, warning: unconfirmed},
 		"Cores= is added under only CPUs=": {
 			slurmConf: "NodeName=node1 CPUs=32 Gres=gpu:8\n", old: byHand, kept: "old: CPUs=32, with no Cores=",
 		},
@@ -182,4 +184,16 @@ func TestNodeLinesAreReplacedOnlyIfNothingIsLost(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { c.run(t, "nodes.conf", "slurm.conf") })
 	}
+}
+
+func TestAFileIsJudgedByTheSlurmConfBesideItsLinksTarget(t *testing.T) {
+	dir := t.TempDir()
+	r := generate(t, "gres.conf", generator.Policy{})
+	r.Version = slurm.Newest
+	r.SlurmConf = filepath.Join(dir, "slurm.conf")
+	r.Path = filepath.Join(t.TempDir(), "gres.conf")
+	must(t, os.WriteFile(r.SlurmConf, []byte("GresTypes=gpu\nNodeName=node1"+counts+"Gres=gpu:t4:8\n"), 0o644))
+	must(t, os.WriteFile(filepath.Join(dir, "gres.conf"), nil, 0o644))
+	must(t, os.Symlink(filepath.Join(dir, "gres.conf"), r.Path))
+	expect(t, "the warning", fmt.Sprint(verdict.Judge(verdict.Output, r.Impact(), true).Notices), "Slurm will refuse")
 }

@@ -184,3 +184,36 @@ func TestAFeatureThatNamesTheOldTypeIsSaidToBeStale(t *testing.T) {
 	s := newSite(t, "GresTypes=gpu\n"+strings.Replace(quadNodes, ":4", ":4 Features=ib,A100", 1), quadLines)
 	says(t, s.sync("", quadOf("g1", "NVIDIA H100 80GB HBM3", 81559)), "Features=ib,A100 stays")
 }
+
+func TestANewTypeIsTrackedWhereTheListStartsWithAType(t *testing.T) {
+	s := newSite(t, withDBD+"AccountingStorageTRES=gres/gpu:a100\n"+quadNodes, quadLines)
+	s.sync("", quadOf("h1", "NVIDIA L4", 23034))
+	contains(t, s.String(), "AccountingStorageTRES=gres/gpu:a100,gres/gpu:l4\n")
+}
+
+func TestANewNameThatHasAWeightGetsNoSecondOne(t *testing.T) {
+	s := newSite(t, withDBD+"AccountingStorageTRES=gres/gpu:big,gres/gpu:a100\n"+
+		"PriorityWeightTRES=gres/gpu:big=7,gres/gpu:a100=7\n"+quadNodes, quadLines)
+	s.sync("--type all=big", quad("g1"), quad("g2"))
+	contains(t, s.String(), "PriorityWeightTRES=gres/gpu:big=7\n")
+}
+
+func TestANewNodeKeepsASinglePortAndIsToldOfNoFeatures(t *testing.T) {
+	s := newSite(t, "GresTypes=gpu\nNodeName=g[1-2] Port=7000"+quadCPUs+"Gres=gpu:a100:4\n", quadLines)
+	s.like = "g1"
+	saysOnlyIf(t, false, s.sync("", quad("g3")), "gets the features")
+	equal(t, "the port", s.load().Conf.KeysOf("g3")["port"], "7000")
+}
+
+func TestANewNodeGetsTheFeaturesThatAreAskedFor(t *testing.T) {
+	s := newSite(t, "GresTypes=gpu\nNodeName=DEFAULT Features=ib\n"+quadNodes, quadLines)
+	s.sync("--feature model", quad("g3"))
+	equal(t, "the features", s.load().Conf.Def("g3").Text("Features"), "ib,gpu_a100")
+}
+
+func TestANewNodeJoinsLinesThatHaveItsFlags(t *testing.T) {
+	const flags = " Flags=nvidia_gpu_env\n"
+	s := newSite(t, withDBD+quadNodes, strings.Replace(quadLines, "\n", flags, 1))
+	s.sync("", quad("g3"))
+	equal(t, "gres.conf", s.files["gres.conf"], "NodeName=g[1-3] Name=gpu Type=a100 File=/dev/nvidia[0-3]"+flags)
+}
