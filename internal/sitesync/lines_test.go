@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"gresgen/internal/sim"
+	"gresgen/internal/sitetest"
 	"gresgen/internal/slurm"
 )
 
@@ -65,8 +66,9 @@ func TestAnAttributeKeepsItsForm(t *testing.T) {
 		right    = twoV100s + ",vram:no_consume:32G"
 	)
 	runLineCases(t, map[string]lineCase{
-		"in other units": {flags: memory, gres: right, lines: v100Range + "Name=vram Count=32768M Flags=CountOnly\n"},
-		"only in Gres=":  {flags: memory, gres: right, lines: v100Range},
+		"in other units":   {flags: memory, gres: right, lines: v100Range + "Name=vram Count=32768M Flags=CountOnly\n"},
+		"with other flags": {flags: memory, gres: right, lines: v100Range + "Name=vram Count=32G\n"},
+		"only in Gres=":    {flags: memory, gres: right, lines: v100Range},
 		"too small": {
 			flags: memory, gres: tooSmall, lines: v100Range + "Name=vram Count=8G Flags=CountOnly # ours\n",
 			wantGres: right, wantLines: v100Range + "Name=vram Count=32G Flags=CountOnly # ours\n",
@@ -96,6 +98,14 @@ func TestSharesKeepTheirForm(t *testing.T) {
 		"another total": {
 			gres: shards, flags: "--shards 8", lines: v100Range + "Name=shard Count=8 # ours\n",
 			wantGres: twoV100s + ",shard:16", wantLines: v100Range + "Name=shard Count=16 # ours\n",
+		},
+		"an uneven total in Gres=": {gres: twoV100s + ",shard:7", lines: v100Range},
+		"lines that give more than Slurm reads": {
+			gres: shards, lines: v100Range + "Name=shard Count=16\n", wantLines: v100Range + "Name=shard Count=8\n",
+		},
+		"a stale address": {
+			gres: shards, lines: v100Range + "NodeName=n1 Name=shard Count=8 File=/dev/nvidia0 # 0000:85:00.0\n",
+			wantLines: v100Range + "NodeName=n1 Name=shard Count=8 File=/dev/nvidia0 # 0000:06:00.0\n",
 		},
 		"a total in Gres=": {gres: shards, flags: "--shards 8", lines: v100Range, wantGres: twoV100s + ",shard:16"},
 		"a total that gains a flag": {
@@ -172,6 +182,49 @@ func TestNetworkCardsStayWhenTheFenceAmongThemGoes(t *testing.T) {
 	equal(t, "Gres=", s.load().Conf.Def("n1").Gres.Value, twoV100s+",nic:2,fpga:1")
 	contains(t, s.files["gres.conf"], cards)
 	lacks(t, s.files["gres.conf"], "explicit")
+}
+
+func TestTheEntriesOfGresKeepTheirSpellingAndTakeTheOrderThatIsAskedFor(t *testing.T) {
+	const lines = "Name=gpu Type=v100 File=/dev/nvidia0\nName=gpu Type=t4 File=/dev/nvidia1\n"
+	for flags, want := range map[string]string{
+		"--type name:T4=small": "gpu:v100:01,gpu:small:1",
+		"--type-order t4":      "gpu:t4:1,gpu:v100:01",
+	} {
+		s := pairSite(t, "gpu:v100:01,gpu:t4:1", lines)
+		s.sync(flags, withT4(pair("n1"), 1))
+		equal(t, "Gres=", s.load().Conf.Def("n1").Gres.Value, want)
+	}
+}
+
+func TestAStaleAddressAloneSplitsNoSharedLine(t *testing.T) {
+	s := newSite(t, "GresTypes=gpu\nNodeName=n[1-2] "+pairCounts+" Gres="+twoV100s+"\n",
+		"NodeName=n[1-2] Name=gpu Type=v100 File=/dev/nvidia0 # 0000:85:00.0\n"+
+			"NodeName=n[1-2] Name=gpu Type=v100 File=/dev/nvidia1 # 0000:06:00.0\n")
+	s.isTrue("", pair("n1"))
+}
+
+func TestALostGPUsFenceGetsItsTrueAddress(t *testing.T) {
+	const fence = "NodeName=n1 Name=gpu Type=v100 File=/dev/nvidia0\nNodeName=n1 Name=excluded File=/dev/nvidia1 Flags=explicit # "
+	s := pairSite(t, "gpu:v100:1,excluded:1", fence+"0000:99:00.0\n")
+	s.sync("--exclude 0000:85:00.0", sitetest.WithLostGPU(pair("n1"), 1))
+	contains(t, s.files["gres.conf"], fence+"0000:85:00.0\n")
+}
+
+func TestALineThatLeadsNowhereMayBeForTheLostGPU(t *testing.T) {
+	s := pairSite(t, "gpu:v100:1", "Name=gpu Type=v100 File=/dev/nvidia9\n")
+	s.refuses("", sitetest.WithLostGPU(pair("n1"), 1), "is lost")
+}
+
+func TestTypesLeaveAllLinesWhenOneLineGetsNone(t *testing.T) {
+	s := pairSite(t, "gpu:2", "Name=gpu Type=v100 File=/dev/nvidia0\nName=gpu Type=v100 File=/dev/nvidia9\n")
+	s.sync("", pair("n1"))
+	lacks(t, s.files["gres.conf"], "Type=")
+}
+
+func TestTheFirstSharesGetALineForEachGPU(t *testing.T) {
+	s := pairSite(t, "gpu:v100:1,gpu:t4:1", "Name=gpu Type=v100 File=/dev/nvidia0\nName=gpu Type=t4 File=/dev/nvidia1\n")
+	s.sync("--mps 100", withT4(pair("n1"), 1))
+	contains(t, s.String(), "mps:v100:100,mps:t4:100", "Name=mps Type=t4 File=/dev/nvidia1 Count=100")
 }
 
 func TestAMissingGresTypesLineGoesAboveTheNodes(t *testing.T) {

@@ -301,3 +301,10 @@ func TestMigrationFor2611KeepsTheUUIDsThatJobsGet(t *testing.T) {
 		lacks(t, fmt.Sprint(result.Notices), "UUID", "env_uuid")
 	}
 }
+
+func TestAnEmptyFileIsNoErrorInASiteWithoutGPUs(t *testing.T) {
+	s := newSite(t, "NodeName=n1 "+pairCounts+"\n", "")
+	loaded := s.load()
+	_, err := migrate(t, loaded, "", s.targets(loaded, only(pair("n1")))...)
+	s.must(err)
+}

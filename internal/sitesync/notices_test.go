@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/config"
 	"gresgen/internal/sim"
 	"gresgen/internal/sitesync"
 	"gresgen/internal/sitetest"
@@ -131,5 +132,18 @@ func TestAMigrationNamesTheTaskPrologThatASiteHas(t *testing.T) {
 	for line, want := range map[string]string{"": "first copy", "TaskProlog=/etc/ours\n": "your TaskProlog, /etc/ours,"} {
 		_, said := detected{example: "a100-mig", slurmConf: line + node}.migrate(t)
 		contains(t, said, want)
+	}
+}
+
+func TestAConfigFilesSelectorIsCalledUnusedOnlyIfTheRunSeesEveryNode(t *testing.T) {
+	file, err := config.Parse("config.yaml", []byte("exclude: name:H100\n"))
+	s := newSite(t, withDBD+quadNodes, quadLines)
+	s.must(err)
+	asked := func(target slurm.Target) ([]config.Change, error) { return file.Changes(nil, target.Name) }
+	for _, nodes := range [][]*sim.Node{only(quad("g1")), only(quad("g1"), quad("g2"))} {
+		loaded := s.load()
+		result, err := sitesync.Run(sitesync.Request{Site: loaded, Targets: s.targets(loaded, nodes), Asked: asked})
+		s.must(err)
+		saysOnlyIf(t, len(nodes) == 2, result, "matches no device")
 	}
 }
