@@ -140,3 +140,10 @@ func TestALostGPUPreventsLinkingOnlyIfItsPlaceIsUnknown(t *testing.T) {
 		equal(t, links.PreventsLinking(t.TempDir(), withMinors(0), lost), want)
 	}
 }
+
+func TestAHiddenGPUPreventsLinkingIfItsPlaceIsUnknown(t *testing.T) {
+	for address, want := range map[inventory.PCIAddress]bool{"": true, "0000:0f:00.0": false} {
+		hidden := inventory.Fault{Kind: inventory.FaultHidden, PCI: address, File: "/dev/nvidia1"}
+		equal(t, links.PreventsLinking(t.TempDir(), withMinors(0), hidden), want)
+	}
+}

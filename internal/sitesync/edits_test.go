@@ -191,9 +191,10 @@ func TestALineThatInheritsFlagsKeepsThemWhenTheLineAboveGoes(t *testing.T) {
 }
 
 func TestOnceAGPUIsSlicedEveryDeviceGetsTheLowestNumberOfShards(t *testing.T) {
-	s := newSite(t, "GresTypes=gpu,shard\nNodeName=g1"+quadCPUs+"Gres=gpu:a100:4,shard:14\n",
-		"Name=gpu Type=a100 File=/dev/nvidia[0-3]\n"+
+	s := newSite(t, "GresTypes=gpu,shard\nNodeName=g1"+quadCPUs+"Gres=gpu:4,shard:14\n",
+		"Name=gpu File=/dev/nvidia[0-3]\n"+
 			"Name=shard Count=12 File=/dev/nvidia[0-2]\nName=shard Count=2 File=/dev/nvidia3\n")
 	s.sync("", sitetest.Resliced(quad("g1")))
 	contains(t, s.files["slurm.conf"], ",shard:10\n")
+	lacks(t, s.files["gres.conf"], "Count=8")
 }
