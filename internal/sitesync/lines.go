@@ -30,11 +30,27 @@ func (n *node) reconcile(model *slurm.Node) edit.Revision {
 	}
 	r.tidies = slices.ContainsFunc(lines, isOwnStale) || slices.ContainsFunc(lines, changesPin)
 	revision := r.all()
-	if r.tidies || revision.IsEmpty() || !slices.ContainsFunc(lines, isUntidy) {
+	if r.tidies || revision.IsEmpty() || !slices.ContainsFunc(lines, isUntidy) || hasOnlyOwnNames(lines, revision) {
 		return revision
 	}
 	r.tidies = true
 	return r.all()
+}
+
+// hasOnlyOwnNames reports whether the site's own file names, such as links from udev, serve the changed lines too.
+func hasOnlyOwnNames(lines []*slurm.GresLine, revision edit.Revision) bool {
+	var files []string
+	for _, line := range lines {
+		files = append(files, line.Files...)
+	}
+	for _, line := range revision.Add {
+		for _, pair := range line.Text.Pairs() {
+			if pair.Is("File", "Files", "MultipleFiles") {
+				files = append(files, slurm.ExpandList(pair.Key, pair.Value)...)
+			}
+		}
+	}
+	return !slices.ContainsFunc(files, func(file string) bool { return devfile.SpellingOf(file) != devfile.Other })
 }
 
 type reconciler struct {

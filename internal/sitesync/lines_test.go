@@ -234,15 +234,35 @@ func TestAMissingGresTypesLineGoesAboveTheNodes(t *testing.T) {
 }
 
 func TestASitesOwnFileNamesAreFollowedOnTheNodeItself(t *testing.T) {
-	const lines = "Name=gpu Type=v100 File=/dev/ours/gpu0\nName=gpu Type=v100 File=/dev/ours/gpu1\n"
-	s := pairSite(t, "gpu:v100:3", lines)
-	result, err := s.tryAdjusted(pair("n1"), func(target *slurm.Target) {
+	withLinks := func(target *slurm.Target) {
 		target.Lookup = func(file string) (string, bool) {
 			return strings.Replace(file, "ours/gpu", "nvidia", 1), true
 		}
+	}
+	s := pairSite(t, twoV100s, "Name=gpu Type=v100 File=/dev/ours/gpu[0-1]\n")
+	result, err := s.tryAdjusted("--type all=big", pair("n1"), withLinks)
+	s.must(err)
+	equal(t, "gres.conf", result.Files[etc+"gres.conf"], "Name=gpu Type=big File=/dev/ours/gpu[0-1]\n")
+	says(t, result, "the type v100 becomes big")
+
+	// Slurm matches a share with its GPU by the text of the name, and gresgen cannot write the site's.
+	result, err = s.tryAdjusted("--mps 100", pair("n1"), withLinks)
+	s.must(err)
+	lacks(t, result.Files[etc+"gres.conf"], "ours")
+}
+
+func TestStableNamesNeedNotExistYetOnTheNodeItself(t *testing.T) {
+	s := pairSite(t, twoV100s, v100Range)
+	result, err := s.tryAdjusted("--device-names stable", pair("n1"), func(target *slurm.Target) {
+		target.Lookup = func(file string) (string, bool) { return file, !strings.Contains(file, "gresgen") }
 	})
 	s.must(err)
-	equal(t, "gres.conf", result.Impact.After.Files[etc+"gres.conf"], lines)
-	equal(t, "the notices", fmt.Sprint(result.Notices), "[]")
-	equal(t, "Gres=", result.Impact.After.Conf.Def("n1").Gres.Value, twoV100s)
+	contains(t, stepsOf(result), "gresgen link")
+}
+
+func TestLinesWithTheSameFlagsKeepThemAndTheirRangeWhenAGPUGoes(t *testing.T) {
+	const line = "Name=gpu Type=a100 File=/dev/nvidia[0-%d] Flags=NVIDIA_GPU_ENV\n"
+	s := newSite(t, "GresTypes=gpu\nNodeName=g1"+quadCPUs+"Gres=gpu:a100:4\n", fmt.Sprintf(line, 3))
+	s.sync("", withoutGPU(quad("g1"), 3))
+	equal(t, "gres.conf", s.files["gres.conf"], fmt.Sprintf(line, 2))
 }

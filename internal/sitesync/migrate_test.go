@@ -308,3 +308,11 @@ func TestAnEmptyFileIsNoErrorInASiteWithoutGPUs(t *testing.T) {
 	_, err := migrate(t, loaded, "", s.targets(loaded, only(pair("n1")))...)
 	s.must(err)
 }
+
+func TestAnUnevenTotalStaysOnALineThatDynamicNodesMayUse(t *testing.T) {
+	const dynamic = "MaxNodeCount=10\nGresTypes=gpu,shard\n" + pascalAndVolta + "Gres=gpu:v100:1,gpu:titan:2,shard:10\n"
+	for lines, staysATotal := range map[string]bool{"Name=shard Count=10\n": true, "": false} {
+		gresConf, _ := detected{example: "pascal-and-volta", slurmConf: dynamic, gresConf: "AutoDetect=nvml\n" + lines}.migrate(t)
+		equal(t, "whether the shards stay a total", !strings.Contains(gresConf, "Name=shard File="), staysATotal)
+	}
+}

@@ -21,11 +21,11 @@ func saysOnlyIf(t *testing.T, isExpected bool, result *sitesync.Result, words st
 }
 
 // tryAdjusted runs sync on a node whose target has what a simulated node cannot give.
-func (s *site) tryAdjusted(node *sim.Node, adjust func(*slurm.Target)) (*sitesync.Result, error) {
+func (s *site) tryAdjusted(flags string, node *sim.Node, adjust func(*slurm.Target)) (*sitesync.Result, error) {
 	loaded := s.load()
 	targets := s.targets(loaded, only(node))
 	adjust(&targets[0])
-	return sitesync.Run(sitesync.Request{Site: loaded, Targets: targets, Asked: asking(s.t, "")})
+	return sitesync.Run(sitesync.Request{Site: loaded, Targets: targets, Asked: asking(s.t, flags)})
 }
 
 func TestAFaultIsNamedAtEveryRunAndAChoiceOnlyOnce(t *testing.T) {
@@ -39,7 +39,7 @@ func TestAFaultIsNamedAtEveryRunAndAChoiceOnlyOnce(t *testing.T) {
 	s.sync("--skip-unavailable", lost)
 	says(t, s.sync("", lost), "is lost")
 
-	result, err := pairSite(t, twoV100s, pairLines).tryAdjusted(pair("n1"), func(target *slurm.Target) {
+	result, err := pairSite(t, twoV100s, pairLines).tryAdjusted("", pair("n1"), func(target *slurm.Target) {
 		target.Inv.Warnings = []inventory.Fault{{Kind: inventory.WarningMIGPending, PCI: "0000:06:00.0"}}
 	})
 	s.must(err)
@@ -69,7 +69,7 @@ func TestANodeWithoutGPUsIsAnErrorOnlyWhereTheFilesGiveItSome(t *testing.T) {
 	s := newSite(t, "GresTypes=gpu\nNodeName=n1 "+pairCounts+" Gres="+twoV100s+"\nNodeName=c1\n",
 		strings.ReplaceAll(pairLines, "Name=", "NodeName=n1 Name="))
 	for host, isError := range map[string]bool{"c1": false, "unknown": false, "n1": true} {
-		_, err := s.tryAdjusted(pair(host), withoutGPUs)
+		_, err := s.tryAdjusted("", pair(host), withoutGPUs)
 		equal(t, "whether "+host+" is an error", err != nil, isError)
 	}
 }
@@ -84,7 +84,7 @@ func TestNoticesNameTheirNodesOnlyInAFleet(t *testing.T) {
 func TestANewNodeWithAnAliasIsToldHowToUseIt(t *testing.T) {
 	for name, isNamedAfterHost := range map[string]bool{"host3": true, "g3": false} {
 		s := newSite(t, withDBD+quadNodes, quadLines)
-		result, err := s.tryAdjusted(quad("host3"), func(target *slurm.Target) {
+		result, err := s.tryAdjusted("", quad("host3"), func(target *slurm.Target) {
 			target.Name = name
 			target.Inv.Aliases = []string{"g3"}
 		})
