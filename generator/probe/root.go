@@ -1,7 +1,6 @@
 package probe
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,17 +15,8 @@ type root string
 func (r root) path(name string) string { return filepath.Join(string(r), name) }
 
 func (r root) read(name string) (string, error) {
-	// Without O_NONBLOCK, Go spends four more system calls on each of hundreds of files.
-	file, err := os.OpenFile(r.path(name), os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	var data []byte
-	if err == nil {
-		defer file.Close()
-		data, err = text.ReadRaw(file, text.MiB)
-	}
-	if err != nil {
-		return "", fmt.Errorf("cannot read %s: %w", r.path(name), text.Cause(err))
-	}
-	return strings.TrimSpace(string(data)), nil
+	data, err := text.FromKernelFile(r.path(name))
+	return strings.TrimSpace(string(data)), err
 }
 
 func (r root) exists(name string) bool {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"syscall"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -44,7 +45,17 @@ func newDecoder() *encoding.Decoder {
 
 // FromFile applies read, which is Read or ReadRaw, to the file at path.
 func FromFile(path string, limit int, read func(io.Reader, int) ([]byte, error)) ([]byte, error) {
-	f, err := os.Open(path)
+	return fromFile(path, os.O_RDONLY, limit, read)
+}
+
+// FromKernelFile reads one of the hundreds of small files in /proc and /sys that a probe needs.
+// Without O_NONBLOCK, Go spends four more system calls on each.
+func FromKernelFile(path string) ([]byte, error) {
+	return fromFile(path, os.O_RDONLY|syscall.O_NONBLOCK, MiB, ReadRaw)
+}
+
+func fromFile(path string, flags, limit int, read func(io.Reader, int) ([]byte, error)) ([]byte, error) {
+	f, err := os.OpenFile(path, flags, 0)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w", path, Cause(err))
 	}
