@@ -104,6 +104,12 @@ func TestTheOnlyGPUOfItsModelStopsTheNodeWhenItComesBack(t *testing.T) {
 	lacks(t, s.String()+s.findings(mixed), "HadGPUs", "error ")
 }
 
+func TestAReplacementOfAnotherModelStopsTheNodeUntilItHasALine(t *testing.T) {
+	s := pairSite(t, twoV100s, pairLines)
+	s.sync("", withOneGPU(pair("n1")))
+	contains(t, s.findings(withT4(pair("n1"), 1)), "error gpu-left-open")
+}
+
 func TestStableNamesArePinnedUntilEveryGPUIsBack(t *testing.T) {
 	const lines = "NodeName=g[1-2] Name=gpu Type=a100 File=/dev/gresgen/gpu[0-3]\n"
 	s := newSite(t, "GresTypes=gpu\n"+quadNodes, lines)

@@ -26,13 +26,14 @@ func withMinors(node *sim.Node, minors ...int) *sim.Node {
 
 func TestALineChangesInPlace(t *testing.T) {
 	const own = " ChunkSizes=1 # ours\n"
+	const hadEight = "# gresgen: HadGPUs=8\n"
 	for name, c := range map[string]struct {
 		gres, lines, flags, want string
 		node                     *sim.Node
 	}{
 		"one GPU fewer": {
 			lines: bySocket, flags: "--skip-unavailable", node: sitetest.WithLostGPU(dgx("n1"), 3),
-			want: strings.Replace(bySocket, "[0-3]", "[0,2-3]", 1),
+			want: strings.Replace(bySocket, "[0-3]", "[0,2-3]", 1) + hadEight,
 		},
 		"two minors change sockets": {
 			lines: bySocket, node: withMinors(dgx("n1"), 2, 3, 4, 1, 6, 7, 0, 5),
@@ -50,7 +51,7 @@ func TestALineChangesInPlace(t *testing.T) {
 		"shares follow their GPUs": {
 			gres: ",shard:16", lines: allDGXGPUs + "Name=shard Count=16 File=/dev/nvidia[0-7]\n",
 			flags: "--skip-unavailable", node: sitetest.WithLostGPU(dgx("n1"), 2),
-			want: "Name=gpu Type=a100 File=/dev/nvidia[1-7]\nName=shard Count=14 File=/dev/nvidia[1-7]\n",
+			want: "Name=gpu Type=a100 File=/dev/nvidia[1-7]\nName=shard Count=14 File=/dev/nvidia[1-7]\n" + hadEight,
 		},
 		"one GPU gets other shares": {
 			gres: ",shard:16", lines: allDGXGPUs + "Name=shard Count=16 File=/dev/nvidia[0-7]\n",

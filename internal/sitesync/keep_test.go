@@ -130,7 +130,8 @@ func TestAGeneratedHeaderLosesWhatIsNoLongerTrue(t *testing.T) {
 	s := pairSite(t, "gpu:v100:2", header+"# slurm.conf needs GresTypes=gpu\n"+
 		"# The node line needs Sockets=2 CoresPerSocket=20 Gres=gpu:v100:2\n"+pairLines)
 	says(t, s.sync("", withOneGPU(pair("n1"))), "gresgen.service")
-	equal(t, "gres.conf", s.files["gres.conf"], header+"Name=gpu Type=v100 File=/dev/nvidia0 Cores=0-19\n")
+	equal(t, "gres.conf", s.files["gres.conf"], header+"Name=gpu Type=v100 File=/dev/nvidia0 Cores=0-19\n"+
+		"# gresgen: NodeName=n1 HadGPUs=2\n")
 }
 
 func TestGresTypesIsFoundAfterAnotherKey(t *testing.T) {

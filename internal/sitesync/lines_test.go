@@ -264,5 +264,5 @@ func TestLinesWithTheSameFlagsKeepThemAndTheirRangeWhenAGPUGoes(t *testing.T) {
 	const line = "Name=gpu Type=a100 File=/dev/nvidia[0-%d] Flags=NVIDIA_GPU_ENV\n"
 	s := newSite(t, "GresTypes=gpu\nNodeName=g1"+quadCPUs+"Gres=gpu:a100:4\n", fmt.Sprintf(line, 3))
 	s.sync("", withoutGPU(quad("g1"), 3))
-	equal(t, "gres.conf", s.files["gres.conf"], fmt.Sprintf(line, 2))
+	equal(t, "gres.conf", s.files["gres.conf"], fmt.Sprintf(line, 2)+"# gresgen: NodeName=g1 HadGPUs=4\n")
 }

@@ -15,7 +15,7 @@ import (
 
 // awaitMissingGPUs records how many GPUs the node had, and pins the plan's names, where the node needs that.
 func (n *node) awaitMissingGPUs() {
-	if n.isNew || n.SharesInventory || n.knowsAReturningGPUByItsTwins() {
+	if n.isNew || n.SharesInventory {
 		return
 	}
 	most := n.model.MostGPUs(n.chosen.Reminders(n.plan))
@@ -37,17 +37,6 @@ func (n *node) awaitMissingGPUs() {
 		line.File = devfile.Pin(line.File, dir)
 		line.MultipleFiles = devfile.Pin(line.MultipleFiles, dir)
 	}
-}
-
-// knowsAReturningGPUByItsTwins reports whether check needs no reminder, since the node
-// has minor names and offers only whole GPUs of one type, before the change and after it.
-func (n *node) knowsAReturningGPUByItsTwins() bool {
-	isOneType := func(gres slurm.Gres) bool { return len(gres.Of(slurm.GPU)) == 1 && gres.Of(slurm.GPU).Typed() }
-	planned, _ := slurm.ParseGres(n.planned.Gres)
-	hasOneType := isOneType(n.def.Offers) && isOneType(planned) && !slices.ContainsFunc(n.plan.Lines, isSlice)
-	hasFence := len(n.model.FenceLines()) > 0 || slices.ContainsFunc(n.plan.Lines, isFence)
-	hasReminder := len(n.model.Site.Gres.RemindersOf(n.Name)) > 0 || len(n.chosen.Reminders(n.plan)) > 0
-	return n.settings.DeviceNames != generator.NamesStable && hasOneType && !hasFence && !hasReminder
 }
 
 func (n *node) isPinned() bool {

@@ -237,7 +237,8 @@ func TestLinesForAllNodesGetNamesOnceTheNodesDiffer(t *testing.T) {
 	original := s.files["slurm.conf"]
 	s.sync("", withOneGPU(pair("n2")))
 	equal(t, "gres.conf", s.files["gres.conf"], "NodeName=n[1-3] Name=gpu Type=v100 File=/dev/nvidia0 Cores=0-19\n"+
-		"NodeName=n[1,3] Name=gpu Type=v100 File=/dev/nvidia1 Cores=20-39\n")
+		"NodeName=n[1,3] Name=gpu Type=v100 File=/dev/nvidia1 Cores=20-39\n"+
+		"# gresgen: NodeName=n2 HadGPUs=2\n")
 	s.sync("", pair("n2"))
 	equal(t, "slurm.conf", s.files["slurm.conf"], original)
 
