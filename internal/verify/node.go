@@ -36,6 +36,8 @@ type nodeTest struct {
 	hasOldCopy bool
 	// mayHaveJob says that an srun failed, and so may have left its job.
 	mayHaveJob bool
+	// mayBeEnding says that nobody has waited for the epilog of the last job yet.
+	mayBeEnding bool
 
 	findings   []notice.Notice
 	isUntested bool
@@ -54,6 +56,7 @@ func (t *nodeTest) skip(why, fix string) {
 }
 
 func (t *nodeTest) run(ctx context.Context) {
+	defer t.leaveFree(ctx)
 	t.held = t.nodes[t.Name]
 	t.DynamicGres = t.held.Gres
 	t.setAsideUnknownHardware()

@@ -68,6 +68,7 @@ func (t *nodeTest) usablePartitions() []string {
 // waitUntilFree waits for the epilog of this run's last job, but not for any other job.
 func (t *nodeTest) waitUntilFree(ctx context.Context) (whyNot string) {
 	const longestEpilog = 30 * time.Second
+	t.mayBeEnding = false
 	deadline := time.Now().Add(longestEpilog)
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		nodes, err := t.Slurm.Nodes(ctx, t.Name)
@@ -82,6 +83,14 @@ func (t *nodeTest) waitUntilFree(ctx context.Context) (whyNot string) {
 		case <-ctx.Done():
 		case <-time.After(pause):
 		}
+	}
+}
+
+// leaveFree is needed because srun returns before the epilog has ended.
+// A verify that follows at once would otherwise find the node busy, and not test it.
+func (t *nodeTest) leaveFree(ctx context.Context) {
+	if t.mayBeEnding {
+		t.waitUntilFree(ctx)
 	}
 }
 
@@ -100,6 +109,7 @@ func (t *nodeTest) runJob(ctx context.Context, options, args []string) (s sight,
 			job.Options = append(job.Options, "--partition="+partition)
 		}
 		output, err := t.Slurm.Run(ctx, job)
+		t.mayBeEnding = true
 		if s, isWhole := parseSight(output, comparedFiles(t.Site)); isWhole {
 			// The partition that has taken this job comes first for the next.
 			t.partitions[0], t.partitions[i] = t.partitions[i], t.partitions[0]

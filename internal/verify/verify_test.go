@@ -23,6 +23,8 @@ type refusingSlurm struct {
 	mu        sync.Mutex
 	asked     []string
 	cancelled bool
+	// epilogLeft is how many more times the node is shown as completing.
+	epilogLeft int
 }
 
 func (s *refusingSlurm) Config(context.Context) (control.Config, error) { return control.Config{}, nil }
@@ -35,13 +37,21 @@ func (s *refusingSlurm) Partitions(context.Context) ([]control.Partition, error)
 
 func (s *refusingSlurm) Nodes(_ context.Context, names ...string) ([]control.Node, error) {
 	isOther := func(node control.Node) bool { return names != nil && !slices.Contains(names, node.Name) }
-	return slices.DeleteFunc(slices.Clone(s.nodes), isOther), nil
+	nodes := slices.DeleteFunc(slices.Clone(s.nodes), isOther)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.epilogLeft > 0 {
+		s.epilogLeft--
+		nodes[0].Flags = []string{"COMPLETING"}
+	}
+	return nodes, nil
 }
 
 func (s *refusingSlurm) Run(_ context.Context, job control.Job) (string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.asked = append(s.asked, strings.Join(job.Options, " "))
+	s.epilogLeft = 2
 	return "", errors.New("refused")
 }
 
@@ -75,6 +85,7 @@ func TestOnlyAnIdleNodeIsAskedForAJob(t *testing.T) {
 	for state, isAsked := range map[string]bool{
 		"IDLE": true, "IDLE+CLOUD": true, "MIXED": false, "ALLOCATED": false, "DOWN": false, "UNKNOWN": false,
 		"IDLE+DRAIN": false, "IDLE+CLOUD+POWERED_DOWN": false, "IDLE+POWERING_DOWN": false, "IDLE+RESERVED": false,
+		"IDLE+COMPLETING": false,
 	} {
 		words := strings.Split(state, "+")
 		fake, result := verifyNode(t, control.Node{State: words[0], Flags: words[1:]})
@@ -89,6 +100,13 @@ func TestThePartitionThatCanPreemptLeastComesFirst(t *testing.T) {
 	want := []string{"--reservation=r --partition=low", "--reservation=r --partition=urgent"}
 	if difference := cmp.Diff(want, fake.asked); difference != "" {
 		t.Error(difference)
+	}
+}
+
+func TestTheLastEpilogHasEndedWhenARunReturns(t *testing.T) {
+	fake, _ := verifyNode(t, control.Node{State: "IDLE"})
+	if len(fake.asked) != 2 || fake.epilogLeft != 0 {
+		t.Errorf("asked for %q, and the node is completing %d more times", fake.asked, fake.epilogLeft)
 	}
 }
 

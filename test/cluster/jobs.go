@@ -38,7 +38,7 @@ func parseSights(output string) (sights []Sight) {
 	return sights
 }
 
-// Srun runs a job with these options, and returns what each task saw.
+// Srun runs a job with these options until it has left its node, and returns what each task saw.
 func (m *Machine) Srun(options ...string) []Sight {
 	m.t.Helper()
 	args := slices.Concat([]string{"srun", "--cpu-bind=none"}, options, []string{"bash", "-c", LookScript})
@@ -46,7 +46,17 @@ func (m *Machine) Srun(options ...string) []Sight {
 	if len(sights) == 0 {
 		m.t.Fatalf("the job %q printed nothing\n%s", options, m.Logs())
 	}
+	m.waitForEpilogs()
 	return sights
+}
+
+// waitForEpilogs is needed because srun returns while its job is still completing. Until that
+// ends, verify does not test the node, and a slurmd that is killed leaves the job there for minutes.
+func (m *Machine) waitForEpilogs() {
+	m.t.Helper()
+	m.Eventually("the job to leave its node", func() bool {
+		return m.Run("squeue", "--noheader", "--states=COMPLETING") == ""
+	})
 }
 
 // Refuses reports whether the controller rejects a job with these options.

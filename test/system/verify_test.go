@@ -221,6 +221,19 @@ func TestVerifyLeavesABusyClusterAlone(t *testing.T) {
 	})
 }
 
+func TestVerifyCanFollowAJobAndItselfWhereTheEpilogIsSlow(t *testing.T) {
+	onEachSlurm(t, "cloud-t4", func(t *testing.T, m *cluster.Machine) {
+		lines, gresConf := generate(m)
+		m.Write("epilog", "#!/bin/sh\n/bin/sleep 0.5\n")
+		m.MustStart(lines+"Epilog=/etc/slurm/epilog", gresConf)
+		m.Srun("--gres=gpu:1")
+		for range 2 {
+			expectResult(t, m.Try("gresgen", "verify", "--strict"), 0, "1 node tested")
+			equal(t, "the jobs that are left", m.Run("squeue", "--noheader"), "")
+		}
+	})
+}
+
 // startJob runs a job that holds a GPU of n1 until /mnt/finish exists there, and then prints what it can open.
 func startJob(c *cluster.Cluster) (id string) {
 	c.Write("job", "#!/bin/bash\nuntil [ -e /mnt/finish ]; do sleep 0.1; done\n"+cluster.LookScript)
