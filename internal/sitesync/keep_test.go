@@ -3,6 +3,7 @@ package sitesync_test
 // Tests that sync keeps what an admin chose or wrote, or says what it cannot keep.
 
 import (
+	"fmt"
 	"maps"
 	"strings"
 	"testing"
@@ -141,4 +142,21 @@ func TestGresTypesIsFoundAfterAnotherKey(t *testing.T) {
 	contains(t, s.files["slurm.conf"], "MpiDefault=none GresTypes=gpu,shard\n")
 	equal(t, "the number of lines",
 		strings.Count(s.files["slurm.conf"], "\n"), strings.Count(original["slurm.conf"], "\n"))
+}
+
+func TestANodeDoesNotTakeItsNeighborsFlags(t *testing.T) {
+	s := newSite(t, "GresTypes=gpu\nNodeName=n1 "+pairCounts+" Gres=gpu:v100:2\nNodeName=n2 "+pairCounts+" Gres=gpu:old:2\n",
+		"NodeName=n1 Name=gpu Type=v100 File=/dev/nvidia[0-1] Flags=no_gpu_env\n"+
+			"NodeName=n2 Name=gpu Type=old File=/dev/nvidia[0-1]\n")
+	s.sync("--type all=v100", pair("n2"))
+	contains(t, s.files["gres.conf"], "NodeName=n2 Name=gpu Type=v100 File=/dev/nvidia[0-1]\n")
+}
+
+func TestLinksToAGPUThatIsExcludedInPlaceOfAnotherAreNotTakenForBroken(t *testing.T) {
+	node := sitetest.Named("dgx-1", "n1")
+	s := newSite(t, "GresTypes=gpu\n", "")
+	s.sync("--exclude /dev/nvidia0", node)
+	contains(t, s.files["gres.conf"], "Links=")
+	result := s.sync("--include /dev/nvidia0 --exclude /dev/nvidia1", node)
+	lacks(t, fmt.Sprint(result.Verdict.Kept, result.Notices), "are down", "other direct links")
 }

@@ -14,6 +14,8 @@ import (
 const (
 	twoV100s  = "gpu:v100:2"
 	v100Range = "Name=gpu Type=v100 File=/dev/nvidia[0-1]\n"
+	firstGPU  = "Name=gpu Type=v100 File=/dev/nvidia0"
+	secondGPU = "Name=gpu Type=v100 File=/dev/nvidia1"
 )
 
 // lineCase is a sync of the node pair. A wanted value that is left out must stay as it was.
@@ -44,12 +46,14 @@ func TestAnOptionChangesOnlyLinesThatSaySomethingElse(t *testing.T) {
 		withFlags  = "Name=gpu Type=v100 File=/dev/nvidia[0-1] Flags="
 	)
 	runLineCases(t, map[string]lineCase{
-		"the same flags": {flags: nvidiaOnly, lines: withFlags + "NVIDIA_GPU_ENV\n"},
-		"other flags":    {flags: nvidiaOnly, lines: withFlags + "no_gpu_env\n", wantLines: withFlags + "nvidia_gpu_env\n"},
-		"no flags":       {flags: nvidiaOnly, lines: v100Range, wantLines: withFlags + "nvidia_gpu_env\n"},
-		"inherited flags": {
-			flags: nvidiaOnly,
-			lines: "Name=gpu Type=v100 File=/dev/nvidia0 Flags=nvidia_gpu_env\nName=gpu Type=v100 File=/dev/nvidia1\n",
+		"the same flags":  {flags: nvidiaOnly, lines: withFlags + "NVIDIA_GPU_ENV\n"},
+		"other flags":     {flags: nvidiaOnly, lines: withFlags + "no_gpu_env\n", wantLines: withFlags + "nvidia_gpu_env\n"},
+		"no flags":        {flags: nvidiaOnly, lines: v100Range, wantLines: withFlags + "nvidia_gpu_env\n"},
+		"inherited flags": {flags: nvidiaOnly, lines: firstGPU + " Flags=nvidia_gpu_env\n" + secondGPU + "\n"},
+		"flags only on a later line": {
+			flags:     nvidiaOnly,
+			lines:     firstGPU + "\n" + secondGPU + " Flags=nvidia_gpu_env\n",
+			wantLines: firstGPU + " Flags=nvidia_gpu_env\n" + secondGPU + " Flags=nvidia_gpu_env\n",
 		},
 		"the same cores": {flags: "--socket-model package", lines: strings.Replace(pairLines, "0-19", "0-9,10-19", 1)},
 		"no cores": {
@@ -114,6 +118,17 @@ func TestSharesKeepTheirForm(t *testing.T) {
 		},
 		"another flag":  {gres: mps, flags: "--mps-sharing all", lines: mpsLines + "one_sharing\n", wantLines: mpsLines + "all_sharing\n"},
 		"the same flag": {gres: mps, flags: "--mps-sharing one", lines: mpsLines + "one_sharing\n"},
+		"the same flag on uneven lines": {
+			gres: twoV100s + ",mps:300", flags: "--mps-sharing one",
+			lines: v100Range + "Name=mps Count=200 File=/dev/nvidia0 Flags=ONE_SHARING\n" +
+				"Name=mps Count=100 File=/dev/nvidia1 Flags=ONE_SHARING\n",
+		},
+		"the order of the lines": {
+			gres: shards, flags: "--shards /dev/nvidia0=6",
+			lines:     v100Range + "Name=shard Count=3 File=/dev/nvidia1\nName=shard Count=5 File=/dev/nvidia0\n",
+			wantGres:  twoV100s + ",shard:9",
+			wantLines: v100Range + "Name=shard Count=3 File=/dev/nvidia1\nName=shard Count=6 File=/dev/nvidia0\n",
+		},
 		"types only on the lines": {
 			gres: shards, lines: v100Range + "Name=shard Type=v100 Count=8 File=/dev/nvidia[0-1]\n",
 		},
@@ -167,6 +182,7 @@ func TestGresFollowsTheLinesThatStay(t *testing.T) {
 			wantGres: "gpu:v100:1,nic:3", wantLines: fencedCard,
 		},
 		"a count that Slurm misreads":   {gres: "gpu:v100:2x", lines: v100Range, wantGres: twoV100s},
+		"an entry that it ignores":      {gres: twoV100s + ",gpu:t4:1x", lines: v100Range, wantGres: twoV100s},
 		"another GRES that it misreads": {gres: twoV100s + ",foo:2x", lines: v100Range},
 	})
 }
@@ -219,6 +235,32 @@ func TestTypesLeaveAllLinesWhenOneLineGetsNone(t *testing.T) {
 	s := pairSite(t, "gpu:2", "Name=gpu Type=v100 File=/dev/nvidia0\nName=gpu Type=v100 File=/dev/nvidia9\n")
 	s.sync("", pair("n1"))
 	lacks(t, s.files["gres.conf"], "Type=")
+}
+
+func TestTypesThatOnlyTheLinesHaveStayWhenAllLinesChange(t *testing.T) {
+	s := pairSite(t, "gpu:2", firstGPU+" Links=-1,2\n"+secondGPU+" Links=2,-1\n")
+	s.sync("--gpu-flags no_gpu_env", pair("n1"))
+	equal(t, "the lines with a type", strings.Count(s.files["gres.conf"], "Type=v100"), 2)
+}
+
+func TestALineThatGainsAUUIDGetsTheFlagForIt(t *testing.T) {
+	node := sitetest.Named("a100-mig-and-whole", "m1")
+	s := newSite(t, "GresTypes=gpu\n", "")
+	s.sync("--no-links", node)
+	lacks(t, s.files["gres.conf"], "UUID=")
+	s.version = "26.11"
+	s.sync("--no-links --slurm-version 26.11", node)
+	for _, line := range s.load().Gres.For("m1") {
+		if line.Is(slurm.GPU) && (line.UUID == "" || !strings.Contains(line.Flags, "env_uuid")) {
+			t.Errorf("line %d has UUID=%s Flags=%s", line.Line, line.UUID, line.Flags)
+		}
+	}
+}
+
+func TestTheFirstUnevenSharesNameTheirGPUs(t *testing.T) {
+	s := pairSite(t, "gpu:2", "Name=gpu File=/dev/nvidia[0-1]\n")
+	s.sync("--mps /dev/nvidia0=100 --mps /dev/nvidia1=101", pair("n1"))
+	contains(t, s.files["gres.conf"], "File=/dev/nvidia0 Count=100", "File=/dev/nvidia1 Count=101")
 }
 
 func TestTheFirstSharesGetALineForEachGPU(t *testing.T) {
