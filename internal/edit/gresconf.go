@@ -21,6 +21,8 @@ type GresLines struct {
 	site    *slurm.Site
 	editor  *Editor
 	changes []NodeChange
+	// hasOtherUsers says that a node needs the lines without NodeName= as they are.
+	hasOtherUsers bool
 	// forAllNodes says that every node which uses the lines without NodeName= gets
 	// the same change, so that the lines can stay without it.
 	forAllNodes bool
@@ -58,7 +60,10 @@ func (g *GresLines) Change(change NodeChange) { g.changes = append(g.changes, ch
 
 // Use says that a node relies on the lines without NodeName=, whatever its Gres= was.
 // Should one of them get a NodeName=, that has this node.
-func (g *GresLines) Use(node string) { g.useUnscoped(node, nil) }
+func (g *GresLines) Use(node string) {
+	g.hasOtherUsers = true
+	g.useUnscoped(node, nil)
+}
 
 func (g *GresLines) useUnscoped(node string, except []*slurm.GresLine) {
 	for _, line := range g.site.Gres.Unscoped() {
@@ -113,7 +118,7 @@ func (g *GresLines) isSameForAllNodes() bool {
 			return false
 		}
 	}
-	return len(g.otherGPUNodes()) == 0
+	return !g.hasOtherUsers && len(g.otherGPUNodes()) == 0
 }
 
 // otherGPUNodes returns the nodes that read the file, do not change, and may have GPUs of any vendor.

@@ -22,7 +22,7 @@ func (s *syncer) edit(changes []*change, elsewhere map[string]bool) (slurm.Files
 	for _, c := range changes {
 		if c.inGresConf != nil {
 			gresLines.Change(*c.inGresConf)
-		} else if c.changesGres() {
+		} else if c.isNew || c.changesGres() {
 			gresLines.Use(c.Name)
 		}
 		if !c.isNew && c.changesGres() {

@@ -80,19 +80,31 @@ func (n *node) entriesFor(name string, planned slurm.Gres) slurm.Gres {
 	return n.withOtherLines(planned).Of(name)
 }
 
-// withOtherLines adds the lines that share the fence's name but hold no GPU, such as real network cards under nic.
+// withOtherLines adds what the node's lines give beside its GPUs, such as real network cards beside a fence under nic.
 func (n *node) withOtherLines(planned slurm.Gres) slurm.Gres {
 	all := slices.Clone(planned)
 	fences := n.model.FenceLines()
 	for _, line := range n.model.Lines {
-		isDevice := line.Files != nil && !line.Is(slurm.GPU) && !slurm.IsShare(strings.ToLower(line.Name))
-		sharesName := len(planned.Of(line.Name)) > 0 ||
-			slices.ContainsFunc(fences, func(fence *slurm.GresLine) bool { return fence.Name == line.Name })
-		if isDevice && sharesName && !slices.Contains(fences, line) {
-			all.Add(slurm.GresEntry{Name: line.Name, Type: line.Type, Count: line.Amount()})
+		isAboutGPUs := line.Is(slurm.GPU) || slurm.IsShare(strings.ToLower(line.Name)) || slices.Contains(fences, line)
+		isPlannedAttr := line.Files == nil && len(planned.Of(line.Name)) > 0
+		if line.Name == "" || isAboutGPUs || isPlannedAttr {
+			continue
 		}
+		entry := slurm.GresEntry{Name: line.Name, Type: line.Type, Count: line.Amount()}
+		entry.NoConsume = n.isNew && isNoConsumeElsewhere(n.model.Site.Conf, line.Name)
+		all.Add(entry)
 	}
 	return all
+}
+
+// isNoConsumeElsewhere asks the first node line that has a GRES, since gres.conf cannot say no_consume.
+func isNoConsumeElsewhere(conf *slurm.Conf, name string) bool {
+	for _, def := range conf.Defs {
+		if entries := def.Offers.Of(name); len(entries) > 0 {
+			return entries[0].NoConsume
+		}
+	}
+	return false
 }
 
 // hasEntries reports whether Gres= already says this. Only for GPUs does the order matter.

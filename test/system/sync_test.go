@@ -249,3 +249,17 @@ func TestSyncFindsDriftThatSlurmWouldRefuse(t *testing.T) {
 		c.Run("gresgen", "sync", "--inventory", inventories)
 	})
 }
+
+func TestANewNodeRunsJobsWithWhatLinesForAllNodesGiveIt(t *testing.T) {
+	onEachSlurm(t, "cloud-t4", func(t *testing.T, m *cluster.Machine) {
+		m.AddHosts("old")
+		m.Run("mknod", "-m", "666", "/dev/fpga0", "c", "62", "0")
+		m.Configure("GresTypes=gpu,fpga,bandwidth\nNodeName=old Gres=gpu:v100:2,fpga:1,bandwidth:no_consume:4G",
+			"NodeName=old Name=gpu Type=v100 File=/dev/nvidia[0-1]\n"+
+				"Name=fpga File=/dev/fpga0\nName=bandwidth Count=4G Flags=CountOnly\n")
+		m.Run("gresgen", "sync", "--write", "--node-name", m.Node.Host)
+		equal(t, "the state", m.Start(), cluster.Idle)
+		job := m.Srun("--nodelist="+m.Node.Host, "--gres=gpu:t4:1,fpga:1,bandwidth:4G")
+		equal(t, "the job's files", job[0].Open, []string{"/dev/nvidia0"})
+	})
+}
