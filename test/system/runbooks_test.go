@@ -156,3 +156,17 @@ func (r reader) followChangesByHand() {
 	equal(r.t, "whether any gpu line is left", strings.Contains(r.Read("etc/gres.conf"), "Name=gpu "), false)
 	r.follow("Restarting by hand", 0, "3 nodes tested")
 }
+
+func TestTheREADMEsLoopWorksWithAndWithoutAChange(t *testing.T) {
+	t.Parallel()
+	r := newReader(t, slurms[len(slurms)-1])
+	loop := shellBlock.FindStringSubmatch(projectFile(t, "README.md"))[1]
+	r.blocks["README"] = []string{strings.Replace(loop, "001-128", "001-003", 1)}
+	r.follow("README", 0, "nothing changes", "3 nodes tested")
+
+	r.change("gpu003", func(node *sim.Node) { sitetest.Resliced(node) })
+	r.follow("README", 0, "Done")
+	// The other nodes need a moment to register with the restarted controller.
+	r.WaitUntilIdle(runbookNodes...)
+	r.follow("README", 0, "done already", "3 nodes tested")
+}
