@@ -21,8 +21,8 @@ type GresLines struct {
 	site    *slurm.Site
 	editor  *Editor
 	changes []NodeChange
-	// hasOtherUsers says that a node needs the lines without NodeName= as they are.
-	hasOtherUsers bool
+	// users are the nodes that Use has named.
+	users []string
 	// forAllNodes says that every node which uses the lines without NodeName= gets
 	// the same change, so that the lines can stay without it.
 	forAllNodes bool
@@ -61,7 +61,7 @@ func (g *GresLines) Change(change NodeChange) { g.changes = append(g.changes, ch
 // Use says that a node relies on the lines without NodeName=, whatever its Gres= was.
 // Should one of them get a NodeName=, that has this node.
 func (g *GresLines) Use(node string) {
-	g.hasOtherUsers = true
+	g.users = append(g.users, node)
 	g.useUnscoped(node, nil)
 }
 
@@ -118,11 +118,12 @@ func (g *GresLines) isSameForAllNodes() bool {
 			return false
 		}
 	}
-	return !g.hasOtherUsers && len(g.otherGPUNodes()) == 0
+	return len(g.otherGPUNodes()) == 0
 }
 
 // otherGPUNodes returns the nodes that read the file, do not change, and may have GPUs of any vendor.
-func (g *GresLines) otherGPUNodes() (others []string) {
+func (g *GresLines) otherGPUNodes() []string {
+	others := slices.Clone(g.users)
 	isChanged := make(map[string]bool, len(g.changes))
 	for _, c := range g.changes {
 		isChanged[c.Node] = true

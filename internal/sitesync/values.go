@@ -69,10 +69,10 @@ func (n *node) entriesFor(name string, planned slurm.Gres) slurm.Gres {
 		return planned.Of(name)
 	case len(lines) > 0 && !n.lines.Touches(name):
 		// These lines stay, and may have types or a name that the plan does not know of.
-		if slurm.Implied(lines).Total() == current.Total() {
+		given := slurm.Implied(lines)
+		if given.Total() == current.Total() {
 			return current
 		}
-		given := slurm.Implied(lines)
 		isNoConsume := func(entry slurm.GresEntry) bool { return entry.NoConsume }
 		given[0].NoConsume = slices.ContainsFunc(planned.Of(name), isNoConsume)
 		return given
@@ -82,16 +82,14 @@ func (n *node) entriesFor(name string, planned slurm.Gres) slurm.Gres {
 
 // withOtherLines adds what the node's lines give beside its GPUs, such as real network cards beside a fence under nic.
 func (n *node) withOtherLines(planned slurm.Gres) slurm.Gres {
-	all := slices.Clone(planned)
 	fences := n.model.FenceLines()
-	for _, line := range n.model.Lines {
-		isAboutGPUs := line.Is(slurm.GPU) || slurm.IsShare(strings.ToLower(line.Name)) || slices.Contains(fences, line)
-		isPlannedAttr := line.Files == nil && len(planned.Of(line.Name)) > 0
-		if line.Name == "" || isAboutGPUs || isPlannedAttr {
-			continue
-		}
-		entry := slurm.GresEntry{Name: line.Name, Type: line.Type, Count: line.Amount()}
-		entry.NoConsume = n.isNew && isNoConsumeElsewhere(n.model.Site.Conf, line.Name)
+	isPlanned := func(line *slurm.GresLine) bool {
+		isAttr := line.Files == nil && len(planned.Of(line.Name)) > 0
+		return isAttr || line.Is(slurm.GPU) || slurm.IsShare(strings.ToLower(line.Name)) || slices.Contains(fences, line)
+	}
+	all := slices.Clone(planned)
+	for _, entry := range slurm.Implied(slices.DeleteFunc(slices.Clone(n.model.Lines), isPlanned)) {
+		entry.NoConsume = n.isNew && isNoConsumeElsewhere(n.model.Site.Conf, entry.Name)
 		all.Add(entry)
 	}
 	return all
