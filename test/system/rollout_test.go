@@ -187,6 +187,25 @@ func TestRollOutADeadGPU(t *testing.T) {
 	})
 }
 
+// newerScontrol stands in for that of 26.11, which cannot be run here. It logs its arguments.
+const newerScontrol = `#!/bin/bash
+[ "$1" != --version ] || exec echo slurm 26.11.0
+echo "$*" >>/mnt/scontrol.log
+exec /usr/bin/scontrol "${@/RESUME_KEEP_TRES/RESUME}"
+`
+
+func TestRollOutResumesNoDrainedGPUFrom2611(t *testing.T) {
+	onRunning(t, "interleaved", withGeneratedLines, func(c running) {
+		c.Run("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=gres/gpu count too low")
+		c.plan("n2", "sync", "--type", "name:A40=big")
+		c.Write("scontrol", newerScontrol)
+		c.Run("cp", "/etc/slurm/scontrol", "/usr/local/bin")
+		c.expectDone(c.roll(), "1 node tested")
+		resumes := regexp.MustCompile(`State=RESUME\w*`).FindAllString(c.Read("scontrol.log"), -1)
+		equal(c.t, "how the node is resumed", resumes, []string{"State=RESUME_KEEP_TRES"})
+	})
+}
+
 func TestRollOutANodeThatSlurmHasMarkedInvalid(t *testing.T) {
 	onRunning(t, "interleaved", withAutoDetect, func(c running) {
 		dead := sitetest.Named("interleaved", "n2")

@@ -234,6 +234,17 @@ func TestVerifyCanFollowAJobAndItselfWhereTheEpilogIsSlow(t *testing.T) {
 	})
 }
 
+func TestVerifyShowsProgressOnlyOnATerminal(t *testing.T) {
+	onEachSlurm(t, "cloud-t4", func(t *testing.T, m *cluster.Machine) {
+		lines, gresConf := generate(m)
+		m.Write("slow", "#!/bin/sh\n/bin/sleep 0.3\n")
+		m.MustStart(lines+"TaskProlog=/etc/slurm/slow", gresConf)
+		m.Run("sh", "-ec", "mkdir /dev/pts; mount -t devpts devpts /dev/pts; ln -s pts/ptmx /dev/ptmx")
+		expectResult(t, m.Try("script", "-qec", "gresgen verify", "/dev/null"), 0, "tested 1 of 1 node")
+		equal(t, "stderr without a terminal", m.Try("gresgen", "verify").Stderr, "")
+	})
+}
+
 // startJob runs a job that holds a GPU of n1 until /mnt/finish exists there, and then prints what it can open.
 func startJob(c *cluster.Cluster) (id string) {
 	c.Write("job", "#!/bin/bash\nuntil [ -e /mnt/finish ]; do sleep 0.1; done\n"+cluster.LookScript)
