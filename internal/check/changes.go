@@ -12,6 +12,7 @@ import (
 	"gresgen/internal/devfile"
 	"gresgen/internal/gpuname"
 	"gresgen/internal/slurm"
+	"gresgen/internal/text"
 )
 
 // recordOffering returns the record that offers a faulty GPU, if any does.
@@ -249,16 +250,25 @@ func memoryOverstated(j *judge) {
 		}
 	}
 	size := gpuname.NominalMemoryGB(smallest)
-	for _, line := range j.Lines {
+	judgeAmount := func(at slurm.Pos, name string, amount uint64, fix string) {
 		// An amount that jobs use up may be the total of all GPUs.
-		isUsedUp := slices.ContainsFunc(j.Wanted.Of(line.Name), func(e slurm.GresEntry) bool { return !e.NoConsume })
-		if size > 0 && line.StatesGPUMemory() && line.Amount() > uint64(size)<<30 && !isUsedUp {
-			j.report(
-				line.Pos,
-				fmt.Sprintf("%s is %s, but the %s has %dG, so jobs will get less memory than they ask for",
-					line.Name, line.Count, kindOf(smallest), size),
-				runSync,
-			)
+		isUsedUp := slices.ContainsFunc(j.Wanted.Of(name), func(e slurm.GresEntry) bool { return !e.NoConsume })
+		if size > 0 && amount > uint64(size)<<30 && !isUsedUp {
+			j.report(at, fmt.Sprintf("%s is %s, but the %s has %dG, so jobs will get less memory than they ask for",
+				name, slurm.FormatCount(amount), kindOf(smallest), size), fix)
+		}
+	}
+	for _, line := range j.Lines {
+		if line.StatesGPUMemory() {
+			judgeAmount(line.Pos, line.Name, line.Amount(), runSync)
+		}
+	}
+	// Slurm needs no line for such an attribute, but without one sync does not know that it is its to change.
+	for _, entry := range j.Wanted {
+		hasLine := slices.ContainsFunc(j.LinesOf(entry.Name), (*slurm.GresLine).StatesGPUMemory)
+		if !hasLine && entry.Type == "" && slurm.NamesGPUMemory(entry.Name) {
+			attr := text.ShellWord(entry.Name + "=nominal-memory")
+			judgeAmount(j.Def.Gres.Pos, entry.Name, entry.Count, "run `gresgen sync --attr "+attr+"`")
 		}
 	}
 }

@@ -308,3 +308,15 @@ func TestLinesWithTheSameFlagsKeepThemAndTheirRangeWhenAGPUGoes(t *testing.T) {
 	s.sync("", withoutGPU(quad("g1"), 3))
 	equal(t, "gres.conf", s.files["gres.conf"], fmt.Sprintf(line, 2)+"# gresgen: NodeName=g1 HadGPUs=4\n")
 }
+
+func TestMemoryIsOverstatedWithOrWithoutALine(t *testing.T) {
+	for _, line := range []string{"", "Name=vram Count=80G\n"} {
+		s := pairSite(t, twoV100s+",vram:no_consume:80G", v100Range+line)
+		contains(t, s.findings(pair("n1")), "warning memory-overstated", "sync --attr 'vram=nominal-memory'")
+		s.sync("--attr vram=nominal-memory", pair("n1"))
+		lacks(t, s.findings(pair("n1")), "memory-overstated")
+	}
+	for _, harmless := range []string{"vram:no_consume:32G", "vram:64G", "vram:total:no_consume:64G"} {
+		lacks(t, pairSite(t, twoV100s+","+harmless, v100Range).findings(pair("n1")), "memory-overstated")
+	}
+}

@@ -299,8 +299,12 @@ func (l *GresLine) StatesGPUMemory() bool {
 	if l.FileList != "" || !ParseFlags(l.Flags).Has(CountOnly) {
 		return false
 	}
-	name := otherMemories.Replace(gpuname.Bare(l.Name))
-	return l.HasComment(MemoryComment) || l.HasComment(NominalMemoryComment) || gpuMemoryName.MatchString(name)
+	return l.HasComment(MemoryComment) || l.HasComment(NominalMemoryComment) || NamesGPUMemory(l.Name)
+}
+
+// NamesGPUMemory reports whether a GRES has one of the usual names for the GPUs' memory.
+func NamesGPUMemory(name string) bool {
+	return gpuMemoryName.MatchString(otherMemories.Replace(gpuname.Bare(name)))
 }
 
 var (
