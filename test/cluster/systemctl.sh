@@ -9,9 +9,17 @@ pid_file=/run/test/$unit.pid
 
 is_running() { [ -e "$pid_file" ] && kill -0 "$(cat "$pid_file")" 2>/dev/null; }
 
+# Like systemd, this kills a daemon that outlasts SIGTERM, and then succeeds. A slurmd of 24.11.5
+# needs that now and then. systemd waits 90 seconds; 30 leave a busy slurmctld time to save its state.
 stop() {
-	! is_running || kill "$(cat "$pid_file")"
-	while is_running; do sleep 0.05; done
+	is_running || return 0
+	pid=$(cat "$pid_file")
+	deadline=$(($(date +%s) + 30))
+	kill "$pid"
+	while is_running; do
+		[ "$(date +%s)" -lt "$deadline" ] || kill -KILL "$pid"
+		sleep 0.05
+	done
 }
 
 start() {

@@ -353,6 +353,16 @@ func TestRollOutStopsAtADaemonThatDoesNotComeBack(t *testing.T) {
 	})
 }
 
+// A slurmd of 24.11.5 now and then hangs as it shuts down, until systemd kills it.
+func TestRollOutOutlastsASlurmdThatMustBeKilled(t *testing.T) {
+	onRunning(t, "interleaved", withGeneratedLines, func(c running) {
+		c.plan("n[1-3]", "sync", "--type", "name:A40=big")
+		c.Nodes["n2"].Run("sh", "-c", "kill -STOP $(cat /run/test/slurmd.pid)")
+		c.expectDone(c.roll(), "3 nodes tested")
+		equal(c.t, "a job on that node", c.job("n2", "--gres=gpu:big:2"), bothA40s)
+	})
+}
+
 var stepCall = regexp.MustCompile(`(?m)^\tstep .*$`)
 
 func TestRollOutFinishesAfterAKillAtAnyStep(t *testing.T) {
