@@ -251,6 +251,31 @@ func TestRollOutARenamedTypeAndGoBack(t *testing.T) {
 	})
 }
 
+func TestRollOutTheFixForOverstatedMemory(t *testing.T) {
+	prepare := func(c running) {
+		withGeneratedLines(c)
+		c.Write("slurm.conf", strings.NewReplacer(
+			"\nGresTypes=gpu", "\nGresTypes=gpu,vram",
+			"gpu:l4:2", "gpu:l4:2,vram:no_consume:80G",
+		).Replace(c.Read("etc/slurm.conf")))
+		c.CopyFiles(threeNodes...)
+	}
+	onRunning(t, "interleaved", prepare, func(c running) {
+		const tooMuch = "--gres=gpu:l4:1,vram:80G"
+		equal(c.t, "whether a job for too much is refused at first", c.Refuses(tooMuch), false)
+		report := probeAnd(c.Cluster, "n[1-3]", "check")
+		fix := regexp.MustCompile("`(gresgen sync --attr .*)`").FindStringSubmatch(report.Stdout)
+		if fix == nil {
+			c.t.Fatalf("check gives no command: %s", report)
+		}
+		plan := "pdsh -w 'n[1-3]' gresgen probe | " + fix[1] + " --inventory - --script " + scriptPath
+		expectResult(c.t, c.Try("sh", "-c", plan), 1)
+		c.expectDone(c.roll(), "3 nodes tested")
+		equal(c.t, "whether it is refused in the end", c.Refuses(tooMuch), true)
+		equal(c.t, "a job for what an L4 has", len(c.job("n1", "--gres=gpu:l4:1,vram:24G")), 1)
+	})
+}
+
 func (c running) addNodes(names ...string) {
 	for _, name := range names {
 		c.Add(small(sitetest.Named("interleaved", name)))
