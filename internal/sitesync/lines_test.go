@@ -58,7 +58,7 @@ func TestAnOptionChangesOnlyLinesThatSaySomethingElse(t *testing.T) {
 		"the same cores": {flags: "--socket-model package", lines: strings.Replace(pairLines, "0-19", "0-9,10-19", 1)},
 		"no cores": {
 			flags: "--no-cores", lines: pairLines,
-			wantLines: "Name=gpu Type=v100 File=/dev/nvidia0\nName=gpu Type=v100 File=/dev/nvidia1\n",
+			wantLines: firstGPU + "\n" + secondGPU + "\n",
 		},
 	})
 }
@@ -170,9 +170,9 @@ func TestALineFollowsTheAddressInItsComment(t *testing.T) {
 
 func TestGresFollowsTheLinesThatStay(t *testing.T) {
 	const (
-		typedFence = "Name=gpu Type=v100 File=/dev/nvidia1\nName=excluded Type=old File=/dev/nvidia0 Flags=explicit\n"
+		typedFence = secondGPU + "\nName=excluded Type=old File=/dev/nvidia0 Flags=explicit\n"
 		cards      = "Name=nic File=/dev/infiniband/uverbs[0-1]\n"
-		fencedCard = "Name=gpu Type=v100 File=/dev/nvidia1\n" + cards + "Name=nic File=/dev/nvidia0 Flags=explicit # 0000:06:00.0\n"
+		fencedCard = secondGPU + "\n" + cards + "Name=nic File=/dev/nvidia0 Flags=explicit # 0000:06:00.0\n"
 	)
 	runLineCases(t, map[string]lineCase{
 		"a fence with a type":   {gres: "gpu:v100:1,excluded:1", lines: typedFence},
@@ -201,7 +201,7 @@ func TestNetworkCardsStayWhenTheFenceAmongThemGoes(t *testing.T) {
 }
 
 func TestTheEntriesOfGresKeepTheirSpellingAndTakeTheOrderThatIsAskedFor(t *testing.T) {
-	const lines = "Name=gpu Type=v100 File=/dev/nvidia0\nName=gpu Type=t4 File=/dev/nvidia1\n"
+	const lines = firstGPU + "\nName=gpu Type=t4 File=/dev/nvidia1\n"
 	for flags, want := range map[string]string{
 		"--type name:T4=small": "gpu:v100:01,gpu:small:1",
 		"--type-order t4":      "gpu:t4:1,gpu:v100:01",
@@ -232,7 +232,7 @@ func TestALineThatLeadsNowhereMayBeForTheLostGPU(t *testing.T) {
 }
 
 func TestTypesLeaveAllLinesWhenOneLineGetsNone(t *testing.T) {
-	s := pairSite(t, "gpu:2", "Name=gpu Type=v100 File=/dev/nvidia0\nName=gpu Type=v100 File=/dev/nvidia9\n")
+	s := pairSite(t, "gpu:2", firstGPU+"\nName=gpu Type=v100 File=/dev/nvidia9\n")
 	s.sync("", pair("n1"))
 	lacks(t, s.files["gres.conf"], "Type=")
 }
@@ -264,7 +264,7 @@ func TestTheFirstUnevenSharesNameTheirGPUs(t *testing.T) {
 }
 
 func TestTheFirstSharesGetALineForEachGPU(t *testing.T) {
-	s := pairSite(t, "gpu:v100:1,gpu:t4:1", "Name=gpu Type=v100 File=/dev/nvidia0\nName=gpu Type=t4 File=/dev/nvidia1\n")
+	s := pairSite(t, "gpu:v100:1,gpu:t4:1", firstGPU+"\nName=gpu Type=t4 File=/dev/nvidia1\n")
 	s.sync("--mps 100", withT4(pair("n1"), 1))
 	contains(t, s.String(), "mps:v100:100,mps:t4:100", "Name=mps Type=t4 File=/dev/nvidia1 Count=100")
 }

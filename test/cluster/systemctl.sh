@@ -7,17 +7,17 @@ echo "$action $unit" >>/mnt/systemctl.log
 mkdir -p /run/test/state /run/test/spool
 pid_file=/run/test/$unit.pid
 
-is_running() { [ -e "$pid_file" ] && kill -0 "$(cat "$pid_file")" 2>/dev/null; }
+signal() { kill -s "$1" "$(cat "$pid_file")"; }
+
+is_running() { [ -e "$pid_file" ] && signal 0 2>/dev/null; }
 
 # Like systemd, this kills a daemon that outlasts SIGTERM, and then succeeds. A slurmd of 24.11.5
 # needs that now and then. systemd waits 90 seconds; 30 leave a busy slurmctld time to save its state.
 stop() {
-	is_running || return 0
-	pid=$(cat "$pid_file")
 	deadline=$(($(date +%s) + 30))
-	kill "$pid"
+	! is_running || signal TERM
 	while is_running; do
-		[ "$(date +%s)" -lt "$deadline" ] || kill -KILL "$pid"
+		[ "$(date +%s)" -lt "$deadline" ] || signal KILL
 		sleep 0.05
 	done
 }
