@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"gresgen/internal/gpuname"
+	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )

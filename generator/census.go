@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"gresgen/internal/hostlist"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 // census counts a fleet's kinds of machine. A GPU that is not even on the bus

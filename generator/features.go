@@ -9,10 +9,10 @@ import (
 	"strings"
 	"text/template"
 
-	"gresgen/internal/gpuname"
+	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
-	"gresgen/internal/tmpl"
+	"gresgen/internal/text/tmpl"
 )
 
 // Feature adds to a node line's Features=, by which jobs choose a node with --constraint.

@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/hostlist"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 // Generate plans one node. Its lines have NodeName= only if the policy has one.

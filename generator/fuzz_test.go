@@ -9,7 +9,7 @@ import (
 	"gresgen/examples"
 	"gresgen/generator"
 	"gresgen/generator/inventory"
-	"gresgen/internal/config"
+	"gresgen/internal/policy"
 	"gresgen/internal/slurm"
 	"gresgen/templates"
 )
@@ -64,9 +64,9 @@ func FuzzSelectorsAndRules(f *testing.F) {
 	}
 	inv := example(f)
 	f.Fuzz(func(t *testing.T, value string) {
-		for _, option := range config.Options {
+		for _, option := range policy.Options {
 			if change, err := option.Flag(value); err == nil && len(value) < 60 {
-				var settings config.Settings
+				var settings policy.Settings
 				change(&settings)
 				staysText(t, inv, settings.Policy)
 			}
@@ -79,7 +79,7 @@ func FuzzConfig(f *testing.F) {
 		"overrides:\n  - nodes: a100-mig-and-whole,n[1-2]\n    shards: [2]\n    include: *a\n"))
 	inv := example(f)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if file, err := config.Parse("f", data); err == nil {
+		if file, err := policy.Parse("f", data); err == nil {
 			if settings, err := file.Resolve(inv.Host, nil); err == nil {
 				staysText(t, inv, settings.Policy)
 			}

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/gpuname"
+	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )

@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/devfile"
+	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/slurm"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/devfile"
+	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )

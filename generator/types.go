@@ -9,9 +9,9 @@ import (
 	"text/template"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/gpuname"
+	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/slurm"
-	"gresgen/internal/tmpl"
+	"gresgen/internal/text/tmpl"
 )
 
 // maxTemplateResult bounds, in bytes, what the template of a type or feature may give.

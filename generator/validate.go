@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/hostlist"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 const bothShares = "MPS and shards cannot be used in one cluster, " +

@@ -13,7 +13,7 @@ import (
 
 	"gresgen/generator"
 	"gresgen/internal/text"
-	"gresgen/internal/tmpl"
+	"gresgen/internal/text/tmpl"
 )
 
 //go:embed *.tmpl

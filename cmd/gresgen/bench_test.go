@@ -14,7 +14,7 @@ import (
 
 	"gresgen/examples"
 	"gresgen/generator/inventory"
-	"gresgen/internal/sim"
+	"gresgen/internal/testkit/sim"
 )
 
 // meter times runs of the built command.

@@ -11,14 +11,14 @@ import (
 	"github.com/spf13/pflag"
 
 	"gresgen/generator"
+	"gresgen/internal/change/output"
 	"gresgen/internal/check"
-	"gresgen/internal/errlist"
-	"gresgen/internal/gather"
-	"gresgen/internal/host"
+	"gresgen/internal/node/gather"
+	"gresgen/internal/node/host"
 	"gresgen/internal/notice"
-	"gresgen/internal/output"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
+	"gresgen/internal/text/errlist"
 )
 
 type checkCommand struct {

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"gresgen/internal/check"
-	"gresgen/internal/sim"
+	"gresgen/internal/testkit/sim"
 )
 
 // siteOf writes a case's files, and returns slurm.conf's path.

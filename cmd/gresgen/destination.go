@@ -6,10 +6,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"gresgen/internal/deliver"
+	"gresgen/internal/change/deliver"
+	"gresgen/internal/change/output"
+	"gresgen/internal/change/verdict"
 	"gresgen/internal/notice"
-	"gresgen/internal/output"
-	"gresgen/internal/verdict"
 )
 
 // destination is the flags that say where a result goes.

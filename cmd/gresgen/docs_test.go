@@ -20,9 +20,9 @@ import (
 	"gresgen/generator"
 	"gresgen/generator/inventory"
 	"gresgen/internal/check"
-	"gresgen/internal/config"
-	"gresgen/internal/hostlist"
 	"gresgen/internal/notice"
+	"gresgen/internal/policy"
+	"gresgen/internal/text/hostlist"
 	"gresgen/internal/verify"
 )
 
@@ -148,7 +148,7 @@ func readmeArguments(t *testing.T) []string {
 
 func configKeys() string {
 	var switches, values, lists []string
-	for _, option := range config.Options {
+	for _, option := range policy.Options {
 		key := "`" + option.Name + "`"
 		switch {
 		case option.List:

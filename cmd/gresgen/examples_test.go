@@ -8,7 +8,7 @@ import (
 
 	"gresgen/examples"
 	"gresgen/generator/inventory"
-	"gresgen/internal/sim"
+	"gresgen/internal/testkit/sim"
 )
 
 func TestTheProbeReportsEachNodeAsDescribed(t *testing.T) {

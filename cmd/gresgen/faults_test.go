@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/sim"
+	"gresgen/internal/testkit/sim"
 )
 
 func failing(function string, code sim.Code) func(*sim.Node) {
@@ -339,7 +339,7 @@ func TestEachNVMLCallCanFail(t *testing.T) {
 	offered := regexp.MustCompile(
 		`(?m)^nvmlReturn_t (nvml\w+)\(`,
 	).FindAllStringSubmatch(
-		read(t, "../../internal/sim/c/nvml.c"),
+		read(t, "../../internal/testkit/sim/c/nvml.c"),
 		-1,
 	)
 	var harmless []string

@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"gresgen/internal/check"
-	"gresgen/internal/hostlist"
 	"gresgen/internal/notice"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 // report is what check or verify found. Its exported fields are the JSON of --json.

@@ -11,16 +11,16 @@ import (
 
 	"gresgen/generator"
 	"gresgen/generator/inventory"
-	"gresgen/internal/errlist"
-	"gresgen/internal/gather"
-	"gresgen/internal/guard"
-	"gresgen/internal/host"
+	"gresgen/internal/change/guard"
+	"gresgen/internal/change/output"
+	"gresgen/internal/change/verdict"
+	"gresgen/internal/node/gather"
+	"gresgen/internal/node/host"
 	"gresgen/internal/notice"
-	"gresgen/internal/output"
 	"gresgen/internal/planner"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
-	"gresgen/internal/verdict"
+	"gresgen/internal/text/errlist"
 	"gresgen/templates"
 )
 

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/devfile"
-	"gresgen/internal/links"
+	"gresgen/internal/gpu/devfile"
+	"gresgen/internal/node/links"
 	"gresgen/internal/notice"
 	"gresgen/internal/planner"
 )

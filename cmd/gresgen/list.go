@@ -8,11 +8,11 @@ import (
 	"github.com/spf13/pflag"
 
 	"gresgen/internal/check"
-	"gresgen/internal/gather"
-	"gresgen/internal/hostlist"
-	"gresgen/internal/listing"
+	"gresgen/internal/list"
+	"gresgen/internal/node/gather"
 	"gresgen/internal/notice"
 	"gresgen/internal/planner"
+	"gresgen/internal/text/hostlist"
 )
 
 type listCommand struct {
@@ -48,18 +48,18 @@ func (c *listCommand) run(cmd *cobra.Command) error {
 	if err := c.site.source.open(cmd); err != nil {
 		return err
 	}
-	nodes := listing.Nodes{IsExample: c.site.source.example != ""}
-	list := c.listPlanned
+	nodes := list.Nodes{IsExample: c.site.source.example != ""}
+	add := c.listPlanned
 	if c.deployed {
-		list = c.listDeployed
+		add = c.listDeployed
 	}
-	if err := list(cmd, &nodes); err != nil {
+	if err := add(cmd, &nodes); err != nil {
 		return err
 	}
 	return emit(cmd, nodes.Text())
 }
 
-func (c *listCommand) listPlanned(cmd *cobra.Command, nodes *listing.Nodes) error {
+func (c *listCommand) listPlanned(cmd *cobra.Command, nodes *list.Nodes) error {
 	if c.site.slurmConf != "" || c.site.gresConf != "" {
 		return errors.New("--slurm-conf and --gres-conf need --deployed")
 	}
@@ -105,7 +105,7 @@ func (c *listCommand) listPlanned(cmd *cobra.Command, nodes *listing.Nodes) erro
 	return nil
 }
 
-func (c *listCommand) listDeployed(cmd *cobra.Command, nodes *listing.Nodes) error {
+func (c *listCommand) listDeployed(cmd *cobra.Command, nodes *list.Nodes) error {
 	for _, given := range c.policy.given {
 		if given.Name != "node-name" && given.Name != "slurm-version" {
 			return exclusive(cmd, "deployed", given.Name)

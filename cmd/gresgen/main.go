@@ -10,7 +10,7 @@ import (
 	"runtime/debug"
 	"syscall"
 
-	"gresgen/internal/host"
+	"gresgen/internal/node/host"
 
 	"github.com/spf13/cobra"
 )

@@ -15,9 +15,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"gresgen/internal/host"
-	"gresgen/internal/sim"
-	"gresgen/internal/sitetest"
+	"gresgen/internal/node/host"
+	"gresgen/internal/testkit/sim"
+	"gresgen/internal/testkit/sitetest"
 )
 
 var update = flag.Bool("update", false, "rewrite the examples, manual pages and generated parts of the docs")

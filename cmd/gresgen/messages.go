@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gresgen/internal/errlist"
+	"gresgen/internal/change/verdict"
 	"gresgen/internal/notice"
 	"gresgen/internal/planner"
 	"gresgen/internal/text"
-	"gresgen/internal/verdict"
+	"gresgen/internal/text/errlist"
 )
 
 // The exit statuses. They are part of the compatibility promise.

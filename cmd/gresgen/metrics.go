@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"gresgen/internal/check"
-	"gresgen/internal/hostlist"
 	"gresgen/internal/notice"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 // metrics writes Prometheus's text format.

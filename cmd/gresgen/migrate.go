@@ -9,15 +9,15 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"gresgen/internal/config"
-	"gresgen/internal/deliver"
-	"gresgen/internal/errlist"
-	"gresgen/internal/host"
+	"gresgen/internal/change/deliver"
+	"gresgen/internal/change/output"
+	"gresgen/internal/change/sitesync"
+	"gresgen/internal/change/verdict"
+	"gresgen/internal/node/host"
 	"gresgen/internal/notice"
-	"gresgen/internal/output"
-	"gresgen/internal/sitesync"
+	"gresgen/internal/policy"
 	"gresgen/internal/slurm"
-	"gresgen/internal/verdict"
+	"gresgen/internal/text/errlist"
 )
 
 type migrateCommand struct {
@@ -81,7 +81,7 @@ func (c *migrateCommand) run(cmd *cobra.Command) error {
 	result, err := sitesync.Run(sitesync.Request{
 		Site:    site,
 		Targets: matched.Targets,
-		Asked:   func(slurm.Target) ([]config.Change, error) { return c.form.flags, nil },
+		Asked:   func(slurm.Target) ([]policy.Change, error) { return c.form.flags, nil },
 		Command: verdict.Migrate,
 	})
 	if err != nil {

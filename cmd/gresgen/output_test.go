@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"gresgen/internal/sim"
+	"gresgen/internal/testkit/sim"
 )
 
 func names(t *testing.T, dir string) (all []string) {

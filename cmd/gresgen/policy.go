@@ -11,8 +11,8 @@ import (
 
 	"gresgen/generator"
 	"gresgen/generator/inventory"
-	"gresgen/internal/config"
 	"gresgen/internal/notice"
+	"gresgen/internal/policy"
 	"gresgen/internal/text"
 )
 
@@ -22,18 +22,18 @@ type policyFlags struct {
 	given []givenOption
 
 	// open sets these.
-	file  *config.File
-	flags []config.Change
+	file  *policy.File
+	flags []policy.Change
 }
 
 type givenOption struct {
-	config.Option
+	policy.Option
 	value string
 }
 
 // optionFlag records a flag's values in the order of the command line.
 type optionFlag struct {
-	config.Option
+	policy.Option
 	policy *policyFlags
 }
 
@@ -73,13 +73,13 @@ var optionChoices = map[string][]string{
 func (p *policyFlags) addFlags(cmd *cobra.Command) {
 	heading := p.addOptions(cmd, func(name string) bool { return cmd.Flags().Lookup(name) == nil })
 	group(cmd, heading, func(set *pflag.FlagSet) {
-		set.StringVar(&p.path, "config", "", "read the policy from the YAML `FILE` (default "+config.DefaultPath+")")
+		set.StringVar(&p.path, "config", "", "read the policy from the YAML `FILE` (default "+policy.DefaultPath+")")
 	})
 }
 
 // addOptions returns the last heading.
 func (p *policyFlags) addOptions(cmd *cobra.Command, isWanted func(name string) bool) (heading string) {
-	for _, option := range config.Options {
+	for _, option := range policy.Options {
 		if next := headingFrom[option.Name]; next != "" {
 			heading = next
 		}
@@ -94,7 +94,7 @@ func (p *policyFlags) addOptions(cmd *cobra.Command, isWanted func(name string) 
 	return heading
 }
 
-func (p *policyFlags) addOption(set *pflag.FlagSet, option config.Option) {
+func (p *policyFlags) addOption(set *pflag.FlagSet, option policy.Option) {
 	usage := option.Usage
 	if option.List {
 		usage += " (repeatable)"
@@ -107,7 +107,7 @@ func (p *policyFlags) addOption(set *pflag.FlagSet, option config.Option) {
 
 // give adds a value for an option that the command has a flag of its own for. It may be empty.
 func (p *policyFlags) give(name, value string) {
-	if option, _ := config.Find(name); value != "" {
+	if option, _ := policy.Find(name); value != "" {
 		p.given = append(p.given, givenOption{Option: option, value: value})
 	}
 }
@@ -135,37 +135,37 @@ func (p *policyFlags) parseFlags() error {
 
 // open reads the flags and the file, so that a bad policy is refused before any
 // probe. It returns the settings that apply to a node without overrides.
-func (p *policyFlags) open(cmd *cobra.Command) (config.Settings, error) {
+func (p *policyFlags) open(cmd *cobra.Command) (policy.Settings, error) {
 	if err := p.parseFlags(); err != nil {
-		return config.Settings{}, err
+		return policy.Settings{}, err
 	}
 	if err := p.readFile(cmd); err != nil {
-		return config.Settings{}, err
+		return policy.Settings{}, err
 	}
 	settings, err := p.file.Resolve("", p.flags)
 	if err != nil {
-		return config.Settings{}, err
+		return policy.Settings{}, err
 	}
 	return settings, settings.Validate()
 }
 
 func (p *policyFlags) readFile(cmd *cobra.Command) error {
-	p.file = &config.File{}
+	p.file = &policy.File{}
 	if p.path == "" {
-		usual := systemOf(cmd).Path(config.DefaultPath)
+		usual := systemOf(cmd).Path(policy.DefaultPath)
 		if _, err := os.Lstat(usual); errors.Is(err, os.ErrNotExist) {
 			return nil
 		}
 		p.path = usual
 	}
-	data, err := text.FromFile(p.path, config.MaxSize, text.Read)
+	data, err := text.FromFile(p.path, policy.MaxSize, text.Read)
 	if err != nil {
 		return err
 	}
 	if len(bytes.TrimSpace(data)) == 0 && p.path != os.DevNull {
 		say(cmd, notice.Warning, p.path+" is empty, so it sets no policy; if that is meant, put a comment in it")
 	}
-	p.file, err = config.Parse(p.path, data)
+	p.file, err = policy.Parse(p.path, data)
 	return err
 }
 

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"gresgen/internal/errlist"
 	"gresgen/internal/notice"
 	"gresgen/internal/planner"
+	"gresgen/internal/text/errlist"
 )
 
 func newProbe() *cobra.Command {

@@ -11,8 +11,8 @@ import (
 
 	"gresgen/generator"
 	"gresgen/generator/inventory"
-	"gresgen/internal/sim"
 	"gresgen/internal/slurm"
+	"gresgen/internal/testkit/sim"
 )
 
 // keysOf reads gres.conf's lines of one name, without the product's parser.

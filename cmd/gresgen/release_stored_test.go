@@ -13,7 +13,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"gresgen/internal/sim"
+	"gresgen/internal/testkit/sim"
 )
 
 const secondReleaseDir = releaseDir + "/d82ee26"

@@ -6,13 +6,13 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"gresgen/internal/deliver"
-	"gresgen/internal/errlist"
+	"gresgen/internal/change/deliver"
+	"gresgen/internal/change/output"
+	"gresgen/internal/change/sitesync"
 	"gresgen/internal/notice"
-	"gresgen/internal/output"
 	"gresgen/internal/rollout"
-	"gresgen/internal/sitesync"
 	"gresgen/internal/text"
+	"gresgen/internal/text/errlist"
 )
 
 // scriptFlag is the file that a roll-out is written to, or "" if its steps are printed.

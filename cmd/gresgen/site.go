@@ -7,12 +7,12 @@ import (
 	"github.com/spf13/pflag"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/errlist"
-	"gresgen/internal/gather"
-	"gresgen/internal/hostlist"
+	"gresgen/internal/node/gather"
 	"gresgen/internal/notice"
 	"gresgen/internal/planner"
 	"gresgen/internal/slurm"
+	"gresgen/internal/text/errlist"
+	"gresgen/internal/text/hostlist"
 )
 
 // siteFlags is the flags that find a site's own files, and its nodes.

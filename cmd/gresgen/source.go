@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"gresgen/examples"
-	"gresgen/internal/errlist"
-	"gresgen/internal/gather"
-	"gresgen/internal/hostlist"
+	"gresgen/internal/node/gather"
 	"gresgen/internal/notice"
+	"gresgen/internal/text/errlist"
+	"gresgen/internal/text/hostlist"
 )
 
 // source is the flags that find inventories: a live probe, an example, or files.

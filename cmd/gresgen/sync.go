@@ -11,16 +11,16 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"gresgen/internal/config"
-	"gresgen/internal/deliver"
-	"gresgen/internal/gather"
-	"gresgen/internal/hostlist"
+	"gresgen/internal/change/deliver"
+	"gresgen/internal/change/output"
+	"gresgen/internal/change/sitesync"
+	"gresgen/internal/change/verdict"
+	"gresgen/internal/node/gather"
 	"gresgen/internal/notice"
-	"gresgen/internal/output"
-	"gresgen/internal/sitesync"
+	"gresgen/internal/policy"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
-	"gresgen/internal/verdict"
+	"gresgen/internal/text/hostlist"
 )
 
 type syncCommand struct {
@@ -150,7 +150,7 @@ func (c *syncCommand) readInventories(cmd *cobra.Command) ([]gather.Item, error)
 	return inventories, nil
 }
 
-func (c *syncCommand) asked(target slurm.Target) ([]config.Change, error) {
+func (c *syncCommand) asked(target slurm.Target) ([]policy.Change, error) {
 	return c.policy.file.Changes(c.policy.flags, target.Inv.Host, target.Name)
 }
 

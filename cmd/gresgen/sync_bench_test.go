@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"gresgen/internal/sim"
-	"gresgen/internal/sitetest"
+	"gresgen/internal/testkit/sim"
+	"gresgen/internal/testkit/sitetest"
 )
 
 // benchSite describes a site of dgx-a100 nodes, and what has happened to each.

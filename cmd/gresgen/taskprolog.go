@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"gresgen/internal/node/prolog"
 	"gresgen/internal/notice"
-	"gresgen/internal/prolog"
 	"gresgen/internal/text"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"gresgen/internal/sim"
+	"gresgen/internal/testkit/sim"
 )
 
 // hideAllButTwoSlices is what a task's cgroup does to NVML's view of a100-mig.

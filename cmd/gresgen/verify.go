@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"gresgen/internal/check"
-	"gresgen/internal/control"
-	"gresgen/internal/hostlist"
 	"gresgen/internal/slurm"
+	"gresgen/internal/slurm/control"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 	"gresgen/internal/verify"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/gpuname"
+	"gresgen/internal/gpu/gpuname"
 )
 
 // memoryMiB reads /proc/meminfo.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"gresgen/internal/hostlist"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 // hostname reads /proc/sys/kernel/hostname, up to its first dot.

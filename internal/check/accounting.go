@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"gresgen/internal/hostlist"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 // gresIn returns the GRES in a list of TRES.

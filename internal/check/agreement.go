@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"gresgen/internal/devfile"
+	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/slurm"
 )
 

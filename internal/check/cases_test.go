@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"gresgen/internal/check"
-	"gresgen/internal/sim"
 	"gresgen/internal/slurm"
+	"gresgen/internal/testkit/sim"
 )
 
 func judgeOffline(site *slurm.Site) []check.Finding {

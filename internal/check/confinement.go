@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/devfile"
-	"gresgen/internal/gpuname"
+	"gresgen/internal/gpu/devfile"
+	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/slurm"
 )
 

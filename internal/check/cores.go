@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/hostlist"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 func (j *judge) totalCores() int { return j.Sockets * j.CoresPerSocket }

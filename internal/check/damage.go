@@ -11,11 +11,11 @@ import (
 	"strings"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/devfile"
-	"gresgen/internal/gpuname"
-	"gresgen/internal/hostlist"
+	"gresgen/internal/gpu/devfile"
+	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 func excludedGPUBack(j *judge) {

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/devfile"
+	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/slurm"
 )
 

@@ -15,9 +15,9 @@ import (
 	"gresgen/generator/inventory"
 	"gresgen/generator/probe"
 	"gresgen/internal/check"
-	"gresgen/internal/host"
-	"gresgen/internal/sim"
+	"gresgen/internal/node/host"
 	"gresgen/internal/slurm"
+	"gresgen/internal/testkit/sim"
 )
 
 // rootToProbe makes the test binary print an inventory. A process can load only one NVML.

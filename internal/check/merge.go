@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"gresgen/internal/hostlist"
 	"gresgen/internal/notice"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 // finding is a Finding on one node, before it is merged with others.

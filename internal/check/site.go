@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"gresgen/internal/hostlist"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 func syntax(j *judge) {

@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/devfile"
-	"gresgen/internal/hostlist"
+	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 // PreventsCheck reports whether a fault leaves too little known to judge a node.

@@ -4,9 +4,9 @@ package notice
 
 import (
 	"gresgen/generator"
-	"gresgen/internal/hostlist"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 // Severity is how much a notice matters.

@@ -10,9 +10,9 @@ import (
 
 	"gresgen/generator"
 	"gresgen/generator/inventory"
-	"gresgen/internal/errlist"
 	"gresgen/internal/notice"
 	"gresgen/internal/slurm"
+	"gresgen/internal/text/errlist"
 )
 
 // Planner plans nodes one at a time, and keeps no inventory. The zero value is ready to use.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"gresgen/internal/hostlist"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 // String returns the steps as a numbered list. Each is on a line of its own, and most end in their command.

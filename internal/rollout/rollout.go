@@ -9,10 +9,10 @@ import (
 	"path/filepath"
 	"slices"
 
-	"gresgen/internal/hostlist"
-	"gresgen/internal/impact"
+	"gresgen/internal/change/impact"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 // Order is the only order of restarts after which the controller has the right type

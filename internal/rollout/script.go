@@ -12,10 +12,10 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
-	"gresgen/internal/control"
-	"gresgen/internal/hostlist"
-	"gresgen/internal/impact"
+	"gresgen/internal/change/impact"
+	"gresgen/internal/slurm/control"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 //go:embed sh

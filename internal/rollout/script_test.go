@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"gresgen/internal/impact"
+	"gresgen/internal/change/impact"
 	"gresgen/internal/slurm"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/devfile"
+	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/text"
 )
 

@@ -10,10 +10,10 @@ import (
 	"strings"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/devfile"
-	"gresgen/internal/gpuname"
-	"gresgen/internal/hostlist"
+	"gresgen/internal/gpu/devfile"
+	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 // The limits on what gres.conf gives one node. Slurm itself stops at 1024 devices.

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/devfile"
+	"gresgen/internal/gpu/devfile"
 )
 
 // Held is the record of one device, and what is really behind its files.

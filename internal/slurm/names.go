@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/gpuname"
+	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/text"
 )
 

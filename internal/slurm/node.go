@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/devfile"
+	"gresgen/internal/gpu/devfile"
 )
 
 // Target is a node to model.

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"gresgen/internal/hostlist"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 // Defaults is what NodeName=DEFAULT lines have set, by key as NodeKeyName gives it.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"gresgen/internal/hostlist"
+	"gresgen/internal/text/hostlist"
 )
 
 // Partition is a PartitionName= line, with PartitionName=DEFAULT applied.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"gresgen/internal/hostlist"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 // The limits on a site's files, far above any real cluster's.

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/hostlist"
+	"gresgen/internal/text/hostlist"
 )
 
 // Reminder is what an admin has decided about a GPU where no line can record it.

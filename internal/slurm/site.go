@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"gresgen/internal/devfile"
-	"gresgen/internal/hostlist"
+	"gresgen/internal/gpu/devfile"
+	"gresgen/internal/text/hostlist"
 )
 
 // Site is a cluster's configuration, as one version of Slurm reads it.

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"gresgen/internal/hostlist"
+	"gresgen/internal/text/hostlist"
 )
 
 // What accounting makes of GRES. Slurm compares the names of TRES in any letter case.

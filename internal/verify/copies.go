@@ -4,10 +4,10 @@ import (
 	"maps"
 	"slices"
 
+	"gresgen/internal/change/impact"
 	"gresgen/internal/check"
-	"gresgen/internal/generated"
-	"gresgen/internal/impact"
 	"gresgen/internal/slurm"
+	"gresgen/internal/slurm/generated"
 )
 
 // Whether a node reads the same gres.conf as the controller, an older one, or one of its own.

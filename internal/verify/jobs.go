@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"slices"
 
-	"gresgen/internal/devfile"
-	"gresgen/internal/hostlist"
+	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/rollout"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 // The jobs that a node runs, and what each must see.

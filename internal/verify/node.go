@@ -11,13 +11,13 @@ import (
 	"gresgen/generator"
 	"gresgen/generator/inventory"
 	"gresgen/internal/check"
-	"gresgen/internal/control"
-	"gresgen/internal/devfile"
-	"gresgen/internal/errlist"
-	"gresgen/internal/gpuname"
+	"gresgen/internal/gpu/devfile"
+	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/notice"
 	"gresgen/internal/planner"
 	"gresgen/internal/slurm"
+	"gresgen/internal/slurm/control"
+	"gresgen/internal/text/errlist"
 )
 
 // nodeTest is one node while it is tested.

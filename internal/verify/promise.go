@@ -4,10 +4,10 @@ import (
 	"slices"
 	"strings"
 
-	"gresgen/internal/devfile"
-	"gresgen/internal/hostlist"
+	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 // device is a GPU or slice, with the driver's names for its files.

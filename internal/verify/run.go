@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"gresgen/internal/control"
+	"gresgen/internal/slurm/control"
 )
 
 // How a job is run without getting in anyone's way.

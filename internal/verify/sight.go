@@ -13,9 +13,9 @@ import (
 	"strings"
 	"time"
 
-	"gresgen/internal/devfile"
-	"gresgen/internal/hostlist"
+	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/slurm"
+	"gresgen/internal/text/hostlist"
 )
 
 //go:embed look.sh

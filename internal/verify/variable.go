@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"gresgen/internal/hostlist"
 	"gresgen/internal/slurm"
+	"gresgen/internal/text/hostlist"
 )
 
 // judgeVariable asks whether CUDA_VISIBLE_DEVICES means the devices that a job was given.

@@ -11,11 +11,11 @@ import (
 	"slices"
 	"strings"
 
-	"gresgen/internal/control"
-	"gresgen/internal/hostlist"
 	"gresgen/internal/notice"
 	"gresgen/internal/slurm"
+	"gresgen/internal/slurm/control"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 // Slurm is what verify needs of a running cluster. control.Client is the real one.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"gresgen/internal/control"
 	"gresgen/internal/slurm"
+	"gresgen/internal/slurm/control"
 )
 
 // refusingSlurm starts no job, and notes what it was asked for. test/system has the jobs that run.

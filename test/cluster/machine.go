@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"gresgen/internal/sim"
+	"gresgen/internal/testkit/sim"
 )
 
 //go:embed boot.sh

@@ -4,7 +4,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"gresgen/internal/sim"
+	"gresgen/internal/testkit/sim"
 )
 
 // makeDeviceFiles replaces the device files with those in its arguments. Majors 60

@@ -13,7 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"gresgen/generator"
-	"gresgen/internal/sim"
+	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
 

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"gresgen/internal/sim"
-	"gresgen/internal/sitetest"
+	"gresgen/internal/testkit/sim"
+	"gresgen/internal/testkit/sitetest"
 	"gresgen/test/cluster"
 )
 

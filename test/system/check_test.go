@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"gresgen/internal/check"
-	"gresgen/internal/sim"
+	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
 

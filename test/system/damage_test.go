@@ -11,7 +11,7 @@ import (
 	"sync"
 	"testing"
 
-	"gresgen/internal/sim"
+	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
 

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"gresgen/internal/sim"
+	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
 

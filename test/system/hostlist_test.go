@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"gresgen/internal/hostlist"
+	"gresgen/internal/text/hostlist"
 	"gresgen/test/cluster"
 )
 

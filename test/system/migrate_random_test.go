@@ -16,7 +16,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"gresgen/internal/sim"
+	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
 

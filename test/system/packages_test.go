@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"gresgen/internal/config"
-	"gresgen/internal/sim"
+	"gresgen/internal/policy"
+	"gresgen/internal/testkit/sim"
 )
 
 // releaseArch is one architecture. Go and Debian use name; rpm and qemu use machine.
@@ -105,7 +105,7 @@ func (r release) testUpgradeAndRemoval(t *testing.T) {
 		s.expect(enabled, 1, "disabled\ndisabled\ndisabled\n")
 
 		s.run("systemctl", "enable", linkUnit, refreshUnit, checkUnit)
-		s.write(config.DefaultPath, "type-style: short\n")
+		s.write(policy.DefaultPath, "type-style: short\n")
 		s.run(install...)
 		s.expect(enabled, 0, "enabled\nenabled\nenabled\n")
 		gres := s.run("gresgen", "--example", "cloud-t4", "--format", "gres")
@@ -128,9 +128,9 @@ func (r release) testContents(t *testing.T, arch releaseArch) {
 	s.run("rm", "-r", "/mnt/rpm/db")
 	equal(t, "the deb's architecture", s.run("dpkg-deb", "--field", deb, "Architecture"), arch.name+"\n")
 	conffiles := strings.Fields(s.run("dpkg-deb", "--info", deb, "conffiles"))
-	equal(t, "the deb's conffiles", conffiles, []string{config.DefaultPath})
+	equal(t, "the deb's conffiles", conffiles, []string{policy.DefaultPath})
 	query := []string{"rpm", "-qp", "--qf", `%{ARCH}\n[%{FILENAMES} %{FILEFLAGS:fflags}\n]`, rpm}
-	s.expect(query, 0, arch.machine+"\n", config.DefaultPath+" cn\n")
+	s.expect(query, 0, arch.machine+"\n", policy.DefaultPath+" cn\n")
 
 	// Each file's mode and content, by its path in the tarball.
 	describe := func(mode, command string) string {
@@ -244,7 +244,7 @@ func TestPackagesConfigSetsNothingAndItsExamplesWork(t *testing.T) {
 	for paragraph := range strings.SplitSeq(uncommented, "\n\n") {
 		withConfig(paragraph)
 	}
-	for _, option := range config.Options {
+	for _, option := range policy.Options {
 		if !strings.Contains(uncommented, "\n"+option.Name+":") {
 			t.Errorf("%s has no example", option.Name)
 		}

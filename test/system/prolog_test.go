@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"gresgen/internal/sim"
+	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
 

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"gresgen/internal/sim"
+	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"gresgen/generator"
-	"gresgen/internal/sim"
+	"gresgen/internal/testkit/sim"
 )
 
 // The statuses of puppet apply --detailed-exitcodes. Changes and failures add up.

@@ -14,8 +14,8 @@ import (
 	"strings"
 	"testing"
 
-	"gresgen/internal/sim"
-	"gresgen/internal/sitetest"
+	"gresgen/internal/testkit/sim"
+	"gresgen/internal/testkit/sitetest"
 	"gresgen/test/cluster"
 )
 

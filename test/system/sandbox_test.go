@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"gresgen/internal/sim"
+	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"gresgen/internal/sim"
+	"gresgen/internal/testkit/sim"
 )
 
 // keepingLinks wraps a command, since each one in a sandbox gets a fresh copy of the node's /dev.

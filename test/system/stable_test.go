@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"gresgen/generator"
-	"gresgen/internal/sim"
+	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
 

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"gresgen/internal/sim"
+	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
 

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"gresgen/internal/hostlist"
-	"gresgen/internal/sim"
-	"gresgen/internal/sitetest"
+	"gresgen/internal/testkit/sim"
+	"gresgen/internal/testkit/sitetest"
+	"gresgen/internal/text/hostlist"
 	"gresgen/test/cluster"
 )
 

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"gresgen/internal/sim"
-	"gresgen/internal/sitetest"
+	"gresgen/internal/testkit/sim"
+	"gresgen/internal/testkit/sitetest"
 )
 
 // newClusterSandbox has the example cluster's files in /etc/slurm.

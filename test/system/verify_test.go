@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"gresgen/internal/notice"
-	"gresgen/internal/sim"
-	"gresgen/internal/sitetest"
+	"gresgen/internal/testkit/sim"
+	"gresgen/internal/testkit/sitetest"
 	"gresgen/test/cluster"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"gresgen/internal/sim"
+	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
 
