@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"gresgen/generator"
+	"gresgen/internal/testkit/expect"
 	"gresgen/templates"
 )
 
@@ -32,26 +33,19 @@ func plan() *generator.Plan {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func renderBuiltin(t *testing.T, name string, plan *generator.Plan) string {
 	t.Helper()
 	builtin, err := templates.Builtin(name)
-	must(t, err)
+	expect.NoError(t, err)
 	out, err := builtin.Render(plan)
-	must(t, err)
+	expect.NoError(t, err)
 	return string(out)
 }
 
 func renderOwn(t *testing.T, source string, plan *generator.Plan) (string, error) {
 	t.Helper()
 	own, err := templates.Parse("own.tmpl", source)
-	must(t, err)
+	expect.NoError(t, err)
 	out, err := own.Render(plan)
 	return string(out), err
 }
@@ -85,7 +79,7 @@ func TestBuiltinTemplatesWriteSlurmsSyntax(t *testing.T) {
 
 func TestTheJSONFormatReadsBackAsThePlan(t *testing.T) {
 	var got generator.Plan
-	must(t, json.Unmarshal([]byte(renderBuiltin(t, "json", plan())), &got))
+	expect.NoError(t, json.Unmarshal([]byte(renderBuiltin(t, "json", plan())), &got))
 	if diff := cmp.Diff(*plan(), got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
@@ -97,10 +91,10 @@ func TestAUsersCopyOfABuiltinTemplateGivesTheSameText(t *testing.T) {
 	needsEscapes.Example = `<é> & "x"`
 	for _, name := range templates.Names() {
 		source, err := templates.Source(name)
-		must(t, err)
+		expect.NoError(t, err)
 		for _, plan := range []*generator.Plan{plan(), needsEscapes, {}} {
 			fromCopy, err := renderOwn(t, source, plan)
-			must(t, err)
+			expect.NoError(t, err)
 			if diff := cmp.Diff(fromCopy, renderBuiltin(t, name, plan)); diff != "" {
 				t.Errorf("%s (-copy +built-in):\n%s", name, diff)
 			}

@@ -14,6 +14,7 @@ import (
 
 	"gresgen/examples"
 	"gresgen/generator/inventory"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 )
 
@@ -32,7 +33,7 @@ func newMeter(b *testing.B) *meter {
 
 func (m *meter) run(b *testing.B, args ...string) {
 	cmd, start := exec.Command(m.binary, args...), time.Now()
-	must(b, cmd.Run())
+	expect.NoError(b, cmd.Run())
 	m.millis = append(m.millis, time.Since(start).Seconds()*1000)
 	// Linux starts a child's peak at its parent's size, so this is an upper bound.
 	m.peak = max(m.peak, float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024)
@@ -61,7 +62,7 @@ func BenchmarkMerge(b *testing.B) {
 		b.Run(fmt.Sprintf("nodes=%d/orders=%d", c.nodes, c.orders), func(b *testing.B) {
 			dir, m := b.TempDir(), newMeter(b)
 			inv, err := examples.Load("dgx-a100")
-			must(b, err)
+			expect.NoError(b, err)
 			var paths []string
 			for n := range c.nodes {
 				inv.Host = fmt.Sprintf("gpu%05d", n)
@@ -78,7 +79,7 @@ func BenchmarkMerge(b *testing.B) {
 					order, free = order/len(free), slices.Delete(free, k, k+1)
 				}
 				data, err := inv.JSON()
-				must(b, err)
+				expect.NoError(b, err)
 				paths = append(paths, write(b, filepath.Join(dir, inv.Host+".json"), string(data)))
 			}
 			var decoding []float64
@@ -86,8 +87,8 @@ func BenchmarkMerge(b *testing.B) {
 				start := time.Now()
 				for _, path := range paths {
 					data, err := os.ReadFile(path)
-					must(b, err)
-					must(b, json.Unmarshal(data, new(inventory.Inventory)))
+					expect.NoError(b, err)
+					expect.NoError(b, json.Unmarshal(data, new(inventory.Inventory)))
 				}
 				decoding = append(decoding, time.Since(start).Seconds()*1000)
 				m.run(b, "--inventory", dir)

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"gresgen/internal/check"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 )
 
@@ -17,7 +18,7 @@ import (
 func siteOf(t *testing.T, c sim.Case) string {
 	t.Helper()
 	path, err := c.WriteSite(t.TempDir())
-	must(t, err)
+	expect.NoError(t, err)
 	return path
 }
 
@@ -27,7 +28,7 @@ func findingsOf(t *testing.T, r result) []check.Finding {
 	if err := json.Unmarshal([]byte(r.stdout), &v); err != nil {
 		t.Fatalf("no JSON: %s", r)
 	}
-	equal(t, r.status, min(v.Errors, 1))
+	expect.Same(t, r.status, min(v.Errors, 1))
 	for _, f := range v.Findings {
 		if f.File == "" || f.Message == "" || f.Fix == "" {
 			t.Errorf("an incomplete finding: %+v", f)
@@ -52,11 +53,11 @@ func TestCheckDoesNotJudgeHardwareThatItCannotSee(t *testing.T) {
 func TestCheckJudgesForTheInstalledSlurm(t *testing.T) {
 	conf := siteOf(t, sim.Case{Node: "cloud-t4", Gres: "gpu:1", GresConf: "Name=gpu File=/dev/nvidia0"})
 	slurmd := write(t, filepath.Join(t.TempDir(), "slurmd"), "#!/bin/sh\necho slurm-wlm 23.11.4\n")
-	must(t, os.Chmod(slurmd, 0o755))
+	expect.NoError(t, os.Chmod(slurmd, 0o755))
 	t.Setenv("PATH", filepath.Dir(slurmd)+":"+os.Getenv("PATH"))
 	t.Setenv("SLURM_CONF", conf)
-	contains(t, run(t, "check", "--offline").ok(t), "for Slurm 23.11, which is installed")
-	contains(t, run(t, "check", "--offline", "--slurm-version", "25.05").ok(t), "for Slurm 25.05, as asked")
+	expect.Contains(t, run(t, "check", "--offline").ok(t), "for Slurm 23.11, which is installed")
+	expect.Contains(t, run(t, "check", "--offline", "--slurm-version", "25.05").ok(t), "for Slurm 25.05, as asked")
 }
 
 func caseNamed(t *testing.T, name string) sim.Case {
@@ -68,9 +69,9 @@ func caseNamed(t *testing.T, name string) sim.Case {
 func installCase(t *testing.T, c sim.Case) machine {
 	t.Helper()
 	path, err := library()
-	must(t, err)
+	expect.NoError(t, err)
 	root := t.TempDir()
-	must(t, c.Install(root, path))
+	expect.NoError(t, c.Install(root, path))
 	return machine(root)
 }
 
@@ -88,7 +89,7 @@ func TestStrictFailsOnWarningsButNotOnNotes(t *testing.T) {
 			"--slurm-conf",
 			siteOf(t, caseNamed(t, name)),
 		}
-		equal(t, []int{run(t, flags...).status, run(t, append(flags, "--strict")...).status}, want)
+		expect.Same(t, []int{run(t, flags...).status, run(t, append(flags, "--strict")...).status}, want)
 	}
 }
 
@@ -104,11 +105,11 @@ func addAdvisedKey(t *testing.T, dir string, f check.Finding) {
 	}
 	path := filepath.Join(dir, filepath.Base(f.File))
 	data, err := os.ReadFile(path)
-	equal(t, err, nil)
+	expect.Same(t, err, nil)
 	lines := strings.SplitAfter(string(data), "\n")
 	name := regexp.MustCompile(`(?i)\bName *= *gpu`)
 	lines[f.Line-1] = name.ReplaceAllString(lines[f.Line-1], "$0 "+match[1])
-	equal(t, os.WriteFile(path, []byte(strings.Join(lines, "")), 0o644), nil)
+	expect.Same(t, os.WriteFile(path, []byte(strings.Join(lines, "")), 0o644), nil)
 }
 
 func TestTheCommandsThatFixesNameRemoveTheFinding(t *testing.T) {
@@ -159,14 +160,14 @@ func TestABrokenDriverStillGetsAVerdict(t *testing.T) {
 
 	r := m.run(t, "check", "--slurm-conf", conf, "--json")
 	var v report
-	must(t, json.Unmarshal([]byte(r.stdout), &v))
-	equal(t, []int{r.status, v.Errors, len(v.Findings)}, []int{3, 1, 1})
-	equal(t, v.Findings[0].Rule, "hardware-unknown")
-	contains(t, v.Findings[0].Message, "version mismatch")
+	expect.NoError(t, json.Unmarshal([]byte(r.stdout), &v))
+	expect.Same(t, []int{r.status, v.Errors, len(v.Findings)}, []int{3, 1, 1})
+	expect.Same(t, v.Findings[0].Rule, "hardware-unknown")
+	expect.Contains(t, v.Findings[0].Message, "version mismatch")
 
 	r = m.run(t, "check", "--slurm-conf", conf, "--prometheus")
-	equal(t, r.status, 3)
-	contains(t, r.stdout, `gresgen_check_node_errors{node="node1"} 1`+"\n", `rule="hardware-unknown"`)
+	expect.Same(t, r.status, 3)
+	expect.Contains(t, r.stdout, `gresgen_check_node_errors{node="node1"} 1`+"\n", `rule="hardware-unknown"`)
 }
 
 func TestANodeIsFoundByItsAliasInEtcHosts(t *testing.T) {
@@ -174,9 +175,9 @@ func TestANodeIsFoundByItsAliasInEtcHosts(t *testing.T) {
 	m := installCase(t, c)
 	conf := siteOf(t, c)
 	write(t, m.path("etc/hosts"), "127.0.0.1 localhost\n10.0.0.8 node1\n10.0.0.7 other.cluster.example other # node1\n")
-	contains(t, m.run(t, "check", "--slurm-conf", conf).stdout, "[node-undefined]")
+	expect.Contains(t, m.run(t, "check", "--slurm-conf", conf).stdout, "[node-undefined]")
 	write(t, m.path("etc/hosts"), "127.0.0.1 localhost\r\n10.0.0.7\tother.cluster.example other node1\r\n")
-	contains(t, m.run(t, "check", "--slurm-conf", conf).ok(t), "0 errors", "node1 judged")
+	expect.Contains(t, m.run(t, "check", "--slurm-conf", conf).ok(t), "0 errors", "node1 judged")
 }
 
 func TestTheFirstLineNamesTheCauseForADrainReason(t *testing.T) {
@@ -188,14 +189,14 @@ func TestTheFirstLineNamesTheCauseForADrainReason(t *testing.T) {
 		c := caseNamed(t, name)
 		r := installCase(t, c).run(t, "check", "--slurm-conf", siteOf(t, c))
 		firstLine, _, _ := strings.Cut(r.stdout, "\n")
-		contains(t, firstLine, cause)
-		contains(t, r.stdout, "\n1 error, ", "only GRES settings were judged\n")
+		expect.Contains(t, firstLine, cause)
+		expect.Contains(t, r.stdout, "\n1 error, ", "only GRES settings were judged\n")
 	}
 }
 
 func TestASiteMayKeepAProfileThatTheDriverRoundsDifferently(t *testing.T) {
 	m := install(t, sim.Load("sliced-80gb"))
-	equal(t, m.run(t, "--type", "all=a100_3g.40gb", "--format", "gres").ok(t), "gpu:a100_3g.40gb:2\n")
+	expect.Same(t, m.run(t, "--type", "all=a100_3g.40gb", "--format", "gres").ok(t), "gpu:a100_3g.40gb:2\n")
 	m.run(t, "--type", "all=a100_3g.20gb").refused(t, 2, "3g.39gb")
 }
 
@@ -206,15 +207,15 @@ func TestAGPUThatNeedsAResetIsAWarningAndChangesNoFile(t *testing.T) {
 	healthy := install(t, node).run(t).ok(t)
 	node.GPUs[0].Recovery = 2
 	m := install(t, node)
-	equal(t, m.run(t).ok(t), healthy)
-	equal(t, m.run(t, "sync", "--slurm-conf", conf).ok(t), "")
-	contains(t, m.run(t, "probe").ok(t), "gpu-needs-recovery")
-	contains(t, m.run(t, "list").ok(t), "asks for a recovery: a reboot")
-	contains(t, m.run(t, "check", "--slurm-conf", conf).ok(t), "warning: GPU ", "[gpu-needs-recovery]")
-	contains(t, m.run(t, "check", "--slurm-conf", conf, "--slurm-version", "26.11").ok(t), "Index=0 Action=Drain")
+	expect.Same(t, m.run(t).ok(t), healthy)
+	expect.Same(t, m.run(t, "sync", "--slurm-conf", conf).ok(t), "")
+	expect.Contains(t, m.run(t, "probe").ok(t), "gpu-needs-recovery")
+	expect.Contains(t, m.run(t, "list").ok(t), "asks for a recovery: a reboot")
+	expect.Contains(t, m.run(t, "check", "--slurm-conf", conf).ok(t), "warning: GPU ", "[gpu-needs-recovery]")
+	expect.Contains(t, m.run(t, "check", "--slurm-conf", conf, "--slurm-version", "26.11").ok(t), "Index=0 Action=Drain")
 
 	node.Driver = "550.90.07"
-	equal(t, strings.Contains(install(t, node).run(t, "probe").ok(t), "recovery"), false)
+	expect.Same(t, strings.Contains(install(t, node).run(t, "probe").ok(t), "recovery"), false)
 }
 
 func TestWhatOnlyStopsTheControllerDrainsNoOtherNode(t *testing.T) {
@@ -228,9 +229,9 @@ func TestWhatOnlyStopsTheControllerDrainsNoOtherNode(t *testing.T) {
 			Settings: map[string]string{"ClusterName": "c"},
 		})
 		live := m.run(t, "check", "--slurm-conf", conf)
-		contains(t, live.stdout, "[tres-without-slurmdbd]")
-		equal(t, live.status, status)
-		equal(t, run(t, "check", "--slurm-conf", conf, "--offline").status, 1)
+		expect.Contains(t, live.stdout, "[tres-without-slurmdbd]")
+		expect.Same(t, live.status, status)
+		expect.Same(t, run(t, "check", "--slurm-conf", conf, "--offline").status, 1)
 	}
 }
 
@@ -248,6 +249,6 @@ func TestCheckHonorsSlurmdsOwnOptions(t *testing.T) {
 		`-Z --conf "Weight=1 Gres=gpu:9"` + numa: "count-low",
 	} {
 		t.Setenv("SLURMD_OPTIONS", options+" -f "+conf)
-		equal(t, findingsOf(t, m.run(t, "check", "--fetch", "--json", "--slurm-version", "26.05"))[0].Rule, rule)
+		expect.Same(t, findingsOf(t, m.run(t, "check", "--fetch", "--json", "--slurm-version", "26.05"))[0].Rule, rule)
 	}
 }

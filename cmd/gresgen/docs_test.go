@@ -22,6 +22,7 @@ import (
 	"gresgen/internal/check"
 	"gresgen/internal/notice"
 	"gresgen/internal/policy"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/text/hostlist"
 	"gresgen/internal/verify"
 )
@@ -38,7 +39,7 @@ func TestTheManualPagesAreTrue(t *testing.T) {
 		cmd.DisableAutoGenTag = true
 		// A fixed date keeps the pages stable.
 		var page bytes.Buffer
-		must(
+		expect.NoError(
 			t,
 			doc.GenMan(
 				cmd,
@@ -66,7 +67,7 @@ var (
 // A page's generated parts come from the code, and its console blocks are run.
 func TestTheDocsAreTrue(t *testing.T) {
 	pages, err := filepath.Glob("../../docs/*.md")
-	must(t, err)
+	expect.NoError(t, err)
 	generators := map[string]func() string{
 		"flags":  flagTables,
 		"rules":  ruleTables,

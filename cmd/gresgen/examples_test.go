@@ -8,6 +8,7 @@ import (
 
 	"gresgen/examples"
 	"gresgen/generator/inventory"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 )
 
@@ -22,16 +23,16 @@ func TestTheProbeReportsEachNodeAsDescribed(t *testing.T) {
 			golden(t, "examples/inventories/"+name+".json", probed)
 
 			var inv inventory.Inventory
-			must(t, json.Unmarshal([]byte(probed), &inv))
-			equal(t, inv.Host, name)
-			equal(t, len(inv.Devices()), len(node.Devices()))
+			expect.NoError(t, json.Unmarshal([]byte(probed), &inv))
+			expect.Same(t, inv.Host, name)
+			expect.Same(t, len(inv.Devices()), len(node.Devices()))
 			for i, want := range node.Devices() {
 				compareDevice(t, node, inv.Devices()[i], want)
 			}
 
 			file := write(t, m.path("inventory.json"), probed)
 			for _, format := range []string{"gres.conf", "slurm.conf", "gres", "json"} {
-				equal(t, run(t, "--inventory", file, "--format", format).ok(t), m.run(t, "--format", format).ok(t))
+				expect.Same(t, run(t, "--inventory", file, "--format", format).ok(t), m.run(t, "--format", format).ok(t))
 			}
 		})
 	}
@@ -40,8 +41,8 @@ func TestTheProbeReportsEachNodeAsDescribed(t *testing.T) {
 func compareDevice(t *testing.T, node *sim.Node, got inventory.Device, want sim.Device) {
 	t.Helper()
 	gpu, described := got.GPU, want.GPU
-	equal(t, got.Files(), want.Files)
-	equal(
+	expect.Same(t, got.Files(), want.Files)
+	expect.Same(
 		t,
 		[]string{
 			got.UUID(),
@@ -62,18 +63,18 @@ func compareDevice(t *testing.T, node *sim.Node, got inventory.Device, want sim.
 			described.CPUs,
 		},
 	)
-	equal(t, gpu.CUDACores, described.CUDACores)
-	equal(t, *gpu.DisplayActive, described.DisplayActive)
-	equal(t, gpu.MPS == inventory.MPSVolta, !slices.Contains([]string{"kepler", "pascal"}, described.Architecture))
+	expect.Same(t, gpu.CUDACores, described.CUDACores)
+	expect.Same(t, *gpu.DisplayActive, described.DisplayActive)
+	expect.Same(t, gpu.MPS == inventory.MPSVolta, !slices.Contains([]string{"kepler", "pascal"}, described.Architecture))
 	if want.Profile == "" {
-		equal(t, gpu.MemoryMiB, described.MemoryMiB)
+		expect.Same(t, gpu.MemoryMiB, described.MemoryMiB)
 	}
 	direct := 0
 	for _, peer := range node.GPUs {
-		equal(t, gpu.NVLinks[inventory.PCIAddress(peer.PCI)], described.NVLinks[peer.PCI])
+		expect.Same(t, gpu.NVLinks[inventory.PCIAddress(peer.PCI)], described.NVLinks[peer.PCI])
 		direct += min(described.NVLinks[peer.PCI], 1)
 	}
-	equal(t, len(gpu.NVLinks), direct)
+	expect.Same(t, len(gpu.NVLinks), direct)
 }
 
 func TestEachExampleGivesItsRecordedOutput(t *testing.T) {

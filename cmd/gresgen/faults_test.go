@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 )
 
@@ -151,30 +152,30 @@ func TestAnUntrustedNodeGetsStatus3AndNoOutput(t *testing.T) {
 			}
 			m := install(t, node)
 			if c.remove != "" {
-				must(t, os.RemoveAll(m.path(c.remove)))
+				expect.NoError(t, os.RemoveAll(m.path(c.remove)))
 			} else if c.add != "" {
 				write(t, m.path(c.add), "")
 			}
 			m.run(t, c.flags...).refused(t, 3, c.words...)
-			contains(t, m.run(t, append(c.flags, "list")...).ok(t), append(c.words, "broken: ")...)
+			expect.Contains(t, m.run(t, append(c.flags, "list")...).ok(t), append(c.words, "broken: ")...)
 
 			probed := m.run(t, append(c.flags, "probe")...)
 			var inv inventory.Inventory
-			must(t, json.Unmarshal([]byte(probed.stdout), &inv))
-			equal(t, probed.status, 3)
-			equal(t, inv.Faults[0].Kind, c.kind)
+			expect.NoError(t, json.Unmarshal([]byte(probed.stdout), &inv))
+			expect.Same(t, probed.status, 3)
+			expect.Same(t, inv.Faults[0].Kind, c.kind)
 			run(t, "--inventory", write(t, m.path("saved.json"), probed.stdout)).refused(t, 3, c.words...)
 
 			if skipping := m.run(t, append(c.flags, "--skip-unavailable", "--format", "gres")...); c.left == "" {
 				skipping.refused(t, 3, c.words...)
 			} else {
-				equal(t, skipping.ok(t), c.left+"\n")
-				contains(t, skipping.stderr, "gresgen: warning: GPU "+c.words[0])
+				expect.Same(t, skipping.ok(t), c.left+"\n")
+				expect.Contains(t, skipping.stderr, "gresgen: warning: GPU "+c.words[0])
 			}
 			if empty := m.run(
 				t,
 				append(c.flags, "--allow-empty", "--format", "gres")...); c.kind == inventory.FaultNoGPU {
-				equal(t, empty.ok(t), "\n")
+				expect.Same(t, empty.ok(t), "\n")
 			} else {
 				empty.refused(t, 3)
 			}
@@ -187,7 +188,7 @@ func TestANodeWithoutGPUsOrDriverCanCountAsEmpty(t *testing.T) {
 	node.GPUs = nil
 	m := install(t, node)
 	m.run(t, "--nvml-library", "/no/such.so").refused(t, 3, "no NVIDIA GPU", "library cannot be loaded")
-	contains(t, m.run(t, "--nvml-library", "/no/such.so", "--allow-empty").ok(t), "and no Gres\nAutoDetect=off\n")
+	expect.Contains(t, m.run(t, "--nvml-library", "/no/such.so", "--allow-empty").ok(t), "and no Gres\nAutoDetect=off\n")
 }
 
 func TestExpectCountsPhysicalGPUs(t *testing.T) {
@@ -199,8 +200,8 @@ func TestWhatDoesNotShortenTheFileIsOnlyAWarning(t *testing.T) {
 	node := sim.Load("dgx-station-a100")
 	node.GPUs[0].MIGPending, node.GPUs[1].State, node.GPUs[3].State = true, sim.VFIO, sim.Unbound
 	r := install(t, node).run(t, "--format", "gres")
-	equal(t, r.ok(t), "gpu:nvidia_a100-sxm4-80gb:3\n")
-	contains(
+	expect.Same(t, r.ok(t), "gpu:nvidia_a100-sxm4-80gb:3\n")
+	expect.Contains(
 		t,
 		r.stderr,
 		"0000:01:00.0 (NVIDIA A100-SXM4-80GB) has a pending MIG",
@@ -214,10 +215,10 @@ func TestCreateDevicesAsksNvidiaModprobeForWhatIsMissing(t *testing.T) {
 	m := install(t, sim.Load("a100-mig"))
 	want := m.run(t).ok(t)
 	for _, file := range []string{"dev/nvidia1", "dev/nvidia-caps/nvidia-cap156", "dev/nvidia-caps/nvidia-cap157"} {
-		must(t, os.Remove(m.path(file)))
+		expect.NoError(t, os.Remove(m.path(file)))
 	}
 	modprobe := write(t, m.path("bin/nvidia-modprobe"), "#!/bin/sh\necho no privilege; exit 1\n")
-	must(t, os.Chmod(modprobe, 0o755))
+	expect.NoError(t, os.Chmod(modprobe, 0o755))
 	t.Setenv("PATH", m.path("bin")+":"+os.Getenv("PATH"))
 	m.run(t, "--create-devices").refused(t, 3, "nvidia-modprobe -c 1", "no privilege")
 
@@ -233,7 +234,7 @@ func TestCreateDevicesAsksNvidiaModprobeForWhatIsMissing(t *testing.T) {
 	config := write(t, m.path("config.yaml"), "create-devices: true\n")
 	m.run(t, "--create-devices", "--output", m.path("out"), "--diff").refused(t, 2, "--create-devices")
 	m.run(t, "--config", config, "--output", m.path("out"), "--diff").refused(t, 3, "/dev/nvidia1")
-	equal(t, m.run(t, "--config", config).ok(t), want)
+	expect.Same(t, m.run(t, "--config", config).ok(t), want)
 }
 
 func TestAnOldDriverGivesFewerFactsAndTheSameLines(t *testing.T) {
@@ -249,7 +250,7 @@ func TestAnOldDriverGivesFewerFactsAndTheSameLines(t *testing.T) {
 		"nvmlDeviceGetDisplayActive",
 	}
 	m := install(t, node)
-	equal(t, m.run(t).ok(t), want)
+	expect.Same(t, m.run(t).ok(t), want)
 	if probed := m.run(
 		t,
 		"probe",
@@ -269,7 +270,7 @@ func TestSlicesWithoutNamesGetProfilesFromTheirSizes(t *testing.T) {
 	node := sim.Load("a100-mig")
 	node.NamelessSlices, node.GPUs = true, node.GPUs[:1]
 	node.GPUs[0].MIG[0].Profile = "1c.3g.20gb"
-	equal(
+	expect.Same(
 		t,
 		install(t, node).run(t, "--format", "gres").ok(t),
 		"gpu:nvidia_a100_1c.3g.20gb:1,gpu:nvidia_a100_2g.10gb:2\n",
@@ -280,8 +281,8 @@ func TestEfficiencyCoresCountOnlyForSlurm2205(t *testing.T) {
 	node := sim.Load("workstation-display")
 	node.CPU.Efficiency = "6-7"
 	m := install(t, node)
-	contains(t, m.run(t, "--format", "slurm.conf").ok(t), "CPUs=6 Sockets=1 CoresPerSocket=6 ")
-	contains(
+	expect.Contains(t, m.run(t, "--format", "slurm.conf").ok(t), "CPUs=6 Sockets=1 CoresPerSocket=6 ")
+	expect.Contains(
 		t,
 		m.run(t, "--format", "slurm.conf", "--slurm-version", "22.05").ok(t),
 		"CPUs=8 Sockets=1 CoresPerSocket=8 ",
@@ -293,14 +294,14 @@ func TestTextFromHardwareAddsNoKeyAndNoLine(t *testing.T) {
 	node.GPUs[0].Name, node.GPUs[0].DisplayActive = "T4 Count=9\nName=evil '$(x)' #\x1b[2J", true
 	m := install(t, node)
 	r := m.run(t)
-	contains(
+	expect.Contains(
 		t,
 		r.ok(t),
 		"\nName=gpu Type=t4_count9nameevil_x_2j File=/dev/nvidia0 Flags=nvidia_gpu_env # 0000:00:1e.0\n",
 	)
-	contains(t, r.stderr, "--exclude 'name:t4 count 9 name evil x 2j'\n")
-	equal(t, strings.Count(r.stderr, "\n"), 1)
-	equal(t, strings.Count(m.run(t, "list").ok(t), "\n"), 4)
+	expect.Contains(t, r.stderr, "--exclude 'name:t4 count 9 name evil x 2j'\n")
+	expect.Same(t, strings.Count(r.stderr, "\n"), 1)
+	expect.Same(t, strings.Count(m.run(t, "list").ok(t), "\n"), 4)
 }
 
 // faultNode has whole, linked and sliced GPUs on two sockets, and few CPUs.
@@ -350,7 +351,7 @@ func TestEachNVMLCallCanFail(t *testing.T) {
 		}
 		for _, code := range []sim.Code{sim.Unknown, sim.GPUIsLost, sim.NoPermission, sim.NotSupported} {
 			failing(name, code)(node)
-			must(t, node.WriteDescription(string(m)))
+			expect.NoError(t, node.WriteDescription(string(m)))
 			want := right
 			if code == sim.NotSupported && strings.Contains(name, "NvLink") {
 				want = withoutLinks // That is how NVML says that there are none.
@@ -360,7 +361,7 @@ func TestEachNVMLCallCanFail(t *testing.T) {
 			}
 		}
 	}
-	equal(
+	expect.Same(
 		t,
 		harmless,
 		[]string{"nvmlShutdown", "nvmlSystemGetDriverVersion", "nvmlDeviceGetFieldValues", "nvmlDeviceGetCpuAffinity"},
@@ -373,9 +374,9 @@ func TestEachSystemFileCanBeMissingOrRubbish(t *testing.T) {
 	right := m.run(t).ok(t)
 	refusals := 0
 	for _, top := range []string{"proc", "sys"} {
-		must(t, filepath.WalkDir(m.path(top), func(path string, entry fs.DirEntry, err error) error {
-			must(t, err)
-			must(t, os.Rename(path, m.path("aside")))
+		expect.NoError(t, filepath.WalkDir(m.path(top), func(path string, entry fs.DirEntry, err error) error {
+			expect.NoError(t, err)
+			expect.NoError(t, os.Rename(path, m.path("aside")))
 			contents := []string{"missing"}
 			if entry.Type().IsRegular() {
 				contents = append(contents, "", "\x00\xff rubbish -1\n:\n", "99999999999999999999")
@@ -408,20 +409,20 @@ func TestWithoutCgoOnlyTheLiveProbeIsMissing(t *testing.T) {
 	capture(t, build).ok(t)
 	capture(t, exec.Command(binary, "--config", os.DevNull)).refused(t, 3, "without cgo", "--inventory")
 	example := capture(t, exec.Command(binary, "--example", "dgx-1", "--config", os.DevNull)).ok(t)
-	equal(t, example, run(t, "--example", "dgx-1").ok(t))
+	expect.Same(t, example, run(t, "--example", "dgx-1").ok(t))
 }
 
 func TestTheKernelsNewerTopologyNamesWillDo(t *testing.T) {
 	m := install(t, faultNode())
 	want := m.run(t, "probe").ok(t)
 	dirs, err := filepath.Glob(m.path("sys/devices/system/cpu/cpu*/topology"))
-	must(t, err)
-	equal(t, len(dirs), 4)
+	expect.NoError(t, err)
+	expect.Same(t, len(dirs), 4)
 	for _, dir := range dirs {
-		must(t, os.Rename(dir+"/core_siblings_list", dir+"/package_cpus_list"))
-		must(t, os.Rename(dir+"/thread_siblings_list", dir+"/core_cpus_list"))
+		expect.NoError(t, os.Rename(dir+"/core_siblings_list", dir+"/package_cpus_list"))
+		expect.NoError(t, os.Rename(dir+"/thread_siblings_list", dir+"/core_cpus_list"))
 	}
-	equal(t, m.run(t, "probe").ok(t), want)
+	expect.Same(t, m.run(t, "probe").ok(t), want)
 }
 
 func TestOnlyTheHostsMemoryCountsAsRealMemory(t *testing.T) {
@@ -432,12 +433,12 @@ func TestOnlyTheHostsMemoryCountsAsRealMemory(t *testing.T) {
 	for _, onlineMiB := range []int{380 * 1024, 0} {
 		grace.NUMAGPUMemoryMiB = onlineMiB
 		grace.CPU.CPULessNUMANodes = min(onlineMiB, 32)
-		contains(t, install(t, grace).run(t, "--format", "slurm.conf").ok(t), want)
+		expect.Contains(t, install(t, grace).run(t, "--format", "slurm.conf").ok(t), want)
 	}
 
 	// Beside other GPUs, a NUMA node without CPUs is CXL memory, which jobs can use.
 	withCXL := sim.Load("cloud-t4")
 	withCXL.MemoryMiB = 480 * 1024
 	withCXL.CPU.CPULessNUMANodes = 2
-	contains(t, install(t, withCXL).run(t, "--format", "slurm.conf").ok(t), want)
+	expect.Contains(t, install(t, withCXL).run(t, "--format", "slurm.conf").ok(t), want)
 }

@@ -16,7 +16,6 @@ import (
 	"gresgen/internal/change/verdict"
 	"gresgen/internal/node/gather"
 	"gresgen/internal/node/host"
-	"gresgen/internal/notice"
 	"gresgen/internal/planner"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
@@ -96,7 +95,7 @@ func (c *generateCommand) run(cmd *cobra.Command) error {
 		c.source.sayIfExample(cmd)
 	}
 	for _, planned := range plan.Notices {
-		say(cmd, notice.FromPlan(planned).Severity, planned.Text)
+		say(cmd, planner.NoticeOf(planned).Severity, planned.Text)
 	}
 	return c.destination.write(cmd, result, func(file *output.File) verdict.Verdict {
 		return verdict.Judge(verdict.Output, c.replacement(cmd, file, result, plan).Impact(), true)

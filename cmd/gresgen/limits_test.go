@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf16"
+
+	"gresgen/internal/testkit/expect"
 )
 
 func TestInputPastALimitIsRefusedUnderACap(t *testing.T) {
@@ -159,7 +161,7 @@ func TestFilesAsUsersSaveThemReadLikeCleanOnes(t *testing.T) {
 		}
 		want := generate(flag, content)
 		for _, variant := range saved {
-			equal(t, generate(flag, variant), want)
+			expect.Same(t, generate(flag, variant), want)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"gresgen/examples"
 	"gresgen/generator/inventory"
+	"gresgen/internal/testkit/expect"
 )
 
 // saveNodesWithOwnMinors writes inventories of dgx-a100 nodes, of which no two have the same minors.
@@ -16,7 +17,7 @@ func saveNodesWithOwnMinors(t testing.TB, nodes int) (dir string) {
 	t.Helper()
 	dir = t.TempDir()
 	inv, err := examples.Load("dgx-a100")
-	must(t, err)
+	expect.NoError(t, err)
 	for number := range nodes {
 		inv.Host = fmt.Sprintf("gpu%05d", number)
 		// The number's digits in a mixed base pick each minor among those that are left.
@@ -30,7 +31,7 @@ func saveNodesWithOwnMinors(t testing.TB, nodes int) (dir string) {
 			free = slices.Delete(free, pick, pick+1)
 		}
 		data, err := inv.JSON()
-		must(t, err)
+		expect.NoError(t, err)
 		write(t, filepath.Join(dir, inv.Host+".json"), string(data))
 	}
 	return dir
@@ -39,11 +40,11 @@ func saveNodesWithOwnMinors(t testing.TB, nodes int) (dir string) {
 func TestTenThousandNodesWithTheirOwnMinorsShareOneSetOfStableLines(t *testing.T) {
 	t.Parallel()
 	gresConf := run(t, "--inventory", saveNodesWithOwnMinors(t, 10000), "--device-names", "stable").ok(t)
-	equal(t, len(keysOf(gresConf, "")), 8)
-	equal(t, strings.Count(gresConf, "NodeName=gpu[00000-09999] Name=gpu "), 8)
+	expect.Same(t, len(keysOf(gresConf, "")), 8)
+	expect.Same(t, strings.Count(gresConf, "NodeName=gpu[00000-09999] Name=gpu "), 8)
 
 	byMinor := run(t, "--inventory", saveNodesWithOwnMinors(t, 10)).ok(t)
-	equal(t, len(keysOf(byMinor, "")), 10*8)
+	expect.Same(t, len(keysOf(byMinor, "")), 10*8)
 }
 
 func BenchmarkMergeWithStableNames(b *testing.B) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 )
 
@@ -17,11 +18,11 @@ import (
 func (m machine) links(t *testing.T) map[string]string {
 	t.Helper()
 	paths, err := filepath.Glob(m.path("dev/gresgen/gpu*"))
-	must(t, err)
+	expect.NoError(t, err)
 	targets := map[string]string{}
 	for _, path := range paths {
 		target, err := os.Readlink(path)
-		must(t, err)
+		expect.NoError(t, err)
 		targets[filepath.Base(path)] = filepath.Join("/dev/gresgen", target)
 	}
 	return targets
@@ -33,20 +34,20 @@ func installWithLinksOf(t *testing.T, before, now *sim.Node) machine {
 	old := install(t, before)
 	old.run(t, "link").ok(t)
 	m := install(t, now)
-	must(t, os.Rename(old.path("dev/gresgen"), m.path("dev/gresgen")))
+	expect.NoError(t, os.Rename(old.path("dev/gresgen"), m.path("dev/gresgen")))
 	return m
 }
 
 func TestLinkNamesGPUsByBusOrderAndSaysWhetherItChangedAny(t *testing.T) {
 	node := sim.Load("dgx-a100")
 	m := install(t, node)
-	equal(t, m.run(t, "link").ok(t), "changed "+m.path("dev/gresgen")+"\n")
+	expect.Same(t, m.run(t, "link").ok(t), "changed "+m.path("dev/gresgen")+"\n")
 	want := map[string]string{}
 	for position, gpu := range node.GPUs {
 		want[fmt.Sprint("gpu", position)] = gpu.File()
 	}
-	equal(t, m.links(t), want)
-	equal(t, m.run(t, "link").ok(t), "unchanged "+m.path("dev/gresgen")+"\n")
+	expect.Same(t, m.links(t), want)
+	expect.Same(t, m.run(t, "link").ok(t), "unchanged "+m.path("dev/gresgen")+"\n")
 }
 
 func TestLinkKeepsEveryNameBesideABrokenGPU(t *testing.T) {
@@ -65,8 +66,8 @@ func TestLinkKeepsEveryNameBesideABrokenGPU(t *testing.T) {
 			m := install(t, node)
 			r := m.run(t, "link")
 			r.ok(t)
-			contains(t, r.stderr, "warning: GPU "+node.GPUs[1].PCI)
-			equal(t, m.links(t), healthy.links(t))
+			expect.Contains(t, r.stderr, "warning: GPU "+node.GPUs[1].PCI)
+			expect.Same(t, m.links(t), healthy.links(t))
 		})
 	}
 }
@@ -85,8 +86,8 @@ func TestLinkChangesNothingUnlessItSeesEveryGPU(t *testing.T) {
 			m := installWithLinksOf(t, sim.Load("a100-mig"), node)
 			links, record := m.links(t), read(t, m.path("dev/gresgen/.devices.json"))
 			m.run(t, "link", "--timeout", "2s").refused(t, exitHardware, cause)
-			equal(t, m.links(t), links)
-			equal(t, read(t, m.path("dev/gresgen/.devices.json")), record)
+			expect.Same(t, m.links(t), links)
+			expect.Same(t, read(t, m.path("dev/gresgen/.devices.json")), record)
 		})
 	}
 }
@@ -97,10 +98,10 @@ func TestLinkLeavesNothingOnANodeWithoutGPUs(t *testing.T) {
 	m := installWithLinksOf(t, sim.Load("cloud-t4"), empty)
 	r := m.run(t, "link", "--create-devices", "--nvml-library", m.path("lib/missing.so"))
 	r.ok(t)
-	equal(t, r.stderr, "")
+	expect.Same(t, r.stderr, "")
 	left, err := os.ReadDir(m.path("dev/gresgen"))
-	must(t, err)
-	equal(t, len(left), 0)
+	expect.NoError(t, err)
+	expect.Same(t, len(left), 0)
 }
 
 func TestGeneratingWithStableNamesWarnsUntilTheLinksAreRight(t *testing.T) {
@@ -112,12 +113,12 @@ func TestGeneratingWithStableNamesWarnsUntilTheLinksAreRight(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			const advice = "run `gresgen link`"
 			before := m.run(t, "--device-names", "stable")
-			contains(t, before.stderr, "warning: ", advice)
-			equal(t, strings.Contains(m.run(t).stderr, advice), false)
+			expect.Contains(t, before.stderr, "warning: ", advice)
+			expect.Same(t, strings.Contains(m.run(t).stderr, advice), false)
 			m.run(t, "link").ok(t)
 			after := m.run(t, "--device-names", "stable")
-			equal(t, strings.Contains(after.stderr, advice), false)
-			equal(t, after.ok(t), before.ok(t))
+			expect.Same(t, strings.Contains(after.stderr, advice), false)
+			expect.Same(t, after.ok(t), before.ok(t))
 		})
 	}
 }
@@ -162,7 +163,7 @@ func TestStableNamesGiveTheSameBytesAfterAnyReshuffle(t *testing.T) {
 
 			reshuffled := node.Reshuffled(r)
 			m := install(t, reshuffled)
-			equal(t, m.run(t, flags...).ok(t), first.ok(t))
+			expect.Same(t, m.run(t, flags...).ok(t), first.ok(t))
 			m.run(t, "link").ok(t)
 			checkLinksLeadToWholeDevices(t, reshuffled, m.links(t), first.stdout)
 		})
@@ -178,7 +179,7 @@ func checkLinksLeadToWholeDevices(t *testing.T, node *sim.Node, links map[string
 		targets = append(targets, target)
 	}
 	slices.Sort(targets)
-	equal(t, targets, node.DeviceFiles())
+	expect.Same(t, targets, node.DeviceFiles())
 
 	devices := node.Devices()
 	for _, line := range keysOf(gresConf, "gpu") {
@@ -195,7 +196,7 @@ func checkLinksLeadToWholeDevices(t *testing.T, node *sim.Node, links map[string
 		if _, rest, isPart := strings.Cut(instanceProfile, "c."); isPart {
 			instanceProfile = rest
 		}
-		contains(t, names, instanceProfile)
+		expect.Contains(t, names, instanceProfile)
 	}
 }
 
@@ -208,7 +209,7 @@ func TestKeepNVMLNumbersGPUsByFileNameAndSaysWhatThatNeeds(t *testing.T) {
 		"--keep-nvml --device-names=stable": false,
 	} {
 		args := append(strings.Fields(flags), "--example=dgx-a100")
-		equal(t, strings.Contains(run(t, args...).ok(t), "needs ConstrainDevices=yes"), byMinor)
+		expect.Same(t, strings.Contains(run(t, args...).ok(t), "needs ConstrainDevices=yes"), byMinor)
 		listing := run(t, append([]string{"list"}, args...)...).ok(t)
 		for index, gpu := range gpus {
 			if byMinor {

@@ -82,7 +82,7 @@ func (c *listCommand) listPlanned(cmd *cobra.Command, nodes *list.Nodes) error {
 		warnOfLabel(cmd, item)
 		survey, err := plans.Survey(item.Source, inv, policy)
 		for _, planned := range survey.Notices {
-			notices.Add(notice.FromPlan(planned), inv.Host)
+			notices.Add(planner.NoticeOf(planned), inv.Host)
 		}
 		nodes.AddPlanned(inv, policy, survey)
 		return err

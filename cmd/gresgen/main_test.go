@@ -16,6 +16,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"gresgen/internal/node/host"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/internal/testkit/sitetest"
 )
@@ -65,7 +66,7 @@ type machine string
 func install(t testing.TB, node *sim.Node) machine {
 	t.Helper()
 	root := t.TempDir()
-	must(t, installAt(root, node))
+	expect.NoError(t, installAt(root, node))
 	return machine(root)
 }
 
@@ -128,35 +129,12 @@ func (r result) refused(t testing.TB, status int, words ...string) {
 	if r.status != status || r.stdout != "" || !strings.Contains(r.stderr, "gresgen: error: ") {
 		t.Errorf("want status %d, an error and no output; got %s", status, r)
 	}
-	contains(t, r.stderr, words...)
-}
-
-func contains(t testing.TB, text string, words ...string) {
-	t.Helper()
-	for _, word := range words {
-		if !strings.Contains(text, word) {
-			t.Errorf("%q is missing from:\n%s", word, text)
-		}
-	}
-}
-
-func equal[T any](t testing.TB, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+	expect.Contains(t, r.stderr, words...)
 }
 
 func write(t testing.TB, path, content string) string {
 	t.Helper()
-	must(t, writeAll(path, content))
+	expect.NoError(t, writeAll(path, content))
 	return path
 }
 
@@ -170,7 +148,7 @@ func writeAll(path, content string) error {
 func read(t testing.TB, path string) string {
 	t.Helper()
 	data, err := os.ReadFile(path)
-	must(t, err)
+	expect.NoError(t, err)
 	return string(data)
 }
 

@@ -11,13 +11,14 @@ import (
 	"testing"
 	"time"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 )
 
 func names(t *testing.T, dir string) (all []string) {
 	t.Helper()
 	entries, err := os.ReadDir(dir)
-	must(t, err)
+	expect.NoError(t, err)
 	for _, entry := range entries {
 		all = append(all, entry.Name())
 	}
@@ -27,7 +28,7 @@ func names(t *testing.T, dir string) (all []string) {
 func stat(t *testing.T, path string) *syscall.Stat_t {
 	t.Helper()
 	info, err := os.Stat(path)
-	must(t, err)
+	expect.NoError(t, err)
 	return info.Sys().(*syscall.Stat_t)
 }
 
@@ -41,24 +42,24 @@ func TestOutputKeepsModeOwnerAndLinks(t *testing.T) {
 	dir := t.TempDir()
 	link := filepath.Join(dir, "link")
 	target := filepath.Join(dir, "real.conf")
-	must(t, os.Symlink("real.conf", link))
-	equal(t, shell(t, `umask 077; "$@"`, "--example", "dgx-1", "--output", link).ok(t), "changed "+link+"\n")
-	equal(t, stat(t, target).Mode&0o777, 0o644)
+	expect.NoError(t, os.Symlink("real.conf", link))
+	expect.Same(t, shell(t, `umask 077; "$@"`, "--example", "dgx-1", "--output", link).ok(t), "changed "+link+"\n")
+	expect.Same(t, stat(t, target).Mode&0o777, 0o644)
 
 	inode := stat(t, target).Ino
-	equal(t, run(t, "--example", "dgx-1", "--output", link).ok(t), "unchanged "+link+"\n")
-	equal(t, stat(t, target).Ino, inode)
+	expect.Same(t, run(t, "--example", "dgx-1", "--output", link).ok(t), "unchanged "+link+"\n")
+	expect.Same(t, stat(t, target).Ino, inode)
 
-	must(t, os.Chmod(target, 0o640))
+	expect.NoError(t, os.Chmod(target, 0o640))
 	if os.Geteuid() == 0 {
-		must(t, os.Chown(target, 12, 34))
+		expect.NoError(t, os.Chown(target, 12, 34))
 	}
 	before := stat(t, target)
 	run(t, "--example", "dgx-1", "--no-links", "--output", link).ok(t)
 	after := stat(t, target)
-	equal(t, []uint32{after.Mode, after.Uid, after.Gid}, []uint32{before.Mode, before.Uid, before.Gid})
-	equal(t, read(t, target), run(t, "--example", "dgx-1", "--no-links").ok(t))
-	equal(t, names(t, dir), []string{"link", "real.conf"})
+	expect.Same(t, []uint32{after.Mode, after.Uid, after.Gid}, []uint32{before.Mode, before.Uid, before.Gid})
+	expect.Same(t, read(t, target), run(t, "--example", "dgx-1", "--no-links").ok(t))
+	expect.Same(t, names(t, dir), []string{"link", "real.conf"})
 }
 
 func TestAFailedWriteLeavesTheOldFileWhole(t *testing.T) {
@@ -71,8 +72,8 @@ func TestAFailedWriteLeavesTheOldFileWhole(t *testing.T) {
 	node := sim.Load("dgx-1")
 	failing("nvmlInit_v2", sim.DriverNotLoaded)(node)
 	install(t, node).run(t, "--output", path, "--force").refused(t, 3)
-	equal(t, read(t, path), old)
-	equal(t, names(t, dir), []string{"gres.conf"})
+	expect.Same(t, read(t, path), old)
+	expect.Same(t, names(t, dir), []string{"gres.conf"})
 }
 
 func TestAKillLeavesOneWholeFileOrTheOther(t *testing.T) {
@@ -85,7 +86,7 @@ func TestAKillLeavesOneWholeFileOrTheOther(t *testing.T) {
 		filesBefore := len(names(t, filepath.Dir(path)))
 		contentBefore := read(t, path)
 		cmd := exec.Command("gresgen", append(other, "--output", path)...)
-		must(t, cmd.Start())
+		expect.NoError(t, cmd.Start())
 		// The kill comes as soon as a temporary file or other content shows.
 		deadline := time.Now().Add(time.Minute)
 		for len(names(t, filepath.Dir(path))) == filesBefore && read(t, path) == contentBefore {
@@ -111,27 +112,27 @@ func TestRunsOnOneOutputTakeTurns(t *testing.T) {
 	}
 	runs.Wait()
 	slices.Sort(said)
-	equal(t, said[0], "changed "+path+"\n")
-	equal(t, said[1:], slices.Repeat([]string{"unchanged " + path + "\n"}, len(said)-1))
-	equal(t, names(t, dir), []string{"gres.conf", "gres.conf.bak"})
-	equal(t, read(t, path+".bak"), "# by hand\n")
+	expect.Same(t, said[0], "changed "+path+"\n")
+	expect.Same(t, said[1:], slices.Repeat([]string{"unchanged " + path + "\n"}, len(said)-1))
+	expect.Same(t, names(t, dir), []string{"gres.conf", "gres.conf.bak"})
+	expect.Same(t, read(t, path+".bak"), "# by hand\n")
 }
 
 func TestOutputToAnOpenLogNeverReplacesIt(t *testing.T) {
 	log := write(t, filepath.Join(t.TempDir(), "log"), "earlier\n")
 	want := "earlier\n" + run(t, "--example", "cloud-t4").ok(t)
 	shell(t, `"$@" >>`+log, "--example", "cloud-t4", "--output", "/dev/stdout").ok(t)
-	equal(t, read(t, log), want)
+	expect.Same(t, read(t, log), want)
 	shell(t, `"$@" 3>>`+log, "--example", "cloud-t4", "--output", "/dev/fd/3").refused(t, 2, "open file descriptor")
-	equal(t, read(t, log), want)
+	expect.Same(t, read(t, log), want)
 }
 
 func TestAStdoutThatAcceptsNothingIsAnError(t *testing.T) {
 	shell(t, `"$@" >/dev/full`, "--example", "dgx-1").refused(t, 2, "stdout", "no space")
 
 	reader, writer, err := os.Pipe()
-	must(t, err)
-	must(t, reader.Close())
+	expect.NoError(t, err)
+	expect.NoError(t, reader.Close())
 	defer writer.Close()
 	cmd := exec.Command("gresgen", "--example", "dgx-1")
 	cmd.Stdout = writer
@@ -141,17 +142,17 @@ func TestAStdoutThatAcceptsNothingIsAnError(t *testing.T) {
 func TestAUserWhoIsNotRootCanProbeButNotReplaceOthersFiles(t *testing.T) {
 	// t.TempDir's parent is closed to other users, and so is the test binary's.
 	dir, err := os.MkdirTemp("", "gresgen-user-")
-	must(t, err)
+	expect.NoError(t, err)
 	t.Cleanup(func() {
 		_ = os.Chmod(filepath.Join(dir, "etc"), 0o755)
 		_ = os.RemoveAll(dir)
 	})
-	must(t, os.Chmod(dir, 0o755))
-	must(t, installAt(dir, sim.Load("a100-mig")))
+	expect.NoError(t, os.Chmod(dir, 0o755))
+	expect.NoError(t, installAt(dir, sim.Load("a100-mig")))
 	m := machine(dir)
 	self, err := exec.LookPath("gresgen")
-	must(t, err)
-	must(t, os.Chmod(write(t, m.path("gresgen"), read(t, self)), 0o755))
+	expect.NoError(t, err)
+	expect.NoError(t, os.Chmod(write(t, m.path("gresgen"), read(t, self)), 0o755))
 	asUser := func(args ...string) result {
 		cmd := m.command(t.Context(), args...)
 		cmd.Path = m.path("gresgen")
@@ -160,12 +161,12 @@ func TestAUserWhoIsNotRootCanProbeButNotReplaceOthersFiles(t *testing.T) {
 		}
 		return capture(t, cmd)
 	}
-	equal(t, asUser().ok(t), m.run(t).ok(t))
+	expect.Same(t, asUser().ok(t), m.run(t).ok(t))
 
 	path := write(t, m.path("etc/gres.conf"), "# root's\n")
-	must(t, os.Chmod(m.path("etc"), 0o555))
+	expect.NoError(t, os.Chmod(m.path("etc"), 0o555))
 	asUser("--output", path).refused(t, 2, "cannot write "+path, "permission denied")
-	equal(t, read(t, path), "# root's\n")
+	expect.Same(t, read(t, path), "# root's\n")
 }
 
 func TestRebootsPassTheGuardOnlyIfSlurmConfStillHolds(t *testing.T) {
@@ -213,11 +214,11 @@ func TestRebootsPassTheGuardOnlyIfSlurmConfStillHolds(t *testing.T) {
 					"stop slurmd, restart slurmctld, start slurmd",
 					"--force",
 				)
-				equal(t, read(t, path), old)
+				expect.Same(t, read(t, path), old)
 				flags = append(flags, "--force")
 			}
-			equal(t, strings.Fields(m.run(t, flags...).ok(t))[0], "changed")
-			equal(t, read(t, path), m.run(t).ok(t))
+			expect.Same(t, strings.Fields(m.run(t, flags...).ok(t))[0], "changed")
+			expect.Same(t, read(t, path), m.run(t).ok(t))
 		})
 	}
 }

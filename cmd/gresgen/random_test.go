@@ -12,6 +12,7 @@ import (
 	"gresgen/generator"
 	"gresgen/generator/inventory"
 	"gresgen/internal/slurm"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 )
 
@@ -57,7 +58,7 @@ func TestRandomNodesGetTrueFiles(t *testing.T) {
 			checkFormsPassTheGuard(t, r, append(flags, "--output", m.path("etc/gres.conf")))
 
 			write(t, m.path("node.json"), shuffled(t, r, probed))
-			equal(t, run(t, flags...).ok(t), gresConf)
+			expect.Same(t, run(t, flags...).ok(t), gresConf)
 		})
 	}
 }
@@ -86,7 +87,7 @@ func checkEachDeviceOnce(t *testing.T, node *sim.Node, policy sim.Policy, gresCo
 		files := line["File"] + line["MultipleFiles"]
 		got[files] = append(got[files], line["Name"])
 	}
-	equal(t, got, want)
+	expect.Same(t, got, want)
 }
 
 func checkGresAgrees(t *testing.T, gresConf, slurmConf string) {
@@ -112,7 +113,7 @@ func checkGresAgrees(t *testing.T, gresConf, slurmConf string) {
 			order[i] += ":" + strconv.Itoa(counts[kind])
 		}
 	}
-	contains(t, slurmConf, " Gres="+strings.Join(order, ",")+"\n")
+	expect.Contains(t, slurmConf, " Gres="+strings.Join(order, ",")+"\n")
 }
 
 func checkLinksAndCores(t *testing.T, node *sim.Node, policy sim.Policy, gresConf string) {
@@ -132,7 +133,7 @@ func checkLinksAndCores(t *testing.T, node *sim.Node, policy sim.Policy, gresCon
 				want = -1
 			}
 			if line["Links"] != "" {
-				equal(t, row[k], strconv.Itoa(want))
+				expect.Same(t, row[k], strconv.Itoa(want))
 			} else if want > 0 && !slices.Contains(policy.Flags, "--no-links") {
 				t.Errorf("%s has links but no Links=", line["File"])
 			}
@@ -140,17 +141,17 @@ func checkLinksAndCores(t *testing.T, node *sim.Node, policy sim.Policy, gresCon
 		cpu := node.CPU
 		socket := cpu.SocketOf(gpus[i].CPUs)
 		if namesPackages && socket >= 0 && cpu.Sockets > 1 {
-			equal(t, line["Cores"], fmt.Sprintf("%d-%d", socket*cpu.CoresPerSocket, (socket+1)*cpu.CoresPerSocket-1))
+			expect.Same(t, line["Cores"], fmt.Sprintf("%d-%d", socket*cpu.CoresPerSocket, (socket+1)*cpu.CoresPerSocket-1))
 		}
 	}
 }
 
 func checkParsesBack(t *testing.T, gresConf, planJSON string) {
 	var plan generator.Plan
-	must(t, json.Unmarshal([]byte(planJSON), &plan))
+	expect.NoError(t, json.Unmarshal([]byte(planJSON), &plan))
 	conf, err := slurm.ReadGresConf(slurm.Files{"gres.conf": gresConf}, "gres.conf", ".", slurm.Oldest())
-	must(t, err)
-	equal(t, len(conf.Errors), 0)
+	expect.NoError(t, err)
+	expect.Same(t, len(conf.Errors), 0)
 	var back []generator.Line
 	for _, l := range conf.For("node1")[1:] {
 		line := generator.Line{
@@ -167,7 +168,7 @@ func checkParsesBack(t *testing.T, gresConf, planJSON string) {
 		}
 		back = append(back, line)
 	}
-	equal(t, back, plan.Groups[0].Lines)
+	expect.Same(t, back, plan.Groups[0].Lines)
 }
 
 func shuffle[T any](r *rand.Rand, list []T) {
@@ -177,7 +178,7 @@ func shuffle[T any](r *rand.Rand, list []T) {
 // shuffled returns an inventory with every list in another order.
 func shuffled(t *testing.T, r *rand.Rand, probed string) string {
 	var inv inventory.Inventory
-	must(t, json.Unmarshal([]byte(probed), &inv))
+	expect.NoError(t, json.Unmarshal([]byte(probed), &inv))
 	shuffle(r, inv.GPUs)
 	for _, gpu := range inv.GPUs {
 		shuffle(r, gpu.Slices)
@@ -186,6 +187,6 @@ func shuffled(t *testing.T, r *rand.Rand, probed string) string {
 	shuffle(r, inv.CPU.NUMANodes)
 	shuffle(r, inv.CPU.L3Groups)
 	data, err := json.Marshal(inv)
-	must(t, err)
+	expect.NoError(t, err)
 	return string(data)
 }

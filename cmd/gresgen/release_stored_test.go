@@ -13,6 +13,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 )
 
@@ -28,7 +29,7 @@ func installAsRecorded(t *testing.T) (machine, *sim.Node) {
 	node := sim.Load("h200-compute-instances")
 	m := install(t, node)
 	loaded := time.Date(2026, 12, 1, 0, 0, 0, 0, time.UTC)
-	must(t, filepath.WalkDir(m.path("proc/driver"), func(path string, _ fs.DirEntry, _ error) error {
+	expect.NoError(t, filepath.WalkDir(m.path("proc/driver"), func(path string, _ fs.DirEntry, _ error) error {
 		return os.Chtimes(path, loaded, loaded)
 	}))
 	return m, node
@@ -36,10 +37,10 @@ func installAsRecorded(t *testing.T) (machine, *sim.Node) {
 
 func TestReleasedLinksRemain(t *testing.T) {
 	m, _ := installAsRecorded(t)
-	equal(t, m.run(t, "link").ok(t), "changed "+m.path("dev/gresgen")+"\n")
+	expect.Same(t, m.run(t, "link").ok(t), "changed "+m.path("dev/gresgen")+"\n")
 	for line := range strings.Lines(read(t, secondReleaseDir+"/links.txt")) {
 		name, target, _ := strings.Cut(strings.TrimSpace(line), " ")
-		equal(t, m.links(t)[name], target)
+		expect.Same(t, m.links(t)[name], target)
 	}
 }
 
@@ -51,6 +52,6 @@ func TestAReleasedRecordStillSparesTheDriver(t *testing.T) {
 		uuids = append(uuids, d.UUID)
 	}
 	printed := capture(t, m.taskProlog(t.Context(), "0,1,2,3,4")).ok(t)
-	equal(t, printed, "export CUDA_VISIBLE_DEVICES="+strings.Join(uuids, ",")+"\n")
-	equal(t, m.loadedNVML(), false)
+	expect.Same(t, printed, "export CUDA_VISIBLE_DEVICES="+strings.Join(uuids, ",")+"\n")
+	expect.Same(t, m.loadedNVML(), false)
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"gresgen/internal/check"
+	"gresgen/internal/testkit/expect"
 )
 
 const releaseDir = "testdata/release"
@@ -65,15 +66,15 @@ func TestReleasedRuleNamesRemain(t *testing.T) { stillThere(t, "rules.txt", rule
 func TestReleasedGoNamesRemain(t *testing.T) { stillThere(t, "api.txt", exportedNames(t)) }
 
 func TestReleasedExitStatusesRemain(t *testing.T) {
-	equal(t, []int{exitDone, exitFound, exitUsage, exitHardware, exitKept}, []int{0, 1, 2, 3, 4})
+	expect.Same(t, []int{exitDone, exitFound, exitUsage, exitHardware, exitKept}, []int{0, 1, 2, 3, 4})
 }
 
 func TestReleasedVerdictFieldsRemain(t *testing.T) {
 	r := runInRelease(t, "check --json --inventory dgx-a100.json --slurm-conf site/slurm.conf --slurm-version 24.11")
-	equal(t, r.status, 1)
+	expect.Same(t, r.status, 1)
 	for _, field := range strings.Fields(`version slurm_version slurm_version_from nodes errors warnings notes
 		findings file line severity rule message fix refused`) {
-		contains(t, r.stdout, `"`+field+`": `)
+		expect.Contains(t, r.stdout, `"`+field+`": `)
 	}
 }
 
@@ -81,13 +82,13 @@ func TestReleasedVerdictFieldsRemain(t *testing.T) {
 func exportedNames(t *testing.T) (names []string) {
 	for _, pkg := range []string{"generator", "generator/inventory", "generator/probe", "templates", "examples"} {
 		paths, err := filepath.Glob("../../" + pkg + "/*.go")
-		must(t, err)
+		expect.NoError(t, err)
 		for _, path := range paths {
 			if strings.HasSuffix(path, "_test.go") {
 				continue
 			}
 			file, err := parser.ParseFile(token.NewFileSet(), path, nil, 0)
-			must(t, err)
+			expect.NoError(t, err)
 			ast.FileExports(file)
 			for _, name := range declaredIn(file) {
 				names = append(names, pkg+": "+name)
@@ -168,7 +169,7 @@ func withoutFreeComments(result string) string { return freeComment.ReplaceAllSt
 
 func TestReleasedInputsGiveTheReleasedResults(t *testing.T) {
 	archive, err := txtar.ParseFile(filepath.Join(releaseDir, "outputs.txtar"))
-	must(t, err)
+	expect.NoError(t, err)
 	for _, released := range archive.Files {
 		t.Run(released.Name, func(t *testing.T) {
 			t.Parallel()
@@ -176,7 +177,7 @@ func TestReleasedInputsGiveTheReleasedResults(t *testing.T) {
 			if json.Valid(released.Data) {
 				holdsJSON(t, "", released.Data, []byte(today))
 			} else {
-				equal(t, withoutFreeComments(today), withoutFreeComments(string(released.Data)))
+				expect.Same(t, withoutFreeComments(today), withoutFreeComments(string(released.Data)))
 			}
 			if strings.HasPrefix(released.Name, "--") {
 				refreshesReleasedFile(t, released, today)
@@ -191,9 +192,9 @@ func refreshesReleasedFile(t *testing.T, released txtar.File, today string) {
 	dir := t.TempDir()
 	// The blank line makes sure that there is something to refresh.
 	path := write(t, filepath.Join(dir, "generated"), string(released.Data)+"\n")
-	equal(t, runInRelease(t, released.Name, "--output", path).ok(t), "changed "+path+"\n")
-	equal(t, read(t, path), today)
-	equal(t, names(t, dir), []string{"generated"})
+	expect.Same(t, runInRelease(t, released.Name, "--output", path).ok(t), "changed "+path+"\n")
+	expect.Same(t, read(t, path), today)
+	expect.Same(t, names(t, dir), []string{"generated"})
 }
 
 // holdsJSON checks that today's JSON has every released value. It may have more fields.

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/internal/testkit/sitetest"
 )
@@ -74,7 +75,7 @@ func (s benchSite) write(b *testing.B, nodes int) []string {
 		inv := sitetest.Inventory(b, node)
 		inv.CPU = cpu
 		data, err := inv.JSON()
-		must(b, err)
+		expect.NoError(b, err)
 		write(b, filepath.Join(dir, "inventories", node.Host+".json"), string(data))
 		if s.perNode {
 			lists = append(lists, node.Host)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 )
 
@@ -34,7 +35,7 @@ func TestTaskPrologAsksNVMLWithoutARecord(t *testing.T) {
 	hideAllButTwoSlices(node)
 	devices := node.Devices()
 	got := capture(t, install(t, node).taskProlog(t.Context(), "0,1")).ok(t)
-	equal(t, got, "export CUDA_VISIBLE_DEVICES="+devices[0].UUID+","+devices[2].UUID+"\n")
+	expect.Same(t, got, "export CUDA_VISIBLE_DEVICES="+devices[0].UUID+","+devices[2].UUID+"\n")
 }
 
 func TestTaskPrologIsSilentAndLoadsNothingForOtherTasks(t *testing.T) {
@@ -47,8 +48,8 @@ func TestTaskPrologIsSilentAndLoadsNothingForOtherTasks(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			m := install(t, sim.Load(c.node))
-			equal(t, capture(t, m.taskProlog(t.Context(), c.granted)).String(), "status 0\n")
-			equal(t, m.loadedNVML(), false)
+			expect.Same(t, capture(t, m.taskProlog(t.Context(), c.granted)).String(), "status 0\n")
+			expect.Same(t, m.loadedNVML(), false)
 		})
 	}
 }
@@ -73,7 +74,7 @@ func TestTaskPrologTellsTheJobWhyItChangedNothing(t *testing.T) {
 			if !strings.HasPrefix(got, "print gresgen: ") || strings.Count(got, "\n") != 1 {
 				t.Errorf("want one line for Slurm to print, got %q", got)
 			}
-			contains(t, got, cause)
+			expect.Contains(t, got, cause)
 		})
 	}
 }
@@ -82,14 +83,14 @@ func TestTaskPrologDoesNotLoadNVMLAfterLink(t *testing.T) {
 	node := sim.Load("h200-compute-instances")
 	m := install(t, node)
 	m.run(t, "link").ok(t)
-	must(t, os.Remove(m.path("lib/loaded")))
+	expect.NoError(t, os.Remove(m.path("lib/loaded")))
 	var uuids []string
 	for _, d := range node.Devices() {
 		uuids = append(uuids, d.UUID)
 	}
 	got := capture(t, m.taskProlog(t.Context(), "0,1,2,3,4")).ok(t)
-	equal(t, got, "export CUDA_VISIBLE_DEVICES="+strings.Join(uuids, ",")+"\n")
-	equal(t, m.loadedNVML(), false)
+	expect.Same(t, got, "export CUDA_VISIBLE_DEVICES="+strings.Join(uuids, ",")+"\n")
+	expect.Same(t, m.loadedNVML(), false)
 }
 
 // BenchmarkTaskProlog has a simulated driver that takes 2 seconds to start.
@@ -105,7 +106,7 @@ func BenchmarkTaskProlog(b *testing.B) {
 			meter := newMeter(b)
 			b.Setenv("CUDA_VISIBLE_DEVICES", "0,1,2,3,4,5,6,7,8,9,10,11")
 			args := []string{"task-prolog", "--root", string(m), "--nvml-library", m.path("lib/" + sim.LibraryName)}
-			contains(b, capture(b, exec.Command(meter.binary, args...)).ok(b), "export CUDA_VISIBLE_DEVICES=MIG-")
+			expect.Contains(b, capture(b, exec.Command(meter.binary, args...)).ok(b), "export CUDA_VISIBLE_DEVICES=MIG-")
 			for b.Loop() {
 				meter.run(b, args...)
 			}

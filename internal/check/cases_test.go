@@ -8,6 +8,7 @@ import (
 
 	"gresgen/internal/check"
 	"gresgen/internal/slurm"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 )
 
@@ -52,11 +53,11 @@ func TestEachCaseGetsExactlyItsFindings(t *testing.T) {
 			compareWithCase(t, c, judge(site, target))
 			if !c.OnlyLive {
 				target.Lookup = nil
-				equal(t, "the verdict from an inventory", worstOf(judge(site, target)), c.Expect)
+				expect.Equal(t, "the verdict from an inventory", worstOf(judge(site, target)), c.Expect)
 			}
 			offline := judgeOffline(site)
 			if c.Offline {
-				equal(t, "the verdict from the files", worstOf(offline), c.Expect)
+				expect.Equal(t, "the verdict from the files", worstOf(offline), c.Expect)
 			} else if worstOf(offline) == "error" && c.Expect != "error" && len(site.Conf.Nodes) == 1 {
 				t.Errorf("the files alone give a false error:\n%s", describe(offline))
 			}
@@ -67,8 +68,8 @@ func TestEachCaseGetsExactlyItsFindings(t *testing.T) {
 func compareWithCase(t *testing.T, c sim.Case, findings []check.Finding) {
 	t.Helper()
 	t.Logf("%s\n%s", c.Why, describe(findings))
-	equal(t, "the rules", rulesOf(findings), c.Findings)
-	equal(t, "the verdict", worstOf(findings), c.Expect)
+	expect.Equal(t, "the rules", rulesOf(findings), c.Findings)
+	expect.Equal(t, "the verdict", worstOf(findings), c.Expect)
 	saysIt := func(f check.Finding) bool {
 		return f.Severity == findings[0].Severity && strings.Contains(f.Message+f.Fix+f.Nodes, c.Says)
 	}
@@ -126,7 +127,7 @@ func TestAnInventoryDoesNotShowASitesOwnLinks(t *testing.T) {
 	c := caseNamed(t, "symlinked-device-files")
 	target := liveTarget(t, c)
 	target.Lookup = nil
-	equal(t, "the rules", rulesOf(judge(siteOf(t, c), target)), []string{"device-unverified"})
+	expect.Equal(t, "the rules", rulesOf(judge(siteOf(t, c), target)), []string{"device-unverified"})
 }
 
 func TestAMissingNVMLPluginIsAnErrorOnlyWhereGPUsDependOnIt(t *testing.T) {
@@ -137,7 +138,7 @@ func TestAMissingNVMLPluginIsAnErrorOnlyWhereGPUsDependOnIt(t *testing.T) {
 		c := caseNamed(t, name)
 		target := liveTarget(t, c)
 		target.LacksNVMLPlugin = true
-		equal(t, name, rulesOf(judge(siteOf(t, c), target)), []string{want})
+		expect.Equal(t, name, rulesOf(judge(siteOf(t, c), target)), []string{want})
 	}
 }
 
@@ -150,7 +151,7 @@ func TestAFleetsMissingInventoriesAndAnInterruptedSyncAreNamed(t *testing.T) {
 	}
 	options := check.Options{WithoutInventory: []string{"node2", "node3", "node4"}, InterruptedSync: "journal"}
 	findings := check.Run(siteOf(t, c), []slurm.Target{liveTarget(t, c)}, options)
-	equal(t, "the rules", rulesOf(findings), []string{"sync-interrupted", "no-inventory"})
+	expect.Equal(t, "the rules", rulesOf(findings), []string{"sync-interrupted", "no-inventory"})
 	if !strings.HasSuffix(findings[1].Message, ": node[2-4]") {
 		t.Errorf("got %s", describe(findings))
 	}

@@ -9,14 +9,12 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
-
 	"gresgen/generator/inventory"
 	"gresgen/generator/probe"
 	"gresgen/internal/check"
 	"gresgen/internal/node/host"
 	"gresgen/internal/slurm"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 )
 
@@ -50,11 +48,11 @@ func TestMain(m *testing.M) {
 func siteOf(t *testing.T, c sim.Case) *slurm.Site {
 	t.Helper()
 	path, err := c.WriteSite(t.TempDir())
-	must(t, err)
+	expect.NoError(t, err)
 	version, err := slurm.ParseVersion(c.SlurmVersion())
-	must(t, err)
+	expect.NoError(t, err)
 	site, err := slurm.Load(slurm.Files{}, path, "", version)
-	must(t, err)
+	expect.NoError(t, err)
 	return site
 }
 
@@ -62,13 +60,13 @@ func siteOf(t *testing.T, c sim.Case) *slurm.Site {
 func liveTarget(t *testing.T, c sim.Case) slurm.Target {
 	t.Helper()
 	root := t.TempDir()
-	must(t, c.Install(root, library))
+	expect.NoError(t, c.Install(root, library))
 	cmd := exec.Command(os.Args[0])
 	cmd.Env = append(os.Environ(), rootToProbe+"="+root)
 	data, err := cmd.Output()
-	must(t, err)
+	expect.NoError(t, err)
 	inv, err := inventory.Read(bytes.NewReader(data))
-	must(t, err)
+	expect.NoError(t, err)
 	return slurm.Target{Name: inv.Host, Inv: inv, Lookup: host.Lookup(root, inv)}
 }
 
@@ -88,18 +86,4 @@ func rulesOf(findings []check.Finding) (rules []string) {
 		rules = append(rules, f.Rule)
 	}
 	return rules
-}
-
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

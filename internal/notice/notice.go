@@ -3,8 +3,6 @@
 package notice
 
 import (
-	"gresgen/generator"
-	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 	"gresgen/internal/text/hostlist"
 )
@@ -24,11 +22,11 @@ var Severities = []Severity{Error, Warning, Note}
 
 // Notice is one thing to say about some nodes. Only a finding has a place and a rule.
 type Notice struct {
-	slurm.Pos
+	text.Pos
 	// Also lists the other places with the same finding.
-	Also     []slurm.Pos `json:"also,omitempty"`
-	Severity Severity    `json:"severity"`
-	Rule     string      `json:"rule"`
+	Also     []text.Pos `json:"also,omitempty"`
+	Severity Severity   `json:"severity"`
+	Rule     string     `json:"rule"`
 	// Nodes is a hostlist, or empty for a notice about the whole site.
 	Nodes string `json:"nodes,omitempty"`
 	// Message says what is wrong, and what Slurm or a job will do.
@@ -36,14 +34,6 @@ type Notice struct {
 	Fix     string `json:"fix"`
 	// Refused says that Slurm will not start, or will not accept the node.
 	Refused bool `json:"refused"`
-}
-
-// FromPlan converts a notice of the public generator package.
-func FromPlan(planned generator.Notice) Notice {
-	if planned.Level == generator.Warning {
-		return Notice{Severity: Warning, Message: planned.Text}
-	}
-	return Notice{Severity: Note, Message: planned.Text}
 }
 
 // String returns the notice as one line.
@@ -72,7 +62,7 @@ func Count(notices []Notice, severity Severity) (count int) {
 type List struct{ groups hostlist.Groups[sameText] }
 
 type sameText struct {
-	slurm.Pos
+	text.Pos
 	severity           Severity
 	rule, message, fix string
 }

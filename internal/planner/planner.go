@@ -128,3 +128,11 @@ func CountsOf(node generator.Node) slurm.Counts {
 		ThreadsPerCore: node.ThreadsPerCore,
 	}
 }
+
+// NoticeOf converts a notice of the public generator package.
+func NoticeOf(planned generator.Notice) notice.Notice {
+	if planned.Level == generator.Warning {
+		return notice.Notice{Severity: notice.Warning, Message: planned.Text}
+	}
+	return notice.Notice{Severity: notice.Note, Message: planned.Text}
+}

@@ -6,11 +6,12 @@ import (
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/policy"
+	"gresgen/internal/testkit/expect"
 )
 
 func TestAFileWithoutKeysSetsNothing(t *testing.T) {
 	for _, yaml := range []string{"", "# expect: 8\n", "---\n", "{}", "---\n---\n"} {
-		equal(t, yaml, settings(t, yaml), policy.Settings{})
+		expect.Equal(t, yaml, settings(t, yaml), policy.Settings{})
 	}
 }
 
@@ -23,23 +24,23 @@ func TestAListCanBeWrittenInEachOfYAMLsForms(t *testing.T) {
 		"overrides:\n- {nodes: other, type-order: &order [a100, t4]}\ntype-order: *order\n",
 		"overrides:\n- {nodes: other, type-order: &first a100}\ntype-order: [*first, t4]\n",
 	} {
-		equal(t, yaml, settings(t, yaml).TypeOrder, []string{"a100", "t4"})
+		expect.Equal(t, yaml, settings(t, yaml).TypeOrder, []string{"a100", "t4"})
 	}
 }
 
 func TestAPairMeansNameEqualsValue(t *testing.T) {
 	s := settings(t, "attr:\n  vram: memory\n  name: 3\n")
-	equal(t, "the first pair", s.Attrs[0].Origin, "site.yaml:2: attr: vram=memory")
-	equal(t, "the second pair", s.Attrs[1].Origin, "site.yaml:3: attr: name=3")
+	expect.Equal(t, "the first pair", s.Attrs[0].Origin, "site.yaml:2: attr: vram=memory")
+	expect.Equal(t, "the second pair", s.Attrs[1].Origin, "site.yaml:3: attr: name=3")
 }
 
 func TestASelectorWithASpaceAfterItsColonStillSelects(t *testing.T) {
 	s := settings(t, "exclude:\n- name: T4\n- profile: 1g.5gb\n")
 	t4 := inventory.Device{GPU: &inventory.GPU{Model: "Tesla T4"}}
 	slice := inventory.Device{GPU: &inventory.GPU{Model: "A100"}, Slice: &inventory.Slice{Profile: "1g.5gb"}}
-	equal(t, "name selects the T4", s.Exclude[0].Matches(t4), true)
-	equal(t, "name selects the slice", s.Exclude[0].Matches(slice), false)
-	equal(t, "profile selects the slice", s.Exclude[1].Matches(slice), true)
+	expect.Equal(t, "name selects the T4", s.Exclude[0].Matches(t4), true)
+	expect.Equal(t, "name selects the slice", s.Exclude[0].Matches(slice), false)
+	expect.Equal(t, "profile selects the slice", s.Exclude[1].Matches(slice), true)
 }
 
 func TestAMistakeIsReportedWithItsLine(t *testing.T) {

@@ -4,26 +4,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
-
 	"gresgen/generator"
 	"gresgen/internal/policy"
+	"gresgen/internal/testkit/expect"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.IgnoreUnexported(policy.Settings{})); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
 
 // wantError checks that err starts with origin, has it only once, and has the words.
 func wantError(t *testing.T, err error, origin, words string) {
@@ -53,11 +37,11 @@ func parseFlag(t *testing.T, flag string) (policy.Change, error) {
 func resolve(t *testing.T, yaml, host string, flags ...string) (policy.Settings, error) {
 	t.Helper()
 	file, err := policy.Parse("site.yaml", []byte(yaml))
-	must(t, err)
+	expect.NoError(t, err)
 	var changes []policy.Change
 	for _, flag := range flags {
 		change, err := parseFlag(t, flag)
-		must(t, err)
+		expect.NoError(t, err)
 		changes = append(changes, change)
 	}
 	return file.Resolve(host, changes)
@@ -67,7 +51,7 @@ func resolve(t *testing.T, yaml, host string, flags ...string) (policy.Settings,
 func settings(t *testing.T, yaml string, flags ...string) policy.Settings {
 	t.Helper()
 	s, err := resolve(t, yaml, "gpu1", flags...)
-	must(t, err)
+	expect.NoError(t, err)
 	return s
 }
 
@@ -92,29 +76,29 @@ func TestAFlagAndItsKeySetTheSameFieldAndNoOther(t *testing.T) {
 		"slurm-version=24.11":      {SlurmVersion: 2411},
 	} {
 		line := strings.Replace(flag, "=", ": ", 1)
-		equal(t, "--"+flag, settings(t, "", flag), policy.Settings{Policy: want})
-		equal(t, line, settings(t, line), policy.Settings{Policy: want})
+		expect.Equal(t, "--"+flag, settings(t, "", flag), policy.Settings{Policy: want})
+		expect.Equal(t, line, settings(t, line), policy.Settings{Policy: want})
 	}
-	equal(t, "--create-devices", settings(t, "", "create-devices=true"), policy.Settings{CreateDevices: true})
+	expect.Equal(t, "--create-devices", settings(t, "", "create-devices=true"), policy.Settings{CreateDevices: true})
 }
 
 func TestASwitchAcceptsTheUsualWordsInAnyCase(t *testing.T) {
 	for _, on := range []string{"true", "Yes", "ON"} {
-		equal(t, on, settings(t, "no-links: false", "no-links="+on).NoLinks, true)
+		expect.Equal(t, on, settings(t, "no-links: false", "no-links="+on).NoLinks, true)
 	}
 	for _, off := range []string{"False", "no", "OFF"} {
-		equal(t, off, settings(t, "no-links: true", "no-links="+off).NoLinks, false)
+		expect.Equal(t, off, settings(t, "no-links: true", "no-links="+off).NoLinks, false)
 	}
 }
 
 func TestEachRuleRemembersTheFlagThatGaveIt(t *testing.T) {
 	s := settings(t, "", "exclude=display,name:T4", "include=all", "type=name:Tesla T4=t4", "attr=vram=memory")
-	equal(t, "--exclude", s.Exclude[1].Origin, "--exclude display,name:T4 (name:T4)")
-	equal(t, "--include", s.Include[0].Origin, "--include all")
-	equal(t, "--type", s.Types[0].Origin, `--type "name:Tesla T4=t4"`)
-	equal(t, "--attr", s.Attrs[0].Origin, "--attr vram=memory")
-	equal(t, "--mps", settings(t, "", "mps=100").MPS[0].Origin, "--mps 100")
-	equal(t, "--shards", settings(t, "", "shards=4G").Shards[0].Origin, "--shards 4G")
+	expect.Equal(t, "--exclude", s.Exclude[1].Origin, "--exclude display,name:T4 (name:T4)")
+	expect.Equal(t, "--include", s.Include[0].Origin, "--include all")
+	expect.Equal(t, "--type", s.Types[0].Origin, `--type "name:Tesla T4=t4"`)
+	expect.Equal(t, "--attr", s.Attrs[0].Origin, "--attr vram=memory")
+	expect.Equal(t, "--mps", settings(t, "", "mps=100").MPS[0].Origin, "--mps 100")
+	expect.Equal(t, "--shards", settings(t, "", "shards=4G").Shards[0].Origin, "--shards 4G")
 }
 
 func TestABadValueIsRefusedWithItsFlag(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"gresgen/internal/policy"
+	"gresgen/internal/testkit/expect"
 )
 
 // site has its overrides first, to show that the order of the keys does not matter.
@@ -48,16 +49,16 @@ func TestLaterValuesReplaceEarlierOnesAndListsAddUp(t *testing.T) {
 		},
 	} {
 		got, err := resolve(t, site, c.host, c.flags...)
-		must(t, err)
-		equal(t, name+": expect", got.Expect, c.expect)
-		equal(t, name+": type-order", got.TypeOrder, c.typeOrder)
+		expect.NoError(t, err)
+		expect.Equal(t, name+": expect", got.Expect, c.expect)
+		expect.Equal(t, name+": type-order", got.TypeOrder, c.typeOrder)
 	}
 }
 
 func TestAnOverrideMatchesTheNodeNameFromTheFile(t *testing.T) {
 	got, err := resolve(t, site+"node-name: gpu1\n", "other")
-	must(t, err)
-	equal(t, "expect", got.Expect, 4)
+	expect.NoError(t, err)
+	expect.Equal(t, "expect", got.Expect, 4)
 }
 
 func TestAnOverrideForOnlySomeOfTheNodeNamesIsRefused(t *testing.T) {
@@ -67,11 +68,11 @@ func TestAnOverrideForOnlySomeOfTheNodeNamesIsRefused(t *testing.T) {
 
 func TestResolvingOneHostDoesNotAffectAnother(t *testing.T) {
 	file, err := policy.Parse("site.yaml", []byte(site))
-	must(t, err)
+	expect.NoError(t, err)
 	first, err := file.Resolve("gpu1", nil)
-	must(t, err)
+	expect.NoError(t, err)
 	second, err := file.Resolve("login", nil)
-	must(t, err)
-	equal(t, "gpu1", first.TypeOrder, []string{"all", "rack"})
-	equal(t, "login", second.TypeOrder, []string{"all", "special"})
+	expect.NoError(t, err)
+	expect.Equal(t, "gpu1", first.TypeOrder, []string{"all", "rack"})
+	expect.Equal(t, "login", second.TypeOrder, []string{"all", "special"})
 }

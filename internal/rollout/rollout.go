@@ -15,11 +15,6 @@ import (
 	"gresgen/internal/text/hostlist"
 )
 
-// Order is the only order of restarts after which the controller has the right type
-// for each GPU. It keeps what the first slurmd to register with it says, and a slurmd
-// that is still running with the old files registers within seconds.
-const Order = "stop slurmd, restart slurmctld, start slurmd, and run `gresgen verify`"
-
 // action is what a step does.
 type action int
 

@@ -10,25 +10,19 @@ import (
 
 	"gresgen/internal/change/impact"
 	"gresgen/internal/slurm"
+	"gresgen/internal/testkit/expect"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // change returns the roll-out of an effect on n1 that adds a line to slurm.conf in a directory.
 func change(t *testing.T, dir, old, added string, kind impact.Kind) Rollout {
 	t.Helper()
 	path := filepath.Join(dir, "slurm.conf")
-	must(t, os.WriteFile(path, []byte(old), 0o640))
+	expect.NoError(t, os.WriteFile(path, []byte(old), 0o640))
 	before, err := slurm.Load(slurm.Files{}, path, "", slurm.Newest)
-	must(t, err)
+	expect.NoError(t, err)
 	files := slurm.Files{path: old + added}
 	after, err := before.With(files)
-	must(t, err)
+	expect.NoError(t, err)
 	found := &impact.Impact{Before: before, After: after}
 	found.Add(impact.Effect{Kind: kind}, "n1")
 	return For(found, files)
@@ -65,27 +59,27 @@ esac
 func TestPathsAndThePatchStayText(t *testing.T) {
 	scratch := t.TempDir()
 	dir := filepath.Join(scratch, "it's $(touch run) `touch run` %h Á")
-	must(t, os.Mkdir(dir, 0o755))
+	expect.NoError(t, os.Mkdir(dir, 0o755))
 	const old = "SlurmctldParameters=enable_configless\r\n# END OF PATCH $(touch run) \xff Á"
 	const added = "\n# ' \" `touch run` \\n {{.}}"
 	script, err := change(t, dir, old, added, impact.FeaturesChanged).Script()
-	must(t, err)
-	must(t, os.WriteFile(filepath.Join(scratch, "rollout.sh"), script, 0o644))
+	expect.NoError(t, err)
+	expect.NoError(t, os.WriteFile(filepath.Join(scratch, "rollout.sh"), script, 0o644))
 	for _, name := range []string{"scontrol", "systemctl"} {
-		must(t, os.WriteFile(filepath.Join(scratch, name), []byte(standIn), 0o755))
+		expect.NoError(t, os.WriteFile(filepath.Join(scratch, name), []byte(standIn), 0o755))
 	}
 	t.Setenv("PATH", scratch+":"+os.Getenv("PATH"))
 	t.Chdir(scratch)
 	for _, run := range []struct{ args, want string }{{"rollout.sh", old + added}, {"rollout.sh back", old}} {
 		out, runErr := exec.Command("sh", strings.Fields(run.args)...).CombinedOutput()
 		got, err := os.ReadFile(filepath.Join(dir, "slurm.conf"))
-		must(t, err)
+		expect.NoError(t, err)
 		if runErr != nil || string(got) != run.want {
 			t.Errorf("sh %s: %v\n%s\nThe file is %q", run.args, runErr, out, got)
 		}
 	}
 	info, err := os.Stat(filepath.Join(dir, "slurm.conf"))
-	must(t, err)
+	expect.NoError(t, err)
 	if _, err := os.Stat("run"); err == nil || info.Mode() != 0o640 {
 		t.Errorf("text was run, or the mode has become %s", info.Mode())
 	}
@@ -112,10 +106,10 @@ func TestThePrintedStepsFitTheSite(t *testing.T) {
 
 func TestOnlyNodesWithOtherLinesNeedARestartAfterAChangeOfGresConf(t *testing.T) {
 	version, err := slurm.ParseVersion("23.02")
-	must(t, err)
+	expect.NoError(t, err)
 	files := slurm.Files{"slurm.conf": "NodeName=n1\n", "gres.conf": "", "cgroup.conf": ""}
 	site, err := slurm.Load(files, "slurm.conf", "", version)
-	must(t, err)
+	expect.NoError(t, err)
 	found := &impact.Impact{Before: site, After: site}
 	changed := slurm.Files{"gres.conf": "# x\n"}
 	if steps := For(found, changed).steps; len(steps) != 1 || steps[0].action != install {

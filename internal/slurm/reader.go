@@ -12,8 +12,6 @@ import (
 
 // The limits on a site's files, far above any real cluster's.
 const (
-	// MaxFileSize bounds one file, and also a file with all that it includes.
-	MaxFileSize     = 64 * text.MiB
 	maxIncludeDepth = 16
 	maxIncludes     = 20000
 	maxNames        = 2 << 20 // in all the lists of a file with all that it includes
@@ -27,7 +25,7 @@ func (f Files) read(path string) (string, error) {
 	if content, ok := f[path]; ok {
 		return content, nil
 	}
-	data, err := text.FromFile(path, MaxFileSize, text.ReadRaw)
+	data, err := text.FromFile(path, text.MaxConfigSize, text.ReadRaw)
 	if err != nil {
 		return "", err
 	}
@@ -76,9 +74,9 @@ func (r *reader) walk(path string) error {
 	defer func() { r.openFiles = r.openFiles[:len(r.openFiles)-1] }()
 	r.Paths = append(r.Paths, path)
 	r.size += len(content)
-	if r.size > MaxFileSize {
+	if r.size > text.MaxConfigSize {
 		return fmt.Errorf("%s: with its includes it is larger than the limit of %d MiB",
-			r.openFiles[0], MaxFileSize/text.MiB)
+			r.openFiles[0], text.MaxConfigSize/text.MiB)
 	}
 
 	firstLine := Pos{File: path, Line: 1}

@@ -172,3 +172,8 @@ func (s *Site) HasTopology() bool {
 	_, err := os.Stat(filepath.Join(filepath.Dir(s.Conf.Path), "topology.yaml"))
 	return plugin.Has("tree") || plugin.Has("block") || err == nil
 }
+
+// RestartOrder is the only order of restarts after which the controller has the right type
+// for each GPU. It keeps what the first slurmd to register with it says, and a slurmd
+// that is still running with the old files registers within seconds.
+const RestartOrder = "stop slurmd, restart slurmctld, start slurmd, and run `gresgen verify`"

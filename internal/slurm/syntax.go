@@ -1,24 +1,15 @@
 package slurm
 
 import (
-	"fmt"
 	"iter"
 	"slices"
 	"strings"
+
+	"gresgen/internal/text"
 )
 
-// Pos is a place in a file. Line 0 stands for the whole file.
-type Pos struct {
-	File string `json:"file"`
-	Line int    `json:"line"`
-}
-
-func (p Pos) String() string {
-	if p.Line == 0 {
-		return p.File
-	}
-	return fmt.Sprintf("%s:%d", p.File, p.Line)
-}
+// Pos is a place in a file.
+type Pos = text.Pos
 
 // Pair is one Key=Value, with the key as the file spells it.
 type Pair struct{ Key, Value string }

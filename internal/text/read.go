@@ -66,3 +66,6 @@ func fromFile(path string, flags, limit int, read func(io.Reader, int) ([]byte, 
 	}
 	return data, nil
 }
+
+// MaxConfigSize bounds one of Slurm's files, and also a file with all that it includes.
+const MaxConfigSize = 64 * MiB

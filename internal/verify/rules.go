@@ -3,7 +3,6 @@ package verify
 import (
 	"gresgen/internal/check"
 	"gresgen/internal/notice"
-	"gresgen/internal/rollout"
 	"gresgen/internal/slurm"
 )
 
@@ -51,4 +50,4 @@ func findingOf(rule check.Rule, at slurm.Pos, message, fix string) notice.Notice
 	return notice.Notice{Pos: at, Severity: rule.Severity, Rule: rule.Name, Message: message, Fix: fix}
 }
 
-const restartInOrder = "while the node has no jobs: " + rollout.Order
+const restartInOrder = "while the node has no jobs: " + slurm.RestartOrder

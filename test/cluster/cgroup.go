@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"gresgen/internal/testkit/expect"
 )
 
 func hasCgroupV1() bool {
@@ -19,10 +21,10 @@ func ownCgroup(t testing.TB) string {
 		return ""
 	}
 	devices, err := os.MkdirTemp("/sys/fs/cgroup/devices", "gresgen-test-")
-	must(t, err)
+	expect.NoError(t, err)
 	name := filepath.Base(devices)
 	freezer := "/sys/fs/cgroup/freezer/" + name
-	must(t, os.Mkdir(freezer, 0o755))
+	expect.NoError(t, os.Mkdir(freezer, 0o755))
 	t.Cleanup(func() {
 		removeCgroup(devices)
 		removeCgroup(freezer)

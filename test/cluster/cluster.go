@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 )
 
@@ -72,9 +73,9 @@ func (c *Cluster) SetReachable(name string, isReachable bool) {
 	c.t.Helper()
 	path := filepath.Join(c.Dir, "hosts", name)
 	if isReachable {
-		must(c.t, os.WriteFile(path, []byte(strconv.Itoa(c.Nodes[name].innerPID)), 0o644))
+		expect.NoError(c.t, os.WriteFile(path, []byte(strconv.Itoa(c.Nodes[name].innerPID)), 0o644))
 	} else {
-		must(c.t, os.Remove(path))
+		expect.NoError(c.t, os.Remove(path))
 	}
 }
 
@@ -101,7 +102,7 @@ func (c *Cluster) Introduce() {
 	for _, m := range append(slices.Collect(maps.Values(c.Nodes)), c.Machine) {
 		m.Run("sh", "-c", `printf %s "$1" >/etc/hosts`, "sh", hosts)
 		if c.IsConfigless {
-			must(c.t, os.WriteFile(filepath.Join(m.Dir, "slurmd.options"), []byte("--conf-server head"), 0o644))
+			expect.NoError(c.t, os.WriteFile(filepath.Join(m.Dir, "slurmd.options"), []byte("--conf-server head"), 0o644))
 		}
 	}
 }
@@ -110,7 +111,7 @@ func (c *Cluster) Introduce() {
 func (c *Cluster) CopyFiles(names ...string) {
 	c.t.Helper()
 	entries, err := os.ReadDir(filepath.Join(c.Dir, "etc"))
-	must(c.t, err)
+	expect.NoError(c.t, err)
 	for _, name := range names {
 		for _, entry := range entries {
 			isConf := strings.HasSuffix(entry.Name(), ".conf")

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+
+	"gresgen/internal/testkit/expect"
 )
 
 // State is how a node ends up when its daemons start.
@@ -80,13 +82,13 @@ const enterOwnCgroup = `if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
 func (m *Machine) launch(name string, args ...string) *daemon {
 	m.t.Helper()
 	log, err := os.Create(filepath.Join(m.Dir, name+".log"))
-	must(m.t, err)
+	expect.NoError(m.t, err)
 	defer log.Close()
 	const savePIDAndRun = `mkdir -p /run/test; echo $$ >/run/test/$0.pid; ` + enterOwnCgroup + `; exec "$@"`
 	cmd := m.command(context.Background(), append([]string{"sh", "-c", savePIDAndRun, name}, args...)...)
 	cmd.Stdout = log
 	cmd.Stderr = log
-	must(m.t, cmd.Start())
+	expect.NoError(m.t, cmd.Start())
 	d := &daemon{name: name, exited: make(chan struct{})}
 	go func() {
 		_ = cmd.Wait()

@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 )
 
@@ -63,8 +64,8 @@ func boot(t testing.TB, slurm Slurm, node *sim.Node, head *Machine) *Machine {
 		args = []string{"nsenter", "--target", strconv.Itoa(head.pid), "--net", "--pid", "unshare"}
 	}
 	m.install(node)
-	must(t, os.Mkdir(filepath.Join(m.Dir, "etc"), 0o755))
-	must(t, os.Chmod(m.Dir, 0o755))
+	expect.NoError(t, os.Mkdir(filepath.Join(m.Dir, "etc"), 0o755))
+	expect.NoError(t, os.Chmod(m.Dir, 0o755))
 
 	args = append(args, "--mount", "--uts", "--pid", "--fork",
 		"bash", "-c", bootScript, "boot", slurm.Root, m.Dir, node.Host, ownCgroup(t), m.mungeKey)
@@ -73,10 +74,10 @@ func boot(t testing.TB, slurm Slurm, node *sim.Node, head *Machine) *Machine {
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	stdin, err := cmd.StdinPipe()
-	must(t, err)
+	expect.NoError(t, err)
 	stdout, err := cmd.StdoutPipe()
-	must(t, err)
-	must(t, cmd.Start())
+	expect.NoError(t, err)
+	expect.NoError(t, cmd.Start())
 	t.Cleanup(func() {
 		m.Stop()
 		_ = stdin.Close()
@@ -92,13 +93,6 @@ func boot(t testing.TB, slurm Slurm, node *sim.Node, head *Machine) *Machine {
 	m.innerPID, _ = strconv.Atoi(words[len(words)-2])
 	m.makeDevices()
 	return m
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // Result is what a command did.
@@ -151,7 +145,7 @@ func (m *Machine) Write(name, content string) {
 	if strings.HasPrefix(content, "#!") {
 		mode = 0o755
 	}
-	must(m.t, os.WriteFile(filepath.Join(m.Dir, "etc", name), []byte(content), mode))
+	expect.NoError(m.t, os.WriteFile(filepath.Join(m.Dir, "etc", name), []byte(content), mode))
 }
 
 // AddHosts makes the names of other nodes resolve. slurmctld waits ten seconds for each that does not.

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 )
 
@@ -28,9 +29,9 @@ func (m *Machine) Reboot(node *sim.Node) {
 	kept := []string{"proc/driver", "sys/devices/system/cpu", "sys/devices/system/node", "sys/bus/pci", "dev", "lib"}
 	for _, dir := range kept {
 		entries, err := os.ReadDir(filepath.Join(root, dir))
-		must(m.t, err)
+		expect.NoError(m.t, err)
 		for _, entry := range entries {
-			must(m.t, os.RemoveAll(filepath.Join(root, dir, entry.Name())))
+			expect.NoError(m.t, os.RemoveAll(filepath.Join(root, dir, entry.Name())))
 		}
 	}
 	m.install(node)
@@ -42,7 +43,7 @@ func (m *Machine) install(node *sim.Node) {
 	node.Confined = true
 	// The machine has the host's real MemTotal, which the GPUs' share must fit into.
 	node.NUMAGPUMemoryMiB = min(node.NUMAGPUMemoryMiB, 1024)
-	must(m.t, node.Install(filepath.Join(m.Dir, "node"), m.Library))
+	expect.NoError(m.t, node.Install(filepath.Join(m.Dir, "node"), m.Library))
 	m.Node = node
 }
 

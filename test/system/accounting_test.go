@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/internal/testkit/sitetest"
 	"gresgen/test/cluster"
@@ -66,20 +67,20 @@ func TestPricesAndLimitsFollowATypeWithRealAccounting(t *testing.T) {
 		sacctmgr -i modify account root set GrpTRES=gres/gpu:a100=9
 		sacctmgr -i add qos small MaxTRESPerUser=cpu=8,gres/gpu:a100=2`)
 	past, price := c.bill("--gres=gpu:a100:1")
-	equal(t, "the price at first", price, "billing=41")
+	expect.Equal(t, "the price at first", price, "billing=41")
 
 	c.plan("n[1-3]", "sync", "--type", "all=a100-40g")
 	stopped := c.roll()
 	expectResult(t, stopped, 1, "Run the commands above", "The nodes get no new jobs")
 	commands := regexp.MustCompile(`(?m)^sacctmgr .*`).FindAllString(stopped.Stdout, -1)
-	equal(t, "the number of commands", len(commands), 4)
+	expect.Equal(t, "the number of commands", len(commands), 4)
 	c.Run("sh", "-ec", strings.Join(commands, "\n"))
 	c.forgetRestarts()
 	c.expectDone(c.roll())
-	equal(t, "the restarts of the second run", c.restarted(), nil)
+	expect.Equal(t, "the restarts of the second run", c.restarted(), nil)
 
 	_, price = c.bill("--gres=gpu:a100-40g:1")
-	equal(t, "the price afterwards", price, "billing=41")
+	expect.Equal(t, "the price afterwards", price, "billing=41")
 	expectResult(t, cluster.Result{Stdout: c.recordOf(past)}, 0, "gres/gpu:a100=1")
 	overLimit := []string{
 		"srun",
@@ -134,8 +135,8 @@ func TestSixteenNewNodesGoIntoServiceLikeAnother(t *testing.T) {
 		"n1 has NodeAddr=, and the new node has none", "features ib,rack1")
 	c.expectDone(c.roll(), "16 nodes tested")
 	_, price := c.bill("--nodelist=n19", "--gres=gpu:a100:4", "--constraint=ib")
-	equal(t, "the price on a new node", price, "billing=161")
-	equal(
+	expect.Equal(t, "the price on a new node", price, "billing=161")
+	expect.Equal(
 		t,
 		"a new node",
 		c.Run("sinfo", "--noheader", "--Node", "--nodes=n19", "--format=%R %w", "--sort=R"),

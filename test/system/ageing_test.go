@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
@@ -142,7 +143,7 @@ func TestCheckAndLinkWorkInAContainerWithSomeOfTheGPUs(t *testing.T) {
 		m.MustStart(generate(m, "--skip-unavailable", "--expect", "2", "--device-names", "stable"))
 		expectResult(t, m.Try("gresgen", "check", "--strict"), 0)
 		expectResult(t, m.Try("gresgen", "verify", "--strict"), 0, "1 node tested")
-		equal(t, "a job's GPUs", m.Srun("--gres=gpu:2")[0].Open, []string{node.GPUs[1].File(), node.GPUs[3].File()})
+		expect.Equal(t, "a job's GPUs", m.Srun("--gres=gpu:2")[0].Open, []string{node.GPUs[1].File(), node.GPUs[3].File()})
 
 		inJob := []string{"srun", "--cpu-bind=none", "--gres=gpu:1", "gresgen"}
 		expectResult(t, m.Try(append(inJob, "link")...), 3, "hidden by NVML")

@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"gresgen/generator"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
@@ -38,12 +39,12 @@ func TestAnsibleRoleChangesTheFileOnceAndKeepsItWhenTheDriverBreaks(t *testing.T
 	dryRun := ansiblePlaybook("node.yml", "--check")
 
 	s.expect(dryRun, 0, "+"+sandboxV100Line, "changed: [node1]")
-	equal(t, "files after check mode", s.run("ls", "-A", "/etc/slurm"), "cgroup.conf\nslurm.conf\n")
-	equal(t, "restarts after check mode", s.applied(), 0)
+	expect.Equal(t, "files after check mode", s.run("ls", "-A", "/etc/slurm"), "cgroup.conf\nslurm.conf\n")
+	expect.Equal(t, "restarts after check mode", s.applied(), 0)
 
 	s.expect(play, 0)
 	s.holds(sandboxGresConf, sandboxV100Line)
-	equal(t, "restarts after the first run", s.applied(), 1)
+	expect.Equal(t, "restarts after the first run", s.applied(), 1)
 	written := s.read(sandboxGresConf)
 
 	s.expect(play, 0, "changed=0")
@@ -57,8 +58,8 @@ func TestAnsibleRoleChangesTheFileOnceAndKeepsItWhenTheDriverBreaks(t *testing.T
 	fewer.GPUs = fewer.GPUs[:2]
 	s.plug(fewer)
 	s.expect(play, 2, `"rc": 4`, "failed=1")
-	equal(t, "gres.conf", s.read(sandboxGresConf), written)
-	equal(t, "restarts in the end", s.applied(), 1)
+	expect.Equal(t, "gres.conf", s.read(sandboxGresConf), written)
+	expect.Equal(t, "restarts in the end", s.applied(), 1)
 }
 
 func TestAnsibleRoleRestartsSlurmdOnlyOnceTheCheckPasses(t *testing.T) {
@@ -69,11 +70,11 @@ func TestAnsibleRoleRestartsSlurmdOnlyOnceTheCheckPasses(t *testing.T) {
 	play := ansiblePlaybook("node.yml", "--force-handlers", "-e", "gresgen_create_devices=true")
 	s.expect(play, 2, `"rc": 1`, "quadro_rtx_6000")
 	s.holds(sandboxGresConf, "File=/dev/nvidia1 ")
-	equal(t, "restarts after a failed check", s.applied(), 0)
+	expect.Equal(t, "restarts after a failed check", s.applied(), 0)
 
 	s.writeSlurmConf(sandboxNodeLine)
 	s.expect(play, 0)
-	equal(t, "restarts once slurm.conf is fixed", s.applied(), 1)
+	expect.Equal(t, "restarts once slurm.conf is fixed", s.applied(), 1)
 }
 
 func TestAnsibleReadsTheLocalFact(t *testing.T) {
@@ -103,12 +104,12 @@ func checkPlanFact(t *testing.T, plan generator.Plan) {
 	if len(plan.Nodes) != 1 || len(plan.Groups) != 1 {
 		t.Fatalf("the fact is not one node's plan: %+v", plan)
 	}
-	equal(t, "Gres=", plan.Nodes[0].Gres, sandboxGres)
+	expect.Equal(t, "Gres=", plan.Nodes[0].Gres, sandboxGres)
 	var memory []int
 	for _, device := range plan.Groups[0].Devices {
 		memory = append(memory, device.MemoryGiB)
 	}
-	equal(t, "GiB of each GPU", memory, []int{32, 24, 24})
+	expect.Equal(t, "GiB of each GPU", memory, []int{32, 24, 24})
 }
 
 // ansibleGPUVars lets each host in the group gpu find what placeHost wrote for it.
@@ -147,8 +148,8 @@ func TestAnsibleFleetKeepsANodesLastGoodInventory(t *testing.T) {
 
 	s.expect(play, 0)
 	s.holds(sandboxGresConf, "NodeName=gpu[1-3] "+sandboxV100Line)
-	equal(t, "what applied the file", s.read("/mnt/applied"), "scontrol\n")
-	equal(t, "hosts unchanged by the second run", strings.Count(s.run(play...), "changed=0"), 4)
+	expect.Equal(t, "what applied the file", s.read("/mnt/applied"), "scontrol\n")
+	expect.Equal(t, "hosts unchanged by the second run", strings.Count(s.run(play...), "changed=0"), 4)
 
 	// gpu1 changes, gpu2 breaks, gpu3 cannot be reached, and gpu4 has never worked.
 	good := s.run("cat", saved+"/gpu2.json", saved+"/gpu3.json")
@@ -161,11 +162,11 @@ func TestAnsibleFleetKeepsANodesLastGoodInventory(t *testing.T) {
 		"gpu2 keeps its last good inventory: gresgen: error: ",
 		"gpu3 keeps its last good inventory: ",
 		"gpu4 has no good inventory yet")
-	equal(t, "saved inventories", s.run("ls", saved), "gpu1.json\ngpu2.json\ngpu3.json\n")
-	equal(t, "the failed nodes' inventories", s.run("cat", saved+"/gpu2.json", saved+"/gpu3.json"), good)
+	expect.Equal(t, "saved inventories", s.run("ls", saved), "gpu1.json\ngpu2.json\ngpu3.json\n")
+	expect.Equal(t, "the failed nodes' inventories", s.run("cat", saved+"/gpu2.json", saved+"/gpu3.json"), good)
 	s.holds(sandboxGresConf, "NodeName=gpu[2-3] "+sandboxV100Line)
 	s.holds(sandboxGresConf, "NodeName=gpu1 Name=gpu Type=tesla_v100-pcie-32gb File=/dev/nvidia2 ")
-	equal(t, "reconfigurations", s.applied(), 2)
+	expect.Equal(t, "reconfigurations", s.applied(), 2)
 
 	// gpu2 loses a GPU, which is offered until the admin says that it is dead.
 	const slurmConf = "/etc/slurm/slurm.conf"
@@ -175,7 +176,7 @@ func TestAnsibleFleetKeepsANodesLastGoodInventory(t *testing.T) {
 	placeHost(s, "gpu2", lost)
 	hosts("gpu2")
 	s.expect(play, 0, "gresgen_dead_gpus")
-	equal(t, "slurm.conf with a lost GPU", s.read(slurmConf), original)
+	expect.Equal(t, "slurm.conf with a lost GPU", s.read(slurmConf), original)
 
 	hosts(`gpu2 gresgen_dead_gpus='["0000:3b:00.0"]'`)
 	s.expect(play, 0, "scontrol create reservation", "gresgen verify")
@@ -185,8 +186,8 @@ func TestAnsibleFleetKeepsANodesLastGoodInventory(t *testing.T) {
 	placeHost(s, "gpu2", sim.Load("v100-and-rtx"))
 	hosts(`gpu2 gresgen_repaired_gpus='["0000:3b:00.0"]'`)
 	s.expect(play, 0)
-	equal(t, "slurm.conf in the end", s.read(slurmConf), strings.Replace(original, "=gpu\n", "=gpu,excluded\n", 1))
-	equal(t, "reconfigurations in the end", s.applied(), 2)
+	expect.Equal(t, "slurm.conf in the end", s.read(slurmConf), strings.Replace(original, "=gpu\n", "=gpu,excluded\n", 1))
+	expect.Equal(t, "reconfigurations in the end", s.applied(), 2)
 }
 
 const galaxyTemplate = "examples/templates/galaxyproject-slurm.yml.tmpl"
@@ -219,7 +220,7 @@ func TestAnsibleLoadsTheGalaxyVariablesWithTextAsText(t *testing.T) {
 		s.must(err)
 		got = append(got, string(line))
 	}
-	equal(t, "the variables", got, []string{
+	expect.Equal(t, "the variables", got, []string{
 		`{"AutoDetect":"off","NodeName":"007"}`,
 		`{"File":"/dev/nvidia0","Flags":"nvidia_gpu_env","Name":"gpu","NodeName":"007","Type":"yes"}`,
 		`{"AutoDetect":"off","NodeName":"gpu[1-2]"}`,
@@ -263,7 +264,7 @@ func TestAnsibleGalaxyVariablesGiveSlurmTheSameDevices(t *testing.T) {
 		m.Stop()
 		m.MustStart("GresTypes=gpu,vram\n"+galaxyLines(vars.Nodes, "name"), galaxyLines(vars.Gres, "NodeName"))
 		m.Run("gresgen", "check")
-		equal(t, "devices", len(want), len(m.Node.Devices()))
-		equal(t, "slurmd's records", fmt.Sprint(records(m)), fmt.Sprint(want))
+		expect.Equal(t, "devices", len(want), len(m.Node.Devices()))
+		expect.Equal(t, "slurmd's records", fmt.Sprint(records(m)), fmt.Sprint(want))
 	})
 }

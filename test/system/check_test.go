@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"gresgen/internal/check"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
@@ -32,7 +33,7 @@ func checkOn(t *testing.T, m *cluster.Machine) opinion {
 	if err := json.Unmarshal([]byte(result.Stdout), &verdict); err != nil {
 		t.Fatalf("check gave no JSON: %s", result)
 	}
-	equal(t, "the version that check finds installed", verdict.Version, m.Version)
+	expect.Equal(t, "the version that check finds installed", verdict.Version, m.Version)
 	said := opinion{hasError: result.Status == 1}
 	for _, f := range verdict.Findings {
 		if f.Refused {
@@ -76,7 +77,7 @@ func TestCheckForetellsWhatSlurmDoesWithEachCase(t *testing.T) {
 				m := bootCase(t, slurm, c)
 				state := m.Start(slurmd...)
 				if recorded, ok := c.Slurm[m.Version]; ok {
-					equal(t, "the node's state", state, cluster.State(recorded))
+					expect.Equal(t, "the node's state", state, cluster.State(recorded))
 				}
 				said := checkOn(t, m)
 				refused := state != cluster.Idle

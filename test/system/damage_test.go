@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
@@ -153,7 +154,7 @@ func TestCheckAgreesWithSlurmOnDamagedFiles(t *testing.T) {
 			isRight := byVersion[m.Version].add(state, said)
 			lock.Unlock()
 			if !isRight {
-				equal(t, "the damage", damaged, whole)
+				expect.Equal(t, "the damage", damaged, whole)
 				t.Errorf("the state is %q, but check says %s\n%s\n%+v", state, said.report, m.Logs(), damaged)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
@@ -66,7 +67,7 @@ func TestEachKindOfNodeAcceptsTheMergedFile(t *testing.T) {
 				m.Run("gresgen", "check")
 				first := node.Devices()[0]
 				sight := m.Srun("--nodelist="+node.Host, "--gres=gpu:"+plainType(first)+":1")[0]
-				equal(t, "the first device", without(sight.Open, unenforced(m)...), sortedFiles(first))
+				expect.Equal(t, "the first device", without(sight.Open, unenforced(m)...), sortedFiles(first))
 			})
 		}
 	}
@@ -95,8 +96,8 @@ func TestAConfiglessNodeCanIncludeItsOwnLines(t *testing.T) {
 
 		// The controller reads the Include too, so the file must exist, even if it is empty.
 		m.Run("touch", "/etc/gresgen/gres.conf")
-		equal(t, "the state", m.Start(slurmd...), cluster.Idle)
-		equal(t, "the job's files", m.Srun("--gres=gpu:tesla_v100-pcie-32gb:1")[0].Open, []string{"/dev/nvidia0"})
+		expect.Equal(t, "the state", m.Start(slurmd...), cluster.Idle)
+		expect.Equal(t, "the job's files", m.Srun("--gres=gpu:tesla_v100-pcie-32gb:1")[0].Open, []string{"/dev/nvidia0"})
 
 		inNode := func(command string) cluster.Result {
 			return m.Try("sh", "-c", `nsenter --mount --root --target "$(cat /run/test/slurmd.pid)" `+command)

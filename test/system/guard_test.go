@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
@@ -26,8 +27,8 @@ func TestTheGuardStopsWhatMakesANodeInvalid(t *testing.T) {
 		refresh := []string{"gresgen", "--type", "all=a100", "--output", "/etc/slurm/gres.conf"}
 		mustStop := func(flags ...string) {
 			t.Helper()
-			equal(t, "the state before", m.Start(), cluster.Idle)
-			equal(t, fmt.Sprint("the status with ", flags), m.Try(slices.Concat(refresh, flags)...).Status, exitKept)
+			expect.Equal(t, "the state before", m.Start(), cluster.Idle)
+			expect.Equal(t, fmt.Sprint("the status with ", flags), m.Try(slices.Concat(refresh, flags)...).Status, exitKept)
 			m.Run(slices.Concat(refresh, flags, []string{"--force"})...)
 			// 22.05 accepts a Cores= that is not a socket.
 			if m.Version >= "24.11" && m.Start() == cluster.Idle {
@@ -151,7 +152,7 @@ func TestANodeStaysIdleAfterWhateverTheGuardLetsThrough(t *testing.T) {
 			switch {
 			case result.Status == exitKept:
 				stopped.Add(1)
-				equal(t, "the kept file", m.Read("etc/"+file), trial.files[file])
+				expect.Equal(t, "the kept file", m.Read("etc/"+file), trial.files[file])
 			case result.Status != 0 && strings.Contains(result.Stderr, "unknown flag"):
 				t.Fatal(result)
 			case strings.HasPrefix(result.Stdout, "changed") && !isUnconfirmed:
@@ -172,9 +173,9 @@ func TestMovedMinorsAreRefreshedWithoutForce(t *testing.T) {
 		m.Node.GPUs[0].Minor, m.Node.GPUs[last].Minor = m.Node.GPUs[last].Minor, m.Node.GPUs[0].Minor
 		m.Reboot(m.Node)
 		outcome := m.Run("gresgen", "--type-style", "short", "--output", "/etc/slurm/gres.conf")
-		equal(t, "the refresh", outcome, "changed /etc/slurm/gres.conf\n")
-		equal(t, "the state", m.Start(), cluster.Idle)
-		equal(t, "the job's profile", deviceOf(t, m, m.Srun("--gres=gpu:a100:1")[0].Open).Profile, "")
+		expect.Equal(t, "the refresh", outcome, "changed /etc/slurm/gres.conf\n")
+		expect.Equal(t, "the state", m.Start(), cluster.Idle)
+		expect.Equal(t, "the job's profile", deviceOf(t, m, m.Srun("--gres=gpu:a100:1")[0].Open).Profile, "")
 	})
 }
 
@@ -189,6 +190,6 @@ func TestAFileThatIsAMountPointGetsNoBackups(t *testing.T) {
 			t.Errorf("got %s", result)
 		}
 	}
-	equal(t, "the files", m.Run("ls", "-A", "/etc/slurm"), "gres.conf\n")
-	equal(t, "the file", m.Read("etc/gres.conf"), byHand)
+	expect.Equal(t, "the files", m.Run("ls", "-A", "/etc/slurm"), "gres.conf\n")
+	expect.Equal(t, "the file", m.Read("etc/gres.conf"), byHand)
 }

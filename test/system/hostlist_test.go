@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/text/hostlist"
 	"gresgen/test/cluster"
 )
@@ -47,7 +48,7 @@ func TestHostlistsMeanTheSameToSlurm(t *testing.T) {
 		const script = `for list; do scontrol show hostnames "$list" | tr '\n' ' '; echo; done`
 		printed := strings.Split(m.Run(append([]string{"sh", "-c", script, "sh"}, lists...)...), "\n")
 		for i, list := range lists {
-			equal(t, "the names in "+list, strings.Fields(printed[i]), want[i])
+			expect.Equal(t, "the names in "+list, strings.Fields(printed[i]), want[i])
 		}
 	})
 }

@@ -16,9 +16,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
-
 	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
@@ -128,13 +125,6 @@ func without(files []string, drop ...string) []string {
 	return slices.DeleteFunc(slices.Clone(files), func(file string) bool { return slices.Contains(drop, file) })
 }
 
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
 // wrapper returns one of the scripts that the packages install for Slurm.
 func wrapper(t *testing.T, name string) string {
 	t.Helper()
@@ -143,11 +133,4 @@ func wrapper(t *testing.T, name string) string {
 		t.Fatal(err)
 	}
 	return string(data)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
@@ -115,15 +116,15 @@ func migrateAndCompare(t *testing.T, m *cluster.Machine, flags ...string) (stder
 	}()
 	m.Run("gresgen", "link")
 	after := holdings(t, m)
-	equal(t, "the devices", slices.Sorted(maps.Keys(after)), slices.Sorted(maps.Keys(before)))
+	expect.Equal(t, "the devices", slices.Sorted(maps.Keys(after)), slices.Sorted(maps.Keys(before)))
 	for uuid, old := range before {
-		equal(t, "what slurmd holds of "+uuid, after[uuid], withAnnouncedChanges(old, after[uuid], result.Stderr))
+		expect.Equal(t, "what slurmd holds of "+uuid, after[uuid], withAnnouncedChanges(old, after[uuid], result.Stderr))
 	}
 	if state := m.Start(); state != cluster.Idle {
 		t.Errorf("the node is %s:\n%s", state, m.Logs())
 	}
 	again := m.Run(append([]string{"gresgen", "migrate", "--output", "/etc/slurm/gres.conf"}, flags...)...)
-	equal(t, "migrating again", again, "unchanged /etc/slurm/gres.conf\n")
+	expect.Equal(t, "migrating again", again, "unchanged /etc/slurm/gres.conf\n")
 	return result.Stderr
 }
 
@@ -339,8 +340,8 @@ func TestMigrationKeepsCoresThatSpanSeveralL3Sockets(t *testing.T) {
 			"NodeName=node1 Sockets=32 CoresPerSocket=4 ThreadsPerCore=2 Gres=gpu:a100:8", "AutoDetect=nvml\n")
 		// From 25.11 Slurm refuses such a Cores=, also from AutoDetect.
 		isValid := m.Start() == cluster.Idle
-		equal(t, "whether AutoDetect's Cores= is valid", isValid, m.Version < "25.11")
+		expect.Equal(t, "whether AutoDetect's Cores= is valid", isValid, m.Version < "25.11")
 		stderr := migrateAndCompare(t, m)
-		equal(t, "whether Cores= is kept", !strings.Contains(stderr, "is widened"), isValid)
+		expect.Equal(t, "whether Cores= is kept", !strings.Contains(stderr, "is widened"), isValid)
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/test/cluster"
 )
 
@@ -135,26 +136,26 @@ func TestMigrationKeepsDevicesTypesAndRequests(t *testing.T) {
 			var kindsBefore []string
 			state := m.Start()
 			if c.invalidBefore && m.Version != "22.05" {
-				equal(t, "the state before", state, cluster.Invalid)
+				expect.Equal(t, "the state before", state, cluster.Invalid)
 			} else {
-				equal(t, "the state before", state, cluster.Idle)
+				expect.Equal(t, "the state before", state, cluster.Idle)
 				kindsBefore = kinds(m, c.requests)
 			}
 
 			m.Write("choices.yaml", m.Run("gresgen", "migrate", "--print-config"))
 			migrate := []string{"gresgen", "migrate", "--output", "/etc/slurm/gres.conf"}
-			equal(t, "migrate", m.Run(migrate...), "changed /etc/slurm/gres.conf\n")
-			equal(t, "slurm.conf", m.Read("etc/slurm.conf"), slurmConf)
-			equal(t, "the devices and types", typesByFiles(m), typesBefore)
-			equal(t, "the state after", m.Start(), cluster.Idle)
+			expect.Equal(t, "migrate", m.Run(migrate...), "changed /etc/slurm/gres.conf\n")
+			expect.Equal(t, "slurm.conf", m.Read("etc/slurm.conf"), slurmConf)
+			expect.Equal(t, "the devices and types", typesByFiles(m), typesBefore)
+			expect.Equal(t, "the state after", m.Start(), cluster.Idle)
 			kindsAfter := kinds(m, c.requests)
 			if kindsBefore != nil || len(kindsAfter) == 0 {
-				equal(t, "what requests get", kindsAfter, kindsBefore)
+				expect.Equal(t, "what requests get", kindsAfter, kindsBefore)
 			}
 			m.Run("gresgen", "check")
-			equal(t, "migrating again", m.Run(migrate...), "unchanged /etc/slurm/gres.conf\n")
+			expect.Equal(t, "migrating again", m.Run(migrate...), "unchanged /etc/slurm/gres.conf\n")
 			generated := m.Run("gresgen", "--config", "/etc/slurm/choices.yaml")
-			equal(t, "the gpu lines under the printed config", gpuLines(generated), gpuLines(m.Read("etc/gres.conf")))
+			expect.Equal(t, "the gpu lines under the printed config", gpuLines(generated), gpuLines(m.Read("etc/gres.conf")))
 		})
 	}
 }

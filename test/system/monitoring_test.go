@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
@@ -27,7 +28,7 @@ func compareListWithJobs(t *testing.T, m *cluster.Machine) {
 		}
 	}
 	devices := m.Node.Devices()
-	equal(t, "the listed devices", len(rows), len(devices))
+	expect.Equal(t, "the listed devices", len(rows), len(devices))
 
 	m.Write("report", "#!/bin/bash\nscontrol show job -d $SLURM_JOB_ID >/mnt/shown-$SLURM_JOB_ID\n"+cluster.HoldScript)
 	var ids []string
@@ -41,7 +42,7 @@ func compareListWithJobs(t *testing.T, m *cluster.Machine) {
 		got := deviceOf(t, m, m.SightsOf(id)[0].Open)
 		position := slices.IndexFunc(m.Node.GPUs, func(gpu sim.GPU) bool { return gpu.PCI == got.GPU.PCI })
 		smiIndex, _, _ := strings.Cut(rows[index][1], ":")
-		equal(t, fmt.Sprint("the row with index ", index),
+		expect.Equal(t, fmt.Sprint("the row with index ", index),
 			[]string{smiIndex, rows[index][2], rows[index][3]}, []string{strconv.Itoa(position), got.GPU.PCI, got.UUID})
 	}
 	m.Run("scancel", "--user=root")
@@ -98,8 +99,8 @@ func TestTheWayOutOfAutoDetectWithALostGPUWorks(t *testing.T) {
 		report := m.Try("gresgen", "check").Stdout
 		advice := regexp.MustCompile("`(gresgen sync [^`]*)`").FindStringSubmatch(report)
 		m.Run(append(strings.Fields(advice[1]), "--write", "--force")...)
-		equal(t, "the state", m.Start(), cluster.Idle)
-		equal(t, "the GPUs in service", len(records(m)), 3)
+		expect.Equal(t, "the state", m.Start(), cluster.Idle)
+		expect.Equal(t, "the GPUs in service", len(records(m)), 3)
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
@@ -35,10 +36,10 @@ func TestEveryNodeGivesJobsExactlyTheirDevices(t *testing.T) {
 				typ := fields[1]
 				sight := m.Srun("--gres=gpu:" + typ + ":1")[0]
 				d := deviceOf(t, m, without(sight.Open, unenforced(m)...))
-				equal(t, "the type of the job's device", plainType(d), typ)
-				equal(t, "CUDA_VISIBLE_DEVICES", sight.CUDA, "0")
+				expect.Equal(t, "the type of the job's device", plainType(d), typ)
+				expect.Equal(t, "CUDA_VISIBLE_DEVICES", sight.CUDA, "0")
 			}
-			equal(t, "files open to a job without GPUs", m.Srun()[0].Open, unenforced(m))
+			expect.Equal(t, "files open to a job without GPUs", m.Srun()[0].Open, unenforced(m))
 
 			for _, gpu := range m.Node.GPUs {
 				isLinked := func(peer sim.GPU) bool { return gpu.NVLinks[peer.PCI] > 0 }
@@ -71,7 +72,7 @@ func checkLinkedPair(t *testing.T, m *cluster.Machine, typ string) {
 		expectLinked("--gpus=" + typ + ":2")
 		explicit := m.Srun("--gpus=2")[0].Open
 		m.MustStart("GresTypes=gpu\nNodeName=node1 "+m.Node.Topology()+" Gres="+detectedGres(m), "AutoDetect=nvml\n")
-		equal(t, "what --gpus=2 gets, compared with AutoDetect", explicit, m.Srun("--gpus=2")[0].Open)
+		expect.Equal(t, "what --gpus=2 gets, compared with AutoDetect", explicit, m.Srun("--gpus=2")[0].Open)
 		deploy(m, "--no-cores")
 	}
 	expectLinked("--gpus=2")
@@ -194,7 +195,7 @@ func TestEveryNodeAgreesWithAutoDetect(t *testing.T) {
 			// these three nodes AutoDetect's own are narrower, and 24.11 refuses them.
 			want := views(m, records(m), bus)
 			if slices.Contains([]string{"dgx-a100", "a100-mig", "smt-off"}, name) && m.Version != "22.05" {
-				equal(t, "AutoDetect's state", m.Start(), cluster.Invalid)
+				expect.Equal(t, "AutoDetect's state", m.Start(), cluster.Invalid)
 			}
 			intended(m, want)
 
@@ -207,7 +208,7 @@ func TestEveryNodeAgreesWithAutoDetect(t *testing.T) {
 			if len(want) == 0 {
 				t.Fatal("AutoDetect found nothing")
 			}
-			equal(t, "the GPUs", views(m, explicit, order), want)
+			expect.Equal(t, "the GPUs", views(m, explicit, order), want)
 		})
 	}
 }

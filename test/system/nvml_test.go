@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
@@ -42,7 +43,7 @@ func TestSacctShowsAJobsGPUUseOnlyWithKeepNVML(t *testing.T) {
 		used := slices.DeleteFunc(fields, func(field string) bool {
 			return !strings.HasPrefix(field, "gres/") || strings.HasSuffix(field, "=0")
 		})
-		equal(t, fmt.Sprint("what sacct shows with ", c.policy), used, c.want)
+		expect.Equal(t, fmt.Sprint("what sacct shows with ", c.policy), used, c.want)
 	}
 }
 
@@ -62,9 +63,9 @@ func TestGPUFreqSetsTheClockOfTheJobsGPUOnlyWithKeepNVML(t *testing.T) {
 			return set
 		}
 		want := []string{m.Node.GPUs[1].PCI + " graphics 1005", m.Node.GPUs[2].PCI + " graphics 1005"}
-		equal(t, "with --keep-nvml", graphicsClocks("--keep-nvml"), want)
-		equal(t, "with both options", graphicsClocks(bothOptions...), want)
-		equal(t, "with neither", graphicsClocks(), nil)
+		expect.Equal(t, "with --keep-nvml", graphicsClocks("--keep-nvml"), want)
+		expect.Equal(t, "with both options", graphicsClocks(bothOptions...), want)
+		expect.Equal(t, "with neither", graphicsClocks(), nil)
 	})
 }
 
@@ -73,11 +74,11 @@ func TestCheckKnowsWhatKeepNVMLDoesToACloudNode(t *testing.T) {
 		lines, gresConf := generate(m, keepNVML...)
 		m.Configure(strings.TrimSpace(lines)+" State=CLOUD", gresConf)
 		if m.Version < "23.11" {
-			equal(t, "the state", m.Start(), cluster.SlurmctldExits)
+			expect.Equal(t, "the state", m.Start(), cluster.SlurmctldExits)
 			expectResult(t, m.Try("gresgen", "check"), 1, "[cloud-lines]")
 			return
 		}
-		equal(t, "the state", m.Start(), cluster.Idle)
+		expect.Equal(t, "the state", m.Start(), cluster.Idle)
 		expectConfinedJobs(t, m, strings.Split(sandboxGres, ","))
 		expectResult(t, m.Try("gresgen", "check"), 0, "[cloud-autodetect]")
 	})
@@ -87,7 +88,7 @@ func TestADynamicNodeConfinesJobsWithKeepNVML(t *testing.T) {
 	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
 		_, gresConf := generate(m, keepNVML...)
 		m.Configure("GresTypes=gpu\nMaxNodeCount=4", gresConf)
-		equal(t, "the state", m.Start("slurmd", "-D", "-Z", "--conf", "Gres="+sandboxGres), cluster.Idle)
+		expect.Equal(t, "the state", m.Start("slurmd", "-D", "-Z", "--conf", "Gres="+sandboxGres), cluster.Idle)
 		expectConfinedJobs(t, m, strings.Split(sandboxGres, ","))
 		m.Run("gresgen", "check")
 	})
@@ -102,7 +103,7 @@ mount --bind /tmp/plugins "$plugins"`
 func TestCheckKnowsWhatKeepNVMLDoesWithoutThePlugin(t *testing.T) {
 	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
 		generating := []string{"gresgen", "--keep-nvml"}
-		equal(t, "messages while the plugin is installed", m.Try(generating...).Stderr, "")
+		expect.Equal(t, "messages while the plugin is installed", m.Try(generating...).Stderr, "")
 		m.Run("sh", "-ec", removeNVMLPlugin)
 		warned := m.Try(generating...)
 		expectResult(t, warned, 0, "has no gpu_nvml.so")
@@ -132,11 +133,11 @@ func TestCheckKnowsWhatKeepNVMLDoesBesideAGPUWithoutMIGInstances(t *testing.T) {
 		m.Configure(generate(m, generating[1:]...))
 		forThisSlurm := m.Try(append(generating, "--slurm-version", m.Version)...)
 		if m.Version < "24.11" {
-			equal(t, "the state", m.Start(), cluster.SlurmdExits)
+			expect.Equal(t, "the state", m.Start(), cluster.SlurmdExits)
 			expectResult(t, m.Try("gresgen", "check"), 1, "[mig-stops-autodetect]")
 			expectResult(t, forThisSlurm, 2, "[mig-stops-autodetect]")
 		} else {
-			equal(t, "the state", m.Start(), cluster.Idle)
+			expect.Equal(t, "the state", m.Start(), cluster.Idle)
 			m.Run("gresgen", "check")
 			expectResult(t, forThisSlurm, 0, "AutoDetect=nvml")
 		}
@@ -150,7 +151,7 @@ func TestCloudNodesNeedNoWarningWithStableNamesAlone(t *testing.T) {
 		// The controller has no links.
 		m.StartController()
 		m.Run("gresgen", "link")
-		equal(t, "the state", m.StartSlurmd(), cluster.Idle)
+		expect.Equal(t, "the state", m.StartSlurmd(), cluster.Idle)
 		expectConfinedJobs(t, m, strings.Split(sandboxGres, ","))
 		m.Run("gresgen", "check", "--strict")
 	})

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"gresgen/internal/policy"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 )
 
@@ -59,7 +60,7 @@ func (r release) testChecksums(t *testing.T) {
 	}
 	slices.Sort(want)
 	checked := s.run("env", "-C", s.carry(r.dist), "sha256sum", "--check", "--strict", "SHA256SUMS")
-	equal(t, "checked files", sortedLines(checked), want)
+	expect.Equal(t, "checked files", sortedLines(checked), want)
 }
 
 func sortedLines(text string) []string {
@@ -69,14 +70,14 @@ func sortedLines(text string) []string {
 func (r release) testCleanInstall(t *testing.T) {
 	s := newSandbox(t, "clean")
 	s.run("dpkg", "--install", r.carry(s, r.deb(releaseArchs[0])))
-	equal(t, "version", s.run("gresgen", "--version"), "gresgen version "+r.version+"\n")
+	expect.Equal(t, "version", s.run("gresgen", "--version"), "gresgen version "+r.version+"\n")
 	links := s.run("find", "/etc", "/usr/lib/systemd", "-type", "l", "-name", "gresgen*")
-	equal(t, "links that enable a unit", links, "")
+	expect.Equal(t, "links that enable a unit", links, "")
 	s.expect([]string{"gresgen"}, 3, "gresgen: error: ")
 
 	s.plug(sim.Load("v100-and-rtx"))
 	s.writeSlurmConf(sandboxNodeLine)
-	equal(t, "the first run", s.run("gresgen", "--output", sandboxGresConf), "changed "+sandboxGresConf+"\n")
+	expect.Equal(t, "the first run", s.run("gresgen", "--output", sandboxGresConf), "changed "+sandboxGresConf+"\n")
 	s.holds(sandboxGresConf, sandboxV100Line)
 	s.run("gresgen", "check")
 }
@@ -109,11 +110,11 @@ func (r release) testUpgradeAndRemoval(t *testing.T) {
 		s.run(install...)
 		s.expect(enabled, 0, "enabled\nenabled\nenabled\n")
 		gres := s.run("gresgen", "--example", "cloud-t4", "--format", "gres")
-		equal(t, "Gres= by the edited config", gres, "gpu:t4:1\n")
+		expect.Equal(t, "Gres= by the edited config", gres, "gpu:t4:1\n")
 
 		s.run(manager.remove...)
 		left := s.run("find", "/etc/systemd", "/usr/bin", "/usr/libexec", "/usr/lib/systemd", "-name", "gresgen*")
-		equal(t, "left by "+manager.file, left, "")
+		expect.Equal(t, "left by "+manager.file, left, "")
 	}
 }
 
@@ -126,9 +127,9 @@ func (r release) testContents(t *testing.T, arch releaseArch) {
 	s.run("dpkg-deb", "--extract", deb, "/mnt/deb")
 	s.run("rpm", "--install", "--root", "/mnt/rpm", "--dbpath", "/db", "--nodeps", "--noscripts", "--ignorearch", rpm)
 	s.run("rm", "-r", "/mnt/rpm/db")
-	equal(t, "the deb's architecture", s.run("dpkg-deb", "--field", deb, "Architecture"), arch.name+"\n")
+	expect.Equal(t, "the deb's architecture", s.run("dpkg-deb", "--field", deb, "Architecture"), arch.name+"\n")
 	conffiles := strings.Fields(s.run("dpkg-deb", "--info", deb, "conffiles"))
-	equal(t, "the deb's conffiles", conffiles, []string{policy.DefaultPath})
+	expect.Equal(t, "the deb's conffiles", conffiles, []string{policy.DefaultPath})
 	query := []string{"rpm", "-qp", "--qf", `%{ARCH}\n[%{FILENAMES} %{FILEFLAGS:fflags}\n]`, rpm}
 	s.expect(query, 0, arch.machine+"\n", policy.DefaultPath+" cn\n")
 
@@ -171,7 +172,7 @@ func (r release) testContents(t *testing.T, arch releaseArch) {
 			pathInTarball := strings.NewReplacer(moves...).Replace(fields[0])
 			got[pathInTarball] = strings.Join(fields[1:4], " ")
 		}
-		equal(t, "files in "+root, got, want)
+		expect.Equal(t, "files in "+root, got, want)
 	}
 }
 
@@ -237,8 +238,8 @@ func TestPackagesConfigSetsNothingAndItsExamplesWork(t *testing.T) {
 		return string(out)
 	}
 	shipped := projectFile(t, "packaging/config.yaml")
-	equal(t, "lines in force", regexp.MustCompile(`(?m)^[^#\n].*`).FindAllString(shipped, -1), nil)
-	equal(t, "gres.conf", withConfig(shipped), withConfig("{}"))
+	expect.Equal(t, "lines in force", regexp.MustCompile(`(?m)^[^#\n].*`).FindAllString(shipped, -1), nil)
+	expect.Equal(t, "gres.conf", withConfig(shipped), withConfig("{}"))
 
 	uncommented := regexp.MustCompile(`(?m)^#`).ReplaceAllString(shipped, "")
 	for paragraph := range strings.SplitSeq(uncommented, "\n\n") {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/test/cluster"
 )
 
@@ -61,12 +62,12 @@ func TestAnExcludedDisplayGPUIsHiddenFromEveryJob(t *testing.T) {
 					first = gresConf
 					deploy(m, policy...)
 				} else {
-					equal(t, "the file with --exclude "+selector, gresConf, first)
+					expect.Equal(t, "the file with --exclude "+selector, gresConf, first)
 				}
 			}
-			equal(t, "a job without GPUs", m.Srun()[0].Open, nil)
-			equal(t, "a job with every GPU", m.Srun(fmt.Sprint("--gres=gpu:", len(c.others)))[0].Open, c.others)
-			equal(t, "an exclusive job", m.Hold(1, []string{"--exclusive"})[0].Open, exclusive)
+			expect.Equal(t, "a job without GPUs", m.Srun()[0].Open, nil)
+			expect.Equal(t, "a job with every GPU", m.Srun(fmt.Sprint("--gres=gpu:", len(c.others)))[0].Open, c.others)
+			expect.Equal(t, "an exclusive job", m.Hold(1, []string{"--exclusive"})[0].Open, exclusive)
 			if !m.Refuses(fmt.Sprint("--gres=gpu:", len(c.others)+1)) {
 				t.Error("a job can ask for the display GPU too")
 			}
@@ -77,18 +78,18 @@ func TestAnExcludedDisplayGPUIsHiddenFromEveryJob(t *testing.T) {
 func TestAnExcludedSliceIsHiddenAndItsSiblingsStillWork(t *testing.T) {
 	onEachSlurm(t, "h200-compute-instances", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--exclude", "profile:1c.3g.71gb", "--fence", "nic")
-		equal(t, "a job without GPUs", m.Srun()[0].Open, nil)
+		expect.Equal(t, "a job without GPUs", m.Srun()[0].Open, nil)
 		sight := m.Srun("--gres=gpu:nvidia_h200_2c.3g.71gb:1")[0]
-		equal(t, "the sibling's job", deviceOf(t, m, sight.Open).Profile, "2c.3g.71gb")
+		expect.Equal(t, "the sibling's job", deviceOf(t, m, sight.Open).Profile, "2c.3g.71gb")
 	})
 }
 
 func TestMPSJobsUseAllGPUsOnlyWhenAskedTo(t *testing.T) {
 	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--mps", "200", "--mps-sharing", "all")
-		equal(t, "six jobs' files", opened(m.Hold(6, times(6, "--gres=mps:100")...)),
+		expect.Equal(t, "six jobs' files", opened(m.Hold(6, times(6, "--gres=mps:100")...)),
 			[]string{"/dev/nvidia0", "/dev/nvidia0", "/dev/nvidia1", "/dev/nvidia1", "/dev/nvidia2", "/dev/nvidia2"})
-		equal(t, "a typed request", m.Srun("--gres=mps:tesla_v100-pcie-32gb:50")[0].Open, []string{"/dev/nvidia0"})
+		expect.Equal(t, "a typed request", m.Srun("--gres=mps:tesla_v100-pcie-32gb:50")[0].Open, []string{"/dev/nvidia0"})
 		deploy(m, "--mps", "200")
 		m.Hold(2, times(6, "--gres=mps:100")...)
 	})
@@ -97,10 +98,10 @@ func TestMPSJobsUseAllGPUsOnlyWhenAskedTo(t *testing.T) {
 func TestMPSOnSomeGPUsStillUsesAllOfThose(t *testing.T) {
 	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--mps", "name:RTX=200", "--mps-sharing", "all")
-		equal(t, "with a type left out", opened(m.Hold(4, times(5, "--gres=mps:100")...)),
+		expect.Equal(t, "with a type left out", opened(m.Hold(4, times(5, "--gres=mps:100")...)),
 			[]string{"/dev/nvidia1", "/dev/nvidia1", "/dev/nvidia2", "/dev/nvidia2"})
 		deploy(m, "--mps", "/dev/nvidia0=100", "--mps", "/dev/nvidia1=100", "--mps-sharing", "all")
-		equal(t, "with one GPU of a type left out", opened(m.Hold(2, times(3, "--gres=mps:100")...)),
+		expect.Equal(t, "with one GPU of a type left out", opened(m.Hold(2, times(3, "--gres=mps:100")...)),
 			[]string{"/dev/nvidia0", "/dev/nvidia1"})
 	})
 }
@@ -116,15 +117,15 @@ func TestKeepingNVMLWarnsExactlyWhereMPSGoesBackToOneGPU(t *testing.T) {
 		}
 		m.Hold(running, times(3, "--gres=mps:100")...)
 		warnings := m.Try(append([]string{"gresgen"}, policy...)...).Stderr
-		equal(t, "whether gresgen warns", strings.Contains(warnings, "only one GPU"), usesOneGPU)
-		equal(t, "whether check warns", strings.Contains(m.Run("gresgen", "check"), "mps-one-gpu"), usesOneGPU)
+		expect.Equal(t, "whether gresgen warns", strings.Contains(warnings, "only one GPU"), usesOneGPU)
+		expect.Equal(t, "whether check warns", strings.Contains(m.Run("gresgen", "check"), "mps-one-gpu"), usesOneGPU)
 	})
 }
 
 func TestMPSGoesOnlyToTheVoltaBesidePascals(t *testing.T) {
 	onEachSlurm(t, "pascal-and-volta", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--mps", "200", "--mps-sharing", "all")
-		equal(t, "the jobs' files", opened(m.Hold(2, times(3, "--gres=mps:100")...)),
+		expect.Equal(t, "the jobs' files", opened(m.Hold(2, times(3, "--gres=mps:100")...)),
 			[]string{"/dev/nvidia2", "/dev/nvidia2"})
 		if warning := m.Try("gresgen", "--mps", "200").Stderr; !strings.Contains(warning, "pre-Volta") {
 			t.Errorf("the warning does not say why: %s", warning)
@@ -135,7 +136,7 @@ func TestMPSGoesOnlyToTheVoltaBesidePascals(t *testing.T) {
 func TestShardsShareWholeGPUsAndSlices(t *testing.T) {
 	onEachSlurm(t, "a100-mig-and-whole", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--shards", "ca:00.0=20G", "--shards", "e3:00.0=1")
-		equal(t, "the jobs' files", opened(m.Hold(3, times(4, "--gres=shard:1")...)),
+		expect.Equal(t, "the jobs' files", opened(m.Hold(3, times(4, "--gres=shard:1")...)),
 			[]string{"/dev/nvidia2", "/dev/nvidia2", "/dev/nvidia3"})
 	})
 	onEachSlurm(t, "h200-compute-instances", func(t *testing.T, m *cluster.Machine) {
@@ -147,7 +148,7 @@ func TestShardsShareWholeGPUsAndSlices(t *testing.T) {
 		for _, sight := range m.Hold(10, times(11, "--gres=shard:1")...) {
 			jobsOf[deviceOf(t, m, sight.Open).Profile]++
 		}
-		equal(t, "jobs on each slice", jobsOf,
+		expect.Equal(t, "jobs on each slice", jobsOf,
 			map[string]int{"1c.3g.71gb": 2, "2c.3g.71gb": 2, "2g.35gb": 2, "1g.18gb+me": 2, "1g.18gb": 2})
 	})
 }
@@ -155,7 +156,7 @@ func TestShardsShareWholeGPUsAndSlices(t *testing.T) {
 func TestJobsAskForGPUsByMemoryAndCUDACores(t *testing.T) {
 	onEachSlurm(t, "gtx-1050-ti", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--attr", "vram=memory", "--attr", "cudacores=cuda-cores")
-		equal(t, "the job's files", m.Srun("--gres=gpu:1,vram:4G,cudacores:768")[0].Open, []string{"/dev/nvidia0"})
+		expect.Equal(t, "the job's files", m.Srun("--gres=gpu:1,vram:4G,cudacores:768")[0].Open, []string{"/dev/nvidia0"})
 		for _, request := range []string{"--gres=gpu:1,vram:5G", "--gres=gpu:1,cudacores:769"} {
 			if !m.Refuses(request) {
 				t.Errorf("%s is accepted", request)
@@ -168,11 +169,11 @@ func TestJobsAskForOneGPUOrOneSizeOfSlice(t *testing.T) {
 	onEachSlurm(t, "dgx-station-a100", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--type", "all=gpu{{.Minor}}")
 		sight := m.Srun("--gres=gpu:gpu4:1")[0]
-		equal(t, "the job's files", without(sight.Open, unenforced(m)...), []string{"/dev/nvidia4"})
+		expect.Equal(t, "the job's files", without(sight.Open, unenforced(m)...), []string{"/dev/nvidia4"})
 	})
 	onEachSlurm(t, "a100-mig", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--type", "profile:3g.20gb=large")
-		equal(t, "the job's slice", deviceOf(t, m, m.Srun("-G", "large:1")[0].Open).Profile, "3g.20gb")
+		expect.Equal(t, "the job's slice", deviceOf(t, m, m.Srun("-G", "large:1")[0].Open).Profile, "3g.20gb")
 	})
 }
 
@@ -183,7 +184,7 @@ func TestEverySliceRunsAJobOfItsOwn(t *testing.T) {
 		for _, sight := range m.Hold(12, times(13, "--gres=gpu:1")...) {
 			used[deviceOf(t, m, sight.Open).UUID] = true
 		}
-		equal(t, "slices in use", len(used), 12)
+		expect.Equal(t, "slices in use", len(used), 12)
 	})
 }
 
@@ -200,8 +201,8 @@ func TestSocketModelsKeepJobsOnTheirGPUsCores(t *testing.T) {
 	} {
 		onEachSlurm(t, c.node, func(t *testing.T, m *cluster.Machine) {
 			deploy(m, "--socket-model", model)
-			equal(t, "sockets", strings.TrimSpace(m.Run("sinfo", "--noheader", "--format=%X")), c.sockets)
-			equal(t, "the first GPU's Cores=", records(m)[0].Cores, c.cores)
+			expect.Equal(t, "sockets", strings.TrimSpace(m.Run("sinfo", "--noheader", "--format=%X")), c.sockets)
+			expect.Equal(t, "the first GPU's Cores=", records(m)[0].Cores, c.cores)
 			if slurmdCountsDiffer(m) {
 				t.Errorf("slurmd counts differently:\n%s", m.Logs())
 			}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
@@ -39,13 +40,13 @@ func expectOwnUUIDs(t *testing.T, m *cluster.Machine) {
 		sights := m.Srun(options...)
 		for _, sight := range sights {
 			want := uuidsOf(m.Node, sight)
-			equal(t, "slices that the task can open", len(want), perTask)
-			equal(t, "CUDA_VISIBLE_DEVICES", slices.Sorted(strings.SplitSeq(sight.CUDA, ",")), want)
+			expect.Equal(t, "slices that the task can open", len(want), perTask)
+			expect.Equal(t, "CUDA_VISIBLE_DEVICES", slices.Sorted(strings.SplitSeq(sight.CUDA, ",")), want)
 			seen[sight.CUDA] = true
 		}
-		equal(t, "tasks with slices of their own", len(seen), len(sights))
+		expect.Equal(t, "tasks with slices of their own", len(seen), len(sights))
 	}
-	equal(t, "a job without GPUs", m.Srun()[0].CUDA, "")
+	expect.Equal(t, "a job without GPUs", m.Srun()[0].CUDA, "")
 }
 
 func failInit(t *testing.T, m *cluster.Machine, code sim.Code) {
@@ -94,7 +95,7 @@ func TestTaskPrologNeverGivesAnOmittedDevice(t *testing.T) {
 			} {
 				for _, sight := range m.Srun(options...) {
 					want := without(uuidsOf(m.Node, sight), omitted.UUID)
-					equal(
+					expect.Equal(
 						t,
 						fmt.Sprint(options, " after ", before),
 						slices.Sorted(strings.SplitSeq(sight.CUDA, ",")),
@@ -121,7 +122,7 @@ func TestTaskPrologGivesTasksThatShareTheirStepsSlicesOneEach(t *testing.T) {
 				given = append(given, sight.CUDA)
 			}
 			slices.Sort(given)
-			equal(t, "the tasks' UUIDs after `"+before+"`", given, uuidsOf(m.Node, sights[0]))
+			expect.Equal(t, "the tasks' UUIDs after `"+before+"`", given, uuidsOf(m.Node, sights[0]))
 		}
 	})
 }
@@ -150,7 +151,7 @@ func TestTheTaskPrologTellsAJobWhatFailedAndNeverKillsIt(t *testing.T) {
 
 		m.Run("rm", "-r", "/proc/driver/nvidia/capabilities")
 		output := m.Run("srun", "--cpu-bind=none", "--gres=gpu:1", "true")
-		equal(t, "what a job is told on a node with neither gresgen nor slices", output, "")
+		expect.Equal(t, "what a job is told on a node with neither gresgen nor slices", output, "")
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
@@ -18,12 +19,12 @@ import (
 func bootProvisioned(t *testing.T) *cluster.Machine {
 	dir := t.TempDir()
 	for _, name := range []string{"upper", "work", "root"} {
-		must(t, os.Mkdir(filepath.Join(dir, name), 0o755))
+		expect.NoError(t, os.Mkdir(filepath.Join(dir, name), 0o755))
 	}
 	// Both are Debian 12.
 	layers := projectScript(t, "slurm-chroot", "22.05") + ":" + projectScript(t, "debian-chroot", "tools")
 	root := filepath.Join(dir, "root")
-	must(
+	expect.NoError(
 		t,
 		syscall.Mount("overlay", root, "overlay", 0, "lowerdir="+layers+",upperdir="+dir+"/upper,workdir="+dir+"/work"),
 	)
@@ -34,7 +35,7 @@ func bootProvisioned(t *testing.T) *cluster.Machine {
 		cluster.Slurm{Version: "22.05", Root: root, Gresgen: gresgen, Library: library},
 		small(sim.Load("interleaved")),
 	)
-	must(t, os.CopyFS(filepath.Join(m.Dir, "examples"), os.DirFS("../../examples")))
+	expect.NoError(t, os.CopyFS(filepath.Join(m.Dir, "examples"), os.DirFS("../../examples")))
 	m.UseStandIns()
 	// Ansible and Puppet take these for the daemons' services.
 	m.Run("sh", "-ec", `for unit in slurmd slurmctld; do
@@ -61,7 +62,7 @@ func expectRestartsInOrder(t *testing.T, m *cluster.Machine) {
 	if !strings.Contains(afterController, "start slurmd\n") {
 		t.Errorf("the order is wrong:\n%s", log)
 	}
-	equal(t, "a job for two A40s", m.Srun("--gres=gpu:a40:2")[0].Open, bothA40s)
+	expect.Equal(t, "a job for two A40s", m.Srun("--gres=gpu:a40:2")[0].Open, bothA40s)
 }
 
 func TestTheAnsibleRoleRestartsInOrderAndVerifies(t *testing.T) {
@@ -109,5 +110,5 @@ func TestTheFleetPlaybookCarriesARollOutThrough(t *testing.T) {
 	m.Reboot(dead)
 	before := m.Read("etc/slurm.conf")
 	expectResult(t, play(m, "fleet.yml", rollOut+`}`), 2, `"rc": 4`)
-	equal(t, "slurm.conf", m.Read("etc/slurm.conf"), before)
+	expect.Equal(t, "slurm.conf", m.Read("etc/slurm.conf"), before)
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"gresgen/generator"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 )
 
@@ -34,20 +35,20 @@ func TestPuppetClassChangesTheFileOnceAndKeepsItWhenTheDriverBreaks(t *testing.T
 	const manifest = puppetSlurmd + "include gresgen"
 
 	s.expect(puppetApply(manifest, "--noop"), 0, "Exec[gresgen write]/returns: current_value 'notrun'")
-	equal(t, "files after --noop", s.run("ls", "-A", "/etc/slurm"), "cgroup.conf\nslurm.conf\n")
-	equal(t, "restarts after --noop", s.applied(), 0)
+	expect.Equal(t, "files after --noop", s.run("ls", "-A", "/etc/slurm"), "cgroup.conf\nslurm.conf\n")
+	expect.Equal(t, "restarts after --noop", s.applied(), 0)
 
 	s.expect(puppetApply(manifest), puppetChanged)
 	s.holds(sandboxGresConf, sandboxV100Line)
-	equal(t, "restarts after the first run", s.applied(), 1)
+	expect.Equal(t, "restarts after the first run", s.applied(), 1)
 	written := s.read(sandboxGresConf)
 
 	s.expect(puppetApply(manifest), 0)
 
 	s.plug(withBrokenDriver(withSwappedMinors()))
 	s.expect(puppetApply(manifest), puppetFailed, "returned 3", "gresgen: error: ")
-	equal(t, "gres.conf", s.read(sandboxGresConf), written)
-	equal(t, "restarts in the end", s.applied(), 1)
+	expect.Equal(t, "gres.conf", s.read(sandboxGresConf), written)
+	expect.Equal(t, "restarts in the end", s.applied(), 1)
 }
 
 func TestPuppetClassRestartsSlurmdOnlyOnceTheCheckPasses(t *testing.T) {
@@ -59,11 +60,11 @@ func TestPuppetClassRestartsSlurmdOnlyOnceTheCheckPasses(t *testing.T) {
 	apply := puppetApply(puppetSlurmd + class)
 	s.expect(apply, puppetChanged+puppetFailed, "Exec[gresgen check]", "returned 1")
 	s.holds(sandboxGresConf, "Type=v100 File=/dev/nvidia0 ")
-	equal(t, "restarts after a failed check", s.applied(), 0)
+	expect.Equal(t, "restarts after a failed check", s.applied(), 0)
 
 	s.writeSlurmConf(strings.Replace(sandboxNodeLine, "tesla_v100-pcie-32gb", "v100", 1))
 	s.expect(apply, puppetChanged)
-	equal(t, "restarts once slurm.conf is fixed", s.applied(), 1)
+	expect.Equal(t, "restarts once slurm.conf is fixed", s.applied(), 1)
 }
 
 func TestPuppetAndFacterReadTheExternalFact(t *testing.T) {
@@ -76,7 +77,7 @@ func TestPuppetAndFacterReadTheExternalFact(t *testing.T) {
 	s.expect(puppetApply("notice($facts['gresgen']['nodes'][0]['gres'])"), 0, sandboxGres)
 
 	s.plug(withBrokenDriver(sim.Load("v100-and-rtx")))
-	equal(t, "Facter's complaints", s.expect(facter, 0, `"gresgen": null`).Stderr, "")
+	expect.Equal(t, "Facter's complaints", s.expect(facter, 0, `"gresgen": null`).Stderr, "")
 }
 
 func TestPuppetClassSetsUpStableNamesAndKeepsNVML(t *testing.T) {
@@ -85,7 +86,7 @@ func TestPuppetClassSetsUpStableNamesAndKeepsNVML(t *testing.T) {
 	const manifest = puppetSlurmd + "class { 'gresgen': device_names => 'stable', keep_nvml => true }"
 	s.installLinkUnit()
 	s.expect(keepingLinks(puppetApply(manifest, "--noop")), 0)
-	equal(t, "the link after --noop", s.firstLink(), "")
+	expect.Equal(t, "the link after --noop", s.firstLink(), "")
 
 	s.expect(keepingLinks(puppetApply(manifest)), puppetChanged)
 	s.holdsBothOptions()
@@ -93,6 +94,6 @@ func TestPuppetClassSetsUpStableNamesAndKeepsNVML(t *testing.T) {
 
 	s.moveMinorsAndKeepLinks()
 	s.expect(keepingLinks(puppetApply(manifest)), puppetChanged)
-	equal(t, "the link after minors moved", s.firstLink(), "../nvidia2")
-	equal(t, "restarts", s.applied(), 2)
+	expect.Equal(t, "the link after minors moved", s.firstLink(), "../nvidia2")
+	expect.Equal(t, "restarts", s.applied(), 2)
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"gresgen/internal/check"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
@@ -45,7 +46,7 @@ func TestRandomNodesReachIdle(t *testing.T) {
 		warnings := m.Try(append([]string{"gresgen"}, policy.Flags...)...).Stderr
 		if strings.Contains(warnings, "before Slurm 24.11 --keep-nvml stops slurmd") && m.Version < "24.11" {
 			m.Configure(generate(m, policy.Flags...))
-			equal(t, "the state that gresgen warned of", m.Start(), cluster.SlurmdExits)
+			expect.Equal(t, "the state that gresgen warned of", m.Start(), cluster.SlurmdExits)
 			return
 		}
 		m.MustStart(generate(m, policy.Flags...))
@@ -53,14 +54,14 @@ func TestRandomNodesReachIdle(t *testing.T) {
 		if leavesATwinOpen(m.Node, policy) {
 			wantErrors = []string{"gpu-left-open"}
 		}
-		equal(t, "check's errors", errorRules(t, m), wantErrors)
+		expect.Equal(t, "check's errors", errorRules(t, m), wantErrors)
 		expectConfinedJob(t, m, policy)
 
 		hasShares := slices.Contains(policy.Flags, "--mps") || slices.Contains(policy.Flags, "--shards")
 		// With shares, 22.05 counts each of a slice's files as a GPU.
 		miscounts := hasShares && m.Version == "22.05"
 		if !miscounts {
-			equal(t, "slurmd's GPUs", len(records(m)), len(m.Node.Devices())-len(policy.Excluded))
+			expect.Equal(t, "slurmd's GPUs", len(records(m)), len(m.Node.Devices())-len(policy.Excluded))
 		}
 		if slurmdCountsDiffer(m) {
 			t.Errorf("slurmd counts other sockets, cores or threads than the node line has:\n%s", m.Logs())

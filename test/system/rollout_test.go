@@ -14,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/internal/testkit/sitetest"
 	"gresgen/test/cluster"
@@ -99,7 +100,7 @@ func (c running) plan(nodes, command string, flags ...string) {
 		probeAnd(c.Cluster, nodes, append([]string{command, "--script", scriptPath}, flags...)...),
 		status,
 	)
-	equal(c.t, "the files", c.files(), before)
+	expect.Equal(c.t, "the files", c.files(), before)
 	if out, err := exec.Command("shellcheck", filepath.Join(c.Dir, "rollout.sh")).CombinedOutput(); err != nil {
 		c.t.Errorf("shellcheck: %v\n%s", err, out)
 	}
@@ -151,25 +152,25 @@ func TestRollOutAMigrationWhileAJobRunsAndANodeIsDrained(t *testing.T) {
 			0,
 			"1 of 3 nodes wait (n1), and the last job has no time limit",
 		)
-		equal(c.t, "the restarts while the job runs", c.restarted(), nil)
-		equal(c.t, "whether a held node takes a job", c.Try("srun", "--immediate", "--nodelist=n3", "true").Status, 1)
+		expect.Equal(c.t, "the restarts while the job runs", c.restarted(), nil)
+		expect.Equal(c.t, "whether a held node takes a job", c.Try("srun", "--immediate", "--nodelist=n3", "true").Status, 1)
 
 		c.Nodes["n1"].Run("touch", "/mnt/finish")
 		c.Eventually("the end", func() bool { return regexp.MustCompile("Done|stopped:").MatchString(c.Read("out")) })
 		c.expectDone(cluster.Result{Stdout: c.Read("out")}, "same reason: n2", "2 nodes tested")
-		equal(c.t, "what the job had at its end", c.Nodes["n1"].SightsOf(job)[0].Open, []string{"/dev/nvidia0"})
+		expect.Equal(c.t, "what the job had at its end", c.Nodes["n1"].SightsOf(job)[0].Open, []string{"/dev/nvidia0"})
 		expectResult(c.t, c.Try("scontrol", "show", "job", job), 0, "JobState=COMPLETED")
-		equal(
+		expect.Equal(
 			c.t,
 			"the drained node",
 			c.Run("sinfo", "--noheader", "--nodes=n2", "--format=%T %E"),
 			"drained bad fan [it's $(loud)]\n",
 		)
-		equal(c.t, "a job for two A40s", c.job("n1", "--gres=gpu:a40:2"), bothA40s)
+		expect.Equal(c.t, "a job for two A40s", c.job("n1", "--gres=gpu:a40:2"), bothA40s)
 
 		c.forgetRestarts()
 		expectResult(c.t, c.roll(), 0, "done already")
-		equal(c.t, "the restarts of a second run", c.restarted(), nil)
+		expect.Equal(c.t, "the restarts of a second run", c.restarted(), nil)
 	})
 }
 
@@ -182,8 +183,8 @@ func TestRollOutADeadGPU(t *testing.T) {
 		c.Run("scontrol", "update", "NodeName=n2", "State=DOWN", "Reason=Not responding")
 		c.plan("n[1-3]", "sync")
 		c.expectDone(c.roll(), "1 node tested")
-		equal(c.t, "the restarts", c.restarted(), []string{"head", "n2"})
-		equal(c.t, "a job for every GPU", len(c.job("n2", "--gres=gpu:3")), 3)
+		expect.Equal(c.t, "the restarts", c.restarted(), []string{"head", "n2"})
+		expect.Equal(c.t, "a job for every GPU", len(c.job("n2", "--gres=gpu:3")), 3)
 	})
 }
 
@@ -202,7 +203,7 @@ func TestRollOutResumesNoDrainedGPUFrom2611(t *testing.T) {
 		c.Run("cp", "/etc/slurm/scontrol", "/usr/local/bin")
 		c.expectDone(c.roll(), "1 node tested")
 		resumes := regexp.MustCompile(`State=RESUME\w*`).FindAllString(c.Read("scontrol.log"), -1)
-		equal(c.t, "how the node is resumed", resumes, []string{"State=RESUME_KEEP_TRES"})
+		expect.Equal(c.t, "how the node is resumed", resumes, []string{"State=RESUME_KEEP_TRES"})
 	})
 }
 
@@ -214,7 +215,7 @@ func TestRollOutANodeThatSlurmHasMarkedInvalid(t *testing.T) {
 		c.Eventually("the drain", func() bool { return strings.Contains(c.Run("sinfo", "--list-reasons"), "gres/gpu") })
 		c.plan("n[1-3]", "sync")
 		c.expectDone(c.roll(), "1 node tested")
-		equal(c.t, "a job for every GPU", len(c.job("n2", "--gres=gpu:3")), 3)
+		expect.Equal(c.t, "a job for every GPU", len(c.job("n2", "--gres=gpu:3")), 3)
 	})
 }
 
@@ -223,7 +224,7 @@ func TestRollOutAReslicedNode(t *testing.T) {
 		c.reboot(sitetest.Resliced(sitetest.Named("a100-mig", "n3")))
 		c.plan("n[1-3]", "sync")
 		c.expectDone(c.roll(), "1 node tested")
-		equal(
+		expect.Equal(
 			c.t,
 			"the job's slice",
 			deviceOf(c.t, c.Nodes["n3"], c.job("n3", "--gres=gpu:a100_3g.20gb:1")).Profile,
@@ -240,14 +241,14 @@ func TestRollOutARenamedTypeAndGoBack(t *testing.T) {
 		pending := strings.TrimSpace(c.Run("sbatch", "--parsable", "--hold", "--gres=gpu:a40:1", "--wrap=true"))
 		c.plan("n[1-3]", "sync", "--type", "name:A40=big")
 		c.expectDone(c.roll(), "job "+pending+" of root is pending and asks for a40, which becomes big")
-		equal(c.t, "a job for the new type", c.job("n3", "--gres=gpu:big:2"), bothA40s)
+		expect.Equal(c.t, "a job for the new type", c.job("n3", "--gres=gpu:big:2"), bothA40s)
 
 		// Configuration management has put the old files back, and has restarted nothing.
 		c.Write("slurm.conf", oldSlurmConf)
 		c.Write("gres.conf", oldGresConf)
 		c.expectDone(c.Try("dash", scriptPath, "back"), "3 nodes tested")
-		equal(c.t, "the files", c.files(), before)
-		equal(c.t, "a job for the old type", c.job("n3", "--gres=gpu:a40:2"), bothA40s)
+		expect.Equal(c.t, "the files", c.files(), before)
+		expect.Equal(c.t, "a job for the old type", c.job("n3", "--gres=gpu:a40:2"), bothA40s)
 	})
 }
 
@@ -262,7 +263,7 @@ func TestRollOutTheFixForOverstatedMemory(t *testing.T) {
 	}
 	onRunning(t, "interleaved", prepare, func(c running) {
 		const tooMuch = "--gres=gpu:l4:1,vram:80G"
-		equal(c.t, "whether a job for too much is refused at first", c.Refuses(tooMuch), false)
+		expect.Equal(c.t, "whether a job for too much is refused at first", c.Refuses(tooMuch), false)
 		report := probeAnd(c.Cluster, "n[1-3]", "check")
 		fix := regexp.MustCompile("`(gresgen sync --attr .*)`").FindStringSubmatch(report.Stdout)
 		if fix == nil {
@@ -271,8 +272,8 @@ func TestRollOutTheFixForOverstatedMemory(t *testing.T) {
 		plan := "pdsh -w 'n[1-3]' gresgen probe | " + fix[1] + " --inventory - --script " + scriptPath
 		expectResult(c.t, c.Try("sh", "-c", plan), 1)
 		c.expectDone(c.roll(), "3 nodes tested")
-		equal(c.t, "whether it is refused in the end", c.Refuses(tooMuch), true)
-		equal(c.t, "a job for what an L4 has", len(c.job("n1", "--gres=gpu:l4:1,vram:24G")), 1)
+		expect.Equal(c.t, "whether it is refused in the end", c.Refuses(tooMuch), true)
+		expect.Equal(c.t, "a job for what an L4 has", len(c.job("n1", "--gres=gpu:l4:1,vram:24G")), 1)
 	})
 }
 
@@ -294,10 +295,10 @@ func TestRollOutNewNodesAndGoBack(t *testing.T) {
 		c.Nodes["n1"].Run("systemctl", "is-active", "slurmd")
 		c.Run("rm", "/mnt/slurmctld.options")
 		expectResult(c.t, c.roll(), 0, "2 nodes tested", "Done")
-		equal(c.t, "a job on a new node", c.job("n5", "--gres=gpu:a40:2"), bothA40s)
+		expect.Equal(c.t, "a job on a new node", c.job("n5", "--gres=gpu:a40:2"), bothA40s)
 		c.expectDone(c.Try("dash", scriptPath, "back"))
-		equal(c.t, "the nodes", c.Run("sinfo", "--noheader", "--format=%N"), "n[1-3]\n")
-		equal(c.t, "the job on an old node", c.Run("squeue", "--noheader", "--format=%i %T"), job+" RUNNING\n")
+		expect.Equal(c.t, "the nodes", c.Run("sinfo", "--noheader", "--format=%N"), "n[1-3]\n")
+		expect.Equal(c.t, "the job on an old node", c.Run("squeue", "--noheader", "--format=%i %T"), job+" RUNNING\n")
 	})
 }
 
@@ -317,10 +318,10 @@ func TestRollOutFeaturesWithoutAWaitOrASlurmdRestart(t *testing.T) {
 		c.Run("cp", "/mnt/hosts/n1", "/mnt/hosts/login.example.org")
 		c.Nodes["n1"].Write("slurm.conf", c.Read("etc/slurm.conf"))
 		c.expectDone(c.roll("OTHER_HOSTS=login.example.org"))
-		equal(c.t, "the restarts", c.restarted(), []string{"head"})
-		equal(c.t, "a job by constraint", len(c.job("n2", "--constraint=gpu_fast", "--gres=gpu:1")), 1)
+		expect.Equal(c.t, "the restarts", c.restarted(), []string{"head"})
+		expect.Equal(c.t, "a job by constraint", len(c.job("n2", "--constraint=gpu_fast", "--gres=gpu:1")), 1)
 		if !c.IsConfigless {
-			equal(c.t, "a node's copy", c.Nodes["n3"].Read("etc/slurm.conf"), c.Read("etc/slurm.conf"))
+			expect.Equal(c.t, "a node's copy", c.Nodes["n3"].Read("etc/slurm.conf"), c.Read("etc/slurm.conf"))
 		}
 	})
 }
@@ -332,7 +333,7 @@ func TestRollOutStopsAtANodeThatCannotBeReachedAndAtEditedFiles(t *testing.T) {
 		expectUntouched := func(texts ...string) {
 			c.t.Helper()
 			expectResult(c.t, c.roll(), 1, append(texts, "has changed no file", "To go on", "To go back")...)
-			equal(c.t, "the restarts", c.restarted(), nil)
+			expect.Equal(c.t, "the restarts", c.restarted(), nil)
 			expectResult(c.t, c.Try("scontrol", "show", "reservations"), 0, "No reservations")
 		}
 		edited := []*cluster.Machine{c.Machine, c.Nodes["n2"]}
@@ -347,7 +348,7 @@ func TestRollOutStopsAtANodeThatCannotBeReachedAndAtEditedFiles(t *testing.T) {
 		}
 		c.SetReachable("n2", false)
 		expectUntouched("cannot reach n2")
-		equal(c.t, "the files", c.files(), before)
+		expect.Equal(c.t, "the files", c.files(), before)
 		expectResult(c.t, c.roll("SKIP_NODES=n2"), 0, "before any job: n2", "2 nodes tested")
 	})
 }
@@ -363,9 +364,9 @@ func TestRollOutStopsAtADaemonThatDoesNotComeBack(t *testing.T) {
 
 		options := filepath.Join(c.Nodes["n2"].Dir, "slurmd.options")
 		original := c.Nodes["n2"].Read("slurmd.options")
-		must(c.t, os.WriteFile(options, []byte("--broken"), 0o644))
+		expect.NoError(c.t, os.WriteFile(options, []byte("--broken"), 0o644))
 		expectResult(c.t, c.roll("WAIT_SECONDS=5"), 1, "slurmd has not come back on n2", "The nodes get no new jobs")
-		must(c.t, os.WriteFile(options, []byte(original), 0o644))
+		expect.NoError(c.t, os.WriteFile(options, []byte(original), 0o644))
 
 		expectResult(c.t, c.roll("SRUN_OPTIONS=--partition=none"), 1, "could not test", "The nodes get no new jobs")
 		// Slurm does this to a drained node that registers with wrong GRES.
@@ -374,7 +375,7 @@ func TestRollOutStopsAtADaemonThatDoesNotComeBack(t *testing.T) {
 		expectResult(c.t, c.roll(), 1, "DRAIN (Prolog error)", "The nodes get no new jobs")
 		c.Run("scontrol", "update", "NodeName=n1", "State=UNDRAIN")
 		c.expectDone(c.roll(), "2 nodes tested")
-		equal(c.t, "the drains", c.Run("sinfo", "--list-reasons", "--noheader", "--format=%N %E"), "n3 bad fan\n")
+		expect.Equal(c.t, "the drains", c.Run("sinfo", "--list-reasons", "--noheader", "--format=%N %E"), "n3 bad fan\n")
 	})
 }
 
@@ -384,7 +385,7 @@ func TestRollOutOutlastsASlurmdThatMustBeKilled(t *testing.T) {
 		c.plan("n[1-3]", "sync", "--type", "name:A40=big")
 		c.Nodes["n2"].Run("sh", "-c", "kill -STOP $(cat /run/test/slurmd.pid)")
 		c.expectDone(c.roll(), "3 nodes tested")
-		equal(c.t, "a job on that node", c.job("n2", "--gres=gpu:big:2"), bothA40s)
+		expect.Equal(c.t, "a job on that node", c.job("n2", "--gres=gpu:big:2"), bothA40s)
 	})
 }
 
@@ -402,7 +403,7 @@ func TestRollOutFinishesAfterAKillAtAnyStep(t *testing.T) {
 				return
 			}
 			end := steps[n-1][1]
-			must(
+			expect.NoError(
 				c.t,
 				os.WriteFile(
 					filepath.Join(c.Dir, "rollout.sh"),
@@ -411,9 +412,9 @@ func TestRollOutFinishesAfterAKillAtAnyStep(t *testing.T) {
 				),
 			)
 			expectResult(c.t, c.Try("sh", "-c", "dash "+scriptPath+"; exit $?"), 137)
-			must(c.t, os.WriteFile(filepath.Join(c.Dir, "rollout.sh"), []byte(script), 0o644))
+			expect.NoError(c.t, os.WriteFile(filepath.Join(c.Dir, "rollout.sh"), []byte(script), 0o644))
 			expectResult(c.t, c.roll(), 0, "Done")
-			equal(c.t, "a job for two A40s", c.job("n1", "--immediate=5", "--gres=gpu:"+typ+":2"), bothA40s)
+			expect.Equal(c.t, "a job for two A40s", c.job("n1", "--immediate=5", "--gres=gpu:"+typ+":2"), bothA40s)
 		}
 	})
 }
@@ -439,7 +440,7 @@ func TestThePrintedStepsWork(t *testing.T) {
 		c.followSteps(
 			probeAnd(c.Cluster, "n[1-3]", "migrate", "--device-names", "stable", "--output", "/etc/slurm/gres.conf"),
 		)
-		equal(c.t, "a job for two A40s", c.job("n1", "--gres=gpu:a40:2"), bothA40s)
+		expect.Equal(c.t, "a job for two A40s", c.job("n1", "--gres=gpu:a40:2"), bothA40s)
 
 		c.addNodes("n4")
 		c.Run("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=gres/gpu count too low")
@@ -447,8 +448,8 @@ func TestThePrintedStepsWork(t *testing.T) {
 		c.followSteps(
 			probeAnd(c.Cluster, "n[1-4]", "sync", "--exclude", lastL4, "--fence", "nic", "--write", "--force"),
 		)
-		equal(c.t, "the drains", c.Run("sinfo", "--list-reasons", "--noheader", "--format=%N %E"), "n3 bad fan\n")
-		equal(c.t, "a job on the new node", len(c.job("n4", "--gres=gpu:3")), 3)
+		expect.Equal(c.t, "the drains", c.Run("sinfo", "--list-reasons", "--noheader", "--format=%N %E"), "n3 bad fan\n")
+		expect.Equal(c.t, "a job on the new node", len(c.job("n4", "--gres=gpu:3")), 3)
 		c.expectRightAndFree()
 	})
 }
@@ -471,8 +472,8 @@ func TestRollOutReachesBackupControllersAndLeavesANodesOwnGresConf(t *testing.T)
 		c.plan("n[1-2]", "sync", "--type", "name:A40=big")
 		expectResult(c.t, c.roll(), 0, "2 nodes tested")
 		backup := c.Nodes["backup"]
-		equal(c.t, "the backup's files", backup.Read("etc/slurm.conf")+backup.Read("etc/gres.conf"), c.files())
-		equal(c.t, "the backup's daemon", backup.Read("systemctl.log"), "stop slurmctld\nstart slurmctld\n")
-		equal(c.t, "the node's own file", c.Nodes["n3"].Read("etc/gres.conf"), own)
+		expect.Equal(c.t, "the backup's files", backup.Read("etc/slurm.conf")+backup.Read("etc/gres.conf"), c.files())
+		expect.Equal(c.t, "the backup's daemon", backup.Read("systemctl.log"), "stop slurmctld\nstart slurmctld\n")
+		expect.Equal(c.t, "the node's own file", c.Nodes["n3"].Read("etc/gres.conf"), own)
 	})
 }

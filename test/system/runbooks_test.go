@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/internal/testkit/sitetest"
 	"gresgen/test/cluster"
@@ -109,7 +110,7 @@ func (r reader) followAFailingGPU() {
 	r.follow(heading, 1, "1 node tested")
 	r.change("gpu002", func(*sim.Node) {})
 	r.follow(heading, 1, "1 node tested")
-	equal(
+	expect.Equal(
 		r.t,
 		"a job for every GPU",
 		r.job("gpu002", "--gres=gpu:3"),
@@ -117,7 +118,7 @@ func (r reader) followAFailingGPU() {
 	)
 	r.change("gpu002", func(node *sim.Node) { node.Serial = "replaced" })
 	r.follow(heading, 2, "1 node tested")
-	equal(r.t, "the GPUs in the end", len(r.job("gpu002", "--gres=gpu:4")), 4)
+	expect.Equal(r.t, "the GPUs in the end", len(r.job("gpu002", "--gres=gpu:4")), 4)
 }
 
 func (r reader) followUpgrades() {
@@ -153,7 +154,7 @@ func (r reader) followChangesByHand() {
 	r.follow("A BIOS change of NUMA or SMT", 0)
 	r.follow("Restarting by hand", 0, "3 nodes tested")
 	r.follow("Going back to AutoDetect", 0)
-	equal(r.t, "whether any gpu line is left", strings.Contains(r.Read("etc/gres.conf"), "Name=gpu "), false)
+	expect.Equal(r.t, "whether any gpu line is left", strings.Contains(r.Read("etc/gres.conf"), "Name=gpu "), false)
 	r.follow("Restarting by hand", 0, "3 nodes tested")
 }
 

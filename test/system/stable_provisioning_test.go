@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 )
 
@@ -30,7 +31,7 @@ func (s *sandbox) firstLink() string {
 func (s *sandbox) holdsBothOptions() {
 	s.t.Helper()
 	s.holds(sandboxGresConf, "\nAutoDetect=nvml\nName=gpu Type=tesla_v100-pcie-32gb File=/dev/gresgen/gpu0 ")
-	equal(s.t, "the link", s.firstLink(), "../nvidia0")
+	expect.Equal(s.t, "the link", s.firstLink(), "../nvidia0")
 	s.run("systemctl", "is-enabled", linkUnit)
 }
 
@@ -48,7 +49,7 @@ func TestAnsibleRoleSetsUpStableNamesAndKeepsNVML(t *testing.T) {
 	s.installLinkUnit()
 	play := keepingLinks(ansiblePlaybook("node.yml", "-e", "gresgen_device_names=stable gresgen_keep_nvml=true"))
 	s.expect(append(play, "--check"), 0, "/dev/gresgen/gpu0")
-	equal(t, "the link after check mode", s.firstLink(), "")
+	expect.Equal(t, "the link after check mode", s.firstLink(), "")
 
 	s.expect(play, 0)
 	s.holdsBothOptions()
@@ -56,8 +57,8 @@ func TestAnsibleRoleSetsUpStableNamesAndKeepsNVML(t *testing.T) {
 
 	s.moveMinorsAndKeepLinks()
 	s.expect(play, 0)
-	equal(t, "the link after minors moved", s.firstLink(), "../nvidia2")
-	equal(t, "restarts", s.applied(), 2)
+	expect.Equal(t, "the link after minors moved", s.firstLink(), "../nvidia2")
+	expect.Equal(t, "restarts", s.applied(), 2)
 }
 
 func TestAnsibleFleetLinksTheNodesAndNotTheController(t *testing.T) {
@@ -73,6 +74,6 @@ func TestAnsibleFleetLinksTheNodesAndNotTheController(t *testing.T) {
 	s.expect(keepingLinks(ansiblePlaybook("fleet.yml", "-e", "gresgen_device_names=stable")), 0, "ignored=0")
 	s.holds(sandboxGresConf, "NodeName=gpu[1-2] Name=gpu Type=tesla_v100-pcie-32gb File=/dev/gresgen/gpu0 ")
 	links := s.run("readlink", "/mnt/gpu1/dev/gresgen/gpu0", "/mnt/gpu2/dev/gresgen/gpu0")
-	equal(t, "the nodes' links", links, "../nvidia0\n../nvidia2\n")
-	equal(t, "the controller's link", s.firstLink(), "")
+	expect.Equal(t, "the nodes' links", links, "../nvidia0\n../nvidia2\n")
+	expect.Equal(t, "the controller's link", s.firstLink(), "")
 }

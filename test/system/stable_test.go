@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"gresgen/generator"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
@@ -54,10 +55,10 @@ func expectConfinedJobs(t *testing.T, m *cluster.Machine, gres []string) {
 	for _, entry := range gres {
 		if fields := strings.Split(entry, ":"); fields[0] == "gpu" {
 			sight := m.Srun("--gres=gpu:" + fields[1] + ":1")[0]
-			equal(t, "the type of the job's device", plainType(deviceOf(t, m, sight.Open)), fields[1])
+			expect.Equal(t, "the type of the job's device", plainType(deviceOf(t, m, sight.Open)), fields[1])
 		}
 	}
-	equal(t, "files open to a job without GPUs", m.Srun()[0].Open, nil)
+	expect.Equal(t, "files open to a job without GPUs", m.Srun()[0].Open, nil)
 }
 
 // expectSlurmsNumbers compares slurmd's order of the GPUs with gresgen's numbers,
@@ -73,7 +74,7 @@ func expectSlurmsNumbers(t *testing.T, m *cluster.Machine, policy []string) {
 		inOrder = append(inOrder, d)
 		slurms[d.UUID] = index
 	}
-	equal(t, "gresgen's numbers", plannedNumbers(t, m, policy), slurms)
+	expect.Equal(t, "gresgen's numbers", plannedNumbers(t, m, policy), slurms)
 
 	for row, r := range all {
 		for column, got := range r.Links {
@@ -81,7 +82,7 @@ func expectSlurmsNumbers(t *testing.T, m *cluster.Machine, policy []string) {
 			if row == column {
 				want = -1
 			}
-			equal(t, fmt.Sprintf("column %d of Links= for %s", column, r.Files), got, strconv.Itoa(want))
+			expect.Equal(t, fmt.Sprintf("column %d of Links= for %s", column, r.Files), got, strconv.Itoa(want))
 		}
 	}
 }
@@ -130,10 +131,10 @@ func TestMPSJobsGetTheirShareOfUnequalCountsUnderOtherFileNames(t *testing.T) {
 			}
 			small, large := whole[0].GPU, whole[1].GPU
 			deploy(m, slices.Concat(form, []string{"--mps", small.PCI + "=100", "--mps", large.PCI + "=400"})...)
-			equal(t, "the files of a job for 200 shares", m.Srun("--gres=mps:200")[0].Open, []string{large.File()})
+			expect.Equal(t, "the files of a job for 200 shares", m.Srun("--gres=mps:200")[0].Open, []string{large.File()})
 			percentage := m.Run("srun", "--cpu-bind=none", "--gres=mps:200",
 				"printenv", "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")
-			equal(t, "its percentage of the GPU", percentage, "50\n")
+			expect.Equal(t, "its percentage of the GPU", percentage, "50\n")
 		})
 	}
 }
@@ -162,9 +163,9 @@ func TestASlicesNameHidesNoGPUsMPSCountWithoutAWarning(t *testing.T) {
 			deploy(m, policy...)
 			percentage := m.Run("srun", "--cpu-bind=none", "--gres=mps:100",
 				"printenv", "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE")
-			equal(t, "the job's percentage with "+flags, percentage, want)
+			expect.Equal(t, "the job's percentage with "+flags, percentage, want)
 			warned := strings.Contains(m.Try(append([]string{"gresgen"}, policy...)...).Stderr, "percentage of 0")
-			equal(t, "whether gresgen warns with "+flags, warned, want == "0\n")
+			expect.Equal(t, "whether gresgen warns with "+flags, warned, want == "0\n")
 		}
 	})
 }
@@ -177,7 +178,7 @@ func TestSlurmdWaitsForHardwareThatIsGoneAndOffersNothingElse(t *testing.T) {
 		changed.GPUs[0].MIG[2].Profile = "1g.35gb"
 		m.Reboot(changed)
 		m.Run("gresgen", "link")
-		equal(t, "the state", m.Start(), cluster.SlurmdWaits)
+		expect.Equal(t, "the state", m.Start(), cluster.SlurmdWaits)
 	})
 }
 
@@ -186,7 +187,7 @@ func TestShardsUnderOtherFileNames(t *testing.T) {
 		first, last := m.Node.GPUs[0], m.Node.GPUs[2]
 		deploy(m, slices.Concat(form, []string{"--shards", first.PCI + "=1", "--shards", last.PCI + "=2"})...)
 		want := slices.Sorted(slices.Values([]string{first.File(), last.File(), last.File()}))
-		equal(t, "the jobs' files", opened(m.Hold(3, times(4, "--gres=shard:1")...)), want)
+		expect.Equal(t, "the jobs' files", opened(m.Hold(3, times(4, "--gres=shard:1")...)), want)
 	})
 	inEachForm(t, "h200-compute-instances", func(t *testing.T, m *cluster.Machine, form []string) {
 		if m.Version == "22.05" {
@@ -197,7 +198,7 @@ func TestShardsUnderOtherFileNames(t *testing.T) {
 		for _, sight := range m.Hold(5, times(6, "--gres=shard:1")...) {
 			used[deviceOf(t, m, sight.Open).UUID] = true
 		}
-		equal(t, "slices in use", len(used), 5)
+		expect.Equal(t, "slices in use", len(used), 5)
 	})
 }
 
@@ -247,10 +248,10 @@ func TestOneCentralFileSurvivesRebootsOfAConfiglessNode(t *testing.T) {
 			}
 			expectResult(t, runUnit(t, m, linkUnit), 0, "changed /dev/gresgen")
 			expectResult(t, runUnit(t, m, checkUnit), 0, "0 errors")
-			equal(t, "the state", m.StartSlurmd(configlessSlurmd...), cluster.Idle)
+			expect.Equal(t, "the state", m.StartSlurmd(configlessSlurmd...), cluster.Idle)
 			expectConfinedJobs(t, m, gres)
 		}
-		equal(t, "the controller's gres.conf", m.Read("controller/gres.conf"), gresConf)
+		expect.Equal(t, "the controller's gres.conf", m.Read("controller/gres.conf"), gresConf)
 	})
 }
 
@@ -259,7 +260,7 @@ func TestTheCheckAtStartJudgesAConfiglessNodeByTheControllersFiles(t *testing.T)
 		lines, gresConf := generate(m)
 		startConfiglessController(m, lines, gresConf)
 		expectResult(t, runUnit(t, m, checkUnit), 0, "0 errors")
-		equal(t, "the state", m.StartSlurmd(configlessSlurmd...), cluster.Idle)
+		expect.Equal(t, "the state", m.StartSlurmd(configlessSlurmd...), cluster.Idle)
 
 		reboot(m, withSwappedMinors())
 		// slurmd does not read a file that is left on the node, so it must not make the check pass.
@@ -278,9 +279,9 @@ func TestGeneratingWarnsAboutAFenceThatTheInstalledSlurmIgnores(t *testing.T) {
 	onEachSlurm(t, "workstation-display", func(t *testing.T, m *cluster.Machine) {
 		m.Write("node.json", m.Run("gresgen", "probe"))
 		live := m.Try("gresgen", "--exclude=display")
-		equal(t, "whether it warns", strings.Contains(live.Stderr, "does not enforce"), m.Version == "22.05")
+		expect.Equal(t, "whether it warns", strings.Contains(live.Stderr, "does not enforce"), m.Version == "22.05")
 		// Nothing that is installed is asked about an inventory.
 		saved := m.Run("gresgen", "--exclude=display", "--inventory=/etc/slurm/node.json")
-		equal(t, "the file", live.Stdout, saved)
+		expect.Equal(t, "the file", live.Stdout, saved)
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
@@ -88,7 +89,7 @@ func syncRandomSite(t *testing.T, slurm cluster.Slurm, r *rand.Rand) {
 	sync := append([]string{"gresgen", "sync"}, change.Flags...)
 	patch := m.Try(sync...)
 	if patch.Status != 0 {
-		equal(t, "the status", patch.Status, 1)
+		expect.Equal(t, "the status", patch.Status, 1)
 		applyPatch(t, m, patch.Stdout, "patch", "-p1", "--binary", "--no-backup-if-mismatch")
 	}
 	patched := filesOfSite(m)
@@ -96,19 +97,19 @@ func syncRandomSite(t *testing.T, slurm cluster.Slurm, r *rand.Rand) {
 		m.Write(name, content)
 	}
 	m.Run(append(sync, "--write", "--force")...)
-	equal(t, "what --write does, beside the patch", filesOfSite(m), patched)
+	expect.Equal(t, "what --write does, beside the patch", filesOfSite(m), patched)
 	m.Run("gresgen", "sync")
 
 	isIdle(change.Name)
 	m.Run("gresgen", "check")
-	equal(t, "the other nodes", settingsOfOthers(m, host), others)
-	equal(t, "the GPU files that slurmd has", filesInRecords(m), workingFiles(change.After, group.Fenced))
+	expect.Equal(t, "the other nodes", settingsOfOthers(m, host), others)
+	expect.Equal(t, "the GPU files that slurmd has", filesInRecords(m), workingFiles(change.After, group.Fenced))
 
 	m.Reboot(group.Node(host))
-	equal(t, "the GRES of "+twin, gresUnderName(m, twin), twinsGres)
+	expect.Equal(t, "the GRES of "+twin, gresUnderName(m, twin), twinsGres)
 	m.Run(append([]string{"gresgen", "sync", "--write", "--force"}, change.UndoFlags...)...)
 	for _, name := range []string{"slurm.conf", "nodes.conf"} {
-		equal(t, name+" in the end", filesOfSite(m)[name], original[name])
+		expect.Equal(t, name+" in the end", filesOfSite(m)[name], original[name])
 	}
 	isIdle("in the end")
 }

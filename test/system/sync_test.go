@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/internal/testkit/sitetest"
 	"gresgen/internal/text/hostlist"
@@ -133,21 +134,21 @@ func TestSyncTakesADeadGPUOutOfServiceAndBack(t *testing.T) {
 		original := c.Read("etc/nodes.conf") + c.Read("etc/gres.conf")
 
 		c.Reboot(sitetest.WithLostGPU(sitetest.ClusterNode("gpu003"), 2))
-		equal(t, "the status without a flag", c.Try("gresgen", "sync").Status, 3)
+		expect.Equal(t, "the status without a flag", c.Try("gresgen", "sync").Status, 3)
 		// Before 23.02 Slurm enforces only this fence.
 		fence := map[bool]string{true: "nic", false: "excluded"}[c.Version == "22.05"]
 		c.sync("--force", "--exclude", dead, "--fence", fence)
-		equal(t, "the other nodes", settingsOfOthers(c.Machine, c.name), others)
-		equal(t, "a job with seven GPUs", c.job("--gres=gpu:a100:7"), without(all, "/dev/nvidia0"))
-		equal(t, "a job for eight is refused", c.Refuses("--nodelist=gpu003", "--gres=gpu:8"), true)
+		expect.Equal(t, "the other nodes", settingsOfOthers(c.Machine, c.name), others)
+		expect.Equal(t, "a job with seven GPUs", c.job("--gres=gpu:a100:7"), without(all, "/dev/nvidia0"))
+		expect.Equal(t, "a job for eight is refused", c.Refuses("--nodelist=gpu003", "--gres=gpu:8"), true)
 
 		c.Reboot(sitetest.ClusterNode("gpu003"))
 		c.Run("gresgen", "sync")
-		equal(t, "a job without GPUs, once the dead one is back", c.job(), nil)
+		expect.Equal(t, "a job without GPUs, once the dead one is back", c.job(), nil)
 
 		c.sync("--force", "--include", dead)
-		equal(t, "the files", c.Read("etc/nodes.conf")+c.Read("etc/gres.conf"), original)
-		equal(t, "a job with eight GPUs", c.job("--gres=gpu:a100:8"), all)
+		expect.Equal(t, "the files", c.Read("etc/nodes.conf")+c.Read("etc/gres.conf"), original)
+		expect.Equal(t, "a job with eight GPUs", c.job("--gres=gpu:a100:8"), all)
 	})
 }
 
@@ -156,12 +157,12 @@ func TestSyncGivesExplicitLinesToAnAutoDetectNodeWithADeadGPU(t *testing.T) {
 		c.Reboot(sitetest.WithLostGPU(sitetest.ClusterNode("b2"), 2))
 		original := c.Read("etc/nodes.conf")
 		c.Write("nodes.conf", strings.Replace(original, "b200:8", "b200:7", 1))
-		equal(t, "the state with only Gres= changed", c.Start(), cluster.Invalid)
+		expect.Equal(t, "the state with only Gres= changed", c.Start(), cluster.Invalid)
 
 		c.Write("nodes.conf", original)
 		c.Run("gresgen", "sync", "--write", "--force", "--exclude", c.Node.GPUs[2].PCI)
-		equal(t, "the state after sync", c.Start(), cluster.Idle)
-		equal(t, "slurmd's GPUs", len(records(c.Machine)), 7)
+		expect.Equal(t, "the state after sync", c.Start(), cluster.Idle)
+		expect.Equal(t, "slurmd's GPUs", len(records(c.Machine)), 7)
 	})
 }
 
@@ -176,9 +177,9 @@ func TestSyncNamesNewSlicesInTheSitesStyle(t *testing.T) {
 		c.Reboot(resliced[1])
 		c.sync("--force", "--inventory", c.save(resliced...))
 		for _, profile := range []string{"3g.20gb", "1g.5gb"} {
-			equal(t, "the job's slice", deviceOf(t, c.Machine, c.job("--gres=gpu:a100-"+profile+":1")).Profile, profile)
+			expect.Equal(t, "the job's slice", deviceOf(t, c.Machine, c.job("--gres=gpu:a100-"+profile+":1")).Profile, profile)
 		}
-		equal(t, "mig04 refuses the new type", c.Refuses("--nodelist=mig04", "--gres=gpu:a100-3g.20gb:1"), true)
+		expect.Equal(t, "mig04 refuses the new type", c.Refuses("--nodelist=mig04", "--gres=gpu:a100-3g.20gb:1"), true)
 	})
 }
 
@@ -190,8 +191,8 @@ func TestSyncGivesNewNodesTheSitesTypeName(t *testing.T) {
 		}
 		c.start()
 		c.sync("--inventory", c.save(added...))
-		equal(t, "the job's files", c.job("--gres=gpu:a100:8"), c.Node.DeviceFiles())
-		equal(t, "the last new node's GRES", c.Run("sinfo", "-h", "--nodes=gpu048", "--format=%G"), "gpu:a100:8\n")
+		expect.Equal(t, "the job's files", c.job("--gres=gpu:a100:8"), c.Node.DeviceFiles())
+		expect.Equal(t, "the last new node's GRES", c.Run("sinfo", "-h", "--nodes=gpu048", "--format=%G"), "gpu:a100:8\n")
 	})
 }
 
@@ -200,9 +201,9 @@ func TestSyncLetsUsersChooseByConstraint(t *testing.T) {
 		c.start()
 		c.waitUntilIdle()
 		c.sync("--inventory", c.save(sitetest.ClusterNodes()...), "--feature", "architecture", "--feature", "memory")
-		equal(t, "the job's GPUs", len(c.job("--constraint=gpu_volta&gpu_32gb&nvlink", "--gres=gpu:1")), 1)
-		equal(t, "another generation is refused", c.Refuses("--nodelist=volta02", "--constraint=gpu_ampere"), true)
-		equal(
+		expect.Equal(t, "the job's GPUs", len(c.job("--constraint=gpu_volta&gpu_32gb&nvlink", "--gres=gpu:1")), 1)
+		expect.Equal(t, "another generation is refused", c.Refuses("--nodelist=volta02", "--constraint=gpu_ampere"), true)
+		expect.Equal(
 			t,
 			"the features of a node with slices",
 			c.Run("sinfo", "-h", "--nodes=mig01", "-o", "%f"),
@@ -220,32 +221,32 @@ func TestSyncKeepsANodeOnAutoDetect(t *testing.T) {
 		node.GPUs[7].MIG = []sim.Slice{{Profile: "7g.180gb", GI: 0, MemoryMiB: 180 << 10}}
 		c.Reboot(node)
 		c.sync("--force", "--feature", "model")
-		equal(t, "gres.conf", c.Read("etc/gres.conf"), gresConf)
+		expect.Equal(t, "gres.conf", c.Read("etc/gres.conf"), gresConf)
 		open := c.job("--constraint=gpu_b200", "--gres=gpu:nvidia_b200_7g.180gb:1")
-		equal(t, "the job's slice", deviceOf(t, c.Machine, open).Profile, "7g.180gb")
+		expect.Equal(t, "the job's slice", deviceOf(t, c.Machine, open).Profile, "7g.180gb")
 		// The example has shards, beside which 22.05 miscounts a node with slices.
 		if c.Version == "22.05" {
 			expectResult(t, c.Try("gresgen", "check"), 0, "[shares-beside-slices]")
 			return
 		}
-		equal(t, "the job's whole GPUs", len(c.job("--gres=gpu:b200:7")), 7)
+		expect.Equal(t, "the job's whole GPUs", len(c.job("--gres=gpu:b200:7")), 7)
 	})
 }
 
 func TestSyncFindsDriftThatSlurmWouldRefuse(t *testing.T) {
 	onExample(t, "volta05", "volta05", func(t *testing.T, c *exampleCluster) {
 		inventories := c.save(sitetest.ClusterNodes()...)
-		equal(t, "the patch without drift", c.Run("gresgen", "sync", "--inventory", inventories), "")
+		expect.Equal(t, "the patch without drift", c.Run("gresgen", "sync", "--inventory", inventories), "")
 
 		node := sitetest.ClusterNode("volta05")
 		node.GPUs = slices.Delete(node.GPUs, 7, 8)
 		c.Reboot(node)
-		equal(t, "the state with drift", c.Start(), cluster.SlurmdWaits)
+		expect.Equal(t, "the state with drift", c.Start(), cluster.SlurmdWaits)
 		drift := c.Try("gresgen", "sync", "--inventory", c.save(node))
-		equal(t, "the status with drift", drift.Status, 1)
+		expect.Equal(t, "the status with drift", drift.Status, 1)
 
 		applyPatch(t, c.Machine, drift.Stdout, "git", "apply")
-		equal(t, "the state with the patch", c.Start(), cluster.Idle)
+		expect.Equal(t, "the state with the patch", c.Start(), cluster.Idle)
 		c.Run("gresgen", "sync", "--inventory", inventories)
 	})
 }
@@ -258,8 +259,8 @@ func TestANewNodeRunsJobsWithWhatLinesForAllNodesGiveIt(t *testing.T) {
 			"NodeName=old Name=gpu Type=v100 File=/dev/nvidia[0-1]\n"+
 				"Name=fpga File=/dev/fpga0\nName=bandwidth Count=4G Flags=CountOnly\n")
 		m.Run("gresgen", "sync", "--write", "--node-name", m.Node.Host)
-		equal(t, "the state", m.Start(), cluster.Idle)
+		expect.Equal(t, "the state", m.Start(), cluster.Idle)
 		job := m.Srun("--nodelist="+m.Node.Host, "--gres=gpu:t4:1,fpga:1,bandwidth:4G")
-		equal(t, "the job's files", job[0].Open, []string{"/dev/nvidia0"})
+		expect.Equal(t, "the job's files", job[0].Open, []string{"/dev/nvidia0"})
 	})
 }

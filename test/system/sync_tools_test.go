@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/internal/testkit/sitetest"
 )
@@ -75,11 +76,11 @@ func TestSyncLeavesWholeFilesAfterAKillOrAFailure(t *testing.T) {
 	} {
 		const killed = 128 + 9
 		s.expect(at(c.call, c.file, "error=EIO:signal=KILL"), killed)
-		equal(t, "the files after a kill at "+c.file, bothFiles(), c.want)
+		expect.Equal(t, "the files after a kill at "+c.file, bothFiles(), c.want)
 		s.expect(shell("gresgen check --offline --strict"), 1, "[sync-interrupted]")
 		s.expect(shell(sync), 2, "interrupted")
 		s.expect(shell(write), 0, "put back")
-		equal(t, "the files after the next run", bothFiles(), after)
+		expect.Equal(t, "the files after the next run", bothFiles(), after)
 		s.expect(shell("gresgen check --offline --strict"), 0)
 	}
 
@@ -89,5 +90,5 @@ func TestSyncLeavesWholeFilesAfterAKillOrAFailure(t *testing.T) {
 	}
 
 	s.expect(at("rename", "gres.conf", "signal=TERM"), 0)
-	equal(t, "the files after SIGTERM", bothFiles(), after)
+	expect.Equal(t, "the files after SIGTERM", bothFiles(), after)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 )
 
@@ -64,7 +65,7 @@ func slurmdIsHeldBack(s *sandbox, unit, status string) {
 	script := "systemctl --user start slurmd || systemctl --user show -p ExecMainStatus " + unit
 	s.expect([]string{"with-systemd", script},
 		0, "A dependency job for slurmd.service failed", "ExecMainStatus="+status+"\n")
-	equal(s.t, "starts of slurmd", s.applied(), before)
+	expect.Equal(s.t, "starts of slurmd", s.applied(), before)
 }
 
 func TestSystemdVerifiesTheUnits(t *testing.T) {
@@ -80,7 +81,7 @@ func TestSystemdVerifiesTheUnits(t *testing.T) {
 			return result.Stdout + result.Stderr
 		}
 		s.run("systemctl", "enable", unit)
-		equal(t, "complaints about "+unit, complaints(), "")
+		expect.Equal(t, "complaints about "+unit, complaints(), "")
 
 		source := s.read(unitDirectory + unit)
 		for _, fault := range []struct{ old, new, want string }{
@@ -105,7 +106,7 @@ func TestSystemdRefreshesTheFileBeforeEachStartOfSlurmd(t *testing.T) {
 	t.Parallel()
 	s := newUnitSandbox(t)
 	startSlurmd(s)
-	equal(t, "gres.conf while the unit is disabled", s.read(sandboxGresConf), "")
+	expect.Equal(t, "gres.conf while the unit is disabled", s.read(sandboxGresConf), "")
 
 	s.run("systemctl", "enable", refreshUnit)
 	s.loseDeviceFile()
@@ -119,13 +120,13 @@ func TestSystemdRefreshesTheFileBeforeEachStartOfSlurmd(t *testing.T) {
 	written := s.read(sandboxGresConf)
 
 	s.run("with-systemd", "systemctl --user start slurmd; rm /etc/slurm/gres.conf; systemctl --user restart slurmd")
-	equal(t, "what a restarted slurmd saw", s.read("/mnt/seen"), written)
+	expect.Equal(t, "what a restarted slurmd saw", s.read("/mnt/seen"), written)
 
 	s.plug(withBrokenDriver(sim.Load("v100-and-rtx")))
 	slurmdIsHeldBack(s, refreshUnit, "3")
 	s.plug(sim.Load("cloud-t4"))
 	slurmdIsHeldBack(s, refreshUnit, "4")
-	equal(t, "gres.conf", s.read(sandboxGresConf), written)
+	expect.Equal(t, "gres.conf", s.read(sandboxGresConf), written)
 }
 
 func TestSystemdCheckHoldsSlurmdBackOnAStaleFile(t *testing.T) {
@@ -135,13 +136,13 @@ func TestSystemdCheckHoldsSlurmdBackOnAStaleFile(t *testing.T) {
 	written := s.read(sandboxGresConf)
 	s.run("systemctl", "enable", checkUnit)
 	startSlurmd(s)
-	equal(t, "starts of slurmd", s.applied(), 1)
+	expect.Equal(t, "starts of slurmd", s.applied(), 1)
 
 	s.plug(withSwappedMinors())
 	slurmdIsHeldBack(s, checkUnit, "1")
 	s.plug(withBrokenDriver(sim.Load("v100-and-rtx")))
 	slurmdIsHeldBack(s, checkUnit, "3")
-	equal(t, "gres.conf", s.read(sandboxGresConf), written)
+	expect.Equal(t, "gres.conf", s.read(sandboxGresConf), written)
 }
 
 func TestSystemdUnitsWaitForNVIDIAsServicesAndTakeSettings(t *testing.T) {
@@ -157,8 +158,8 @@ func TestSystemdUnitsWaitForNVIDIAsServicesAndTakeSettings(t *testing.T) {
 		s.run("with-systemd", "systemctl --user start --no-block "+service+"; systemctl --user start slurmd")
 		s.holds("/mnt/own lines.conf", "NodeName=node1 "+sandboxV100Line)
 	}
-	equal(t, "the default file", s.read(sandboxGresConf), "")
-	equal(t, "starts of slurmd", s.applied(), 3)
+	expect.Equal(t, "the default file", s.read(sandboxGresConf), "")
+	expect.Equal(t, "starts of slurmd", s.applied(), 3)
 }
 
 func TestSystemdLinksTheDevicesBeforeTheOtherUnitsAndSlurmd(t *testing.T) {
@@ -171,13 +172,13 @@ func TestSystemdLinksTheDevicesBeforeTheOtherUnitsAndSlurmd(t *testing.T) {
 	s.write(unitDirectory+linkUnit+".d/slow.conf", "[Service]\nExecStartPre=sleep 1\n")
 	s.loseDeviceFile()
 	startSlurmd(s)
-	equal(t, "the links", s.read("/mnt/seen"), "/dev/nvidia0\n/dev/nvidia1\n/dev/nvidia2\n")
+	expect.Equal(t, "the links", s.read("/mnt/seen"), "/dev/nvidia0\n/dev/nvidia1\n/dev/nvidia2\n")
 	written := s.read(sandboxGresConf)
 
 	s.plug(withSwappedMinors())
 	startSlurmd(s)
-	equal(t, "the links after a reboot", s.read("/mnt/seen"), "/dev/nvidia2\n/dev/nvidia1\n/dev/nvidia0\n")
-	equal(t, "gres.conf", s.read(sandboxGresConf), written)
+	expect.Equal(t, "the links after a reboot", s.read("/mnt/seen"), "/dev/nvidia2\n/dev/nvidia1\n/dev/nvidia0\n")
+	expect.Equal(t, "gres.conf", s.read(sandboxGresConf), written)
 
 	s.plug(withBrokenDriver(sim.Load("v100-and-rtx")))
 	slurmdIsHeldBack(s, linkUnit, "3")
@@ -193,7 +194,7 @@ func TestSystemdLinkUnitLetsSlurmdStartWithoutGPUsDriverOrFiles(t *testing.T) {
 	s.write("/etc/gresgen/config.yaml", "{ not YAML")
 	s.run("systemctl", "enable", linkUnit)
 	s.run("with-systemd", "systemctl --user start slurmd; test ! -e /dev/gresgen")
-	equal(t, "starts of slurmd", s.applied(), 1)
+	expect.Equal(t, "starts of slurmd", s.applied(), 1)
 }
 
 // fetchingSlurmd stands in for `slurmd -G`, with the controller's files in /mnt/controller.
@@ -214,7 +215,7 @@ func TestSystemdCheckTakesTheControllerAndNodeNameFromSlurmdsSettings(t *testing
 		s.write(settings, `SLURMD_OPTIONS="-v --conf-server=head:6817 -N gpu7"`+"\n")
 		s.run("systemctl", "enable", checkUnit)
 		startSlurmd(s)
-		equal(t, "starts of slurmd", s.applied(), 1)
+		expect.Equal(t, "starts of slurmd", s.applied(), 1)
 
 		s.plug(withSwappedMinors())
 		slurmdIsHeldBack(s, checkUnit, "1")

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/test/cluster"
 )
 
@@ -35,11 +36,11 @@ func TestTheTutorialEndsInJobsWithTheRightGPUs(t *testing.T) {
 		if state := m.Start(); state != cluster.Idle {
 			t.Fatalf("the node is %s\n%s", state, m.Logs())
 		}
-		equal(t, "one GPU", m.Srun("--gres=gpu:1")[0].Open, []string{"/dev/nvidia0"})
-		equal(t, "both GPUs", m.Srun("--gpus=rtx4090:2")[0].Open, []string{"/dev/nvidia0", "/dev/nvidia2"})
-		equal(t, "jobs that run side by side", len(m.Hold(2, []string{"--gres=gpu:1"}, []string{"--gres=gpu:1"})), 2)
+		expect.Equal(t, "one GPU", m.Srun("--gres=gpu:1")[0].Open, []string{"/dev/nvidia0"})
+		expect.Equal(t, "both GPUs", m.Srun("--gpus=rtx4090:2")[0].Open, []string{"/dev/nvidia0", "/dev/nvidia2"})
+		expect.Equal(t, "jobs that run side by side", len(m.Hold(2, []string{"--gres=gpu:1"}, []string{"--gres=gpu:1"})), 2)
 		expectResult(t, m.Try("gresgen", "verify"), 0, "0 errors")
-		equal(t, "no GPU", m.Srun()[0].Open, nil)
-		equal(t, "the patch from sync", m.Run("gresgen", "sync"), "")
+		expect.Equal(t, "no GPU", m.Srun()[0].Open, nil)
+		expect.Equal(t, "the patch from sync", m.Run("gresgen", "sync"), "")
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"gresgen/internal/notice"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/internal/testkit/sitetest"
 	"gresgen/test/cluster"
@@ -68,7 +69,7 @@ func expectVerdict(t *testing.T, c *cluster.Cluster, status int, words string, f
 	t.Helper()
 	result := probeAnd(c, "n[1-3]", "verify", "--json")
 	expectResult(t, result, status, words)
-	equal(t, "the findings", findingsOf(t, result), findings)
+	expect.Equal(t, "the findings", findingsOf(t, result), findings)
 }
 
 // The node's times are in whole seconds.
@@ -91,7 +92,7 @@ func TestVerifyFindsEachWayInWhichAMigrationGoesWrong(t *testing.T) {
 			node.Run("systemctl", "restart", "slurmd")
 		}
 		waitForNextSecond()
-		equal(t, "what a job for two A40s gets", c.Srun("--nodelist=n1", "--gres=gpu:a40:2")[0].Open,
+		expect.Equal(t, "what a job for two A40s gets", c.Srun("--nodelist=n1", "--gres=gpu:a40:2")[0].Open,
 			[]string{"/dev/nvidia0", "/dev/nvidia1"})
 		expectVerdict(
 			t,
@@ -157,8 +158,8 @@ func TestVerifyConfirmsAFence(t *testing.T) {
 		fence := map[bool]string{true: "nic", false: "excluded"}[m.Version == "22.05"]
 		deploy(m, "--exclude", lastL4, "--fence", fence)
 		expectResult(t, m.Try("gresgen", "verify"), 0, "1 node tested")
-		equal(t, "a job without GPUs", m.Srun()[0].Open, nil)
-		equal(
+		expect.Equal(t, "a job without GPUs", m.Srun()[0].Open, nil)
+		expect.Equal(
 			t,
 			"a job with every GPU",
 			m.Srun("--gres=gpu:3")[0].Open,
@@ -196,7 +197,7 @@ func TestVerifyLeavesABusyClusterAlone(t *testing.T) {
 		result := probeAnd(c, "n[1-3]", "verify")
 		expectResult(t, result, 0, "since it is busy", "DRAIN (bad fan)", "1 node tested, 2 not tested")
 		expectResult(t, probeAnd(c, "n[1-3]", "verify", "--strict"), 1)
-		equal(t, "the jobs", c.Run("squeue", "--noheader", "--format=%i %T"), job+" RUNNING\n")
+		expect.Equal(t, "the jobs", c.Run("squeue", "--noheader", "--format=%i %T"), job+" RUNNING\n")
 
 		asUser := []string{
 			"setpriv",
@@ -229,7 +230,7 @@ func TestVerifyCanFollowAJobAndItselfWhereTheEpilogIsSlow(t *testing.T) {
 		m.Srun("--gres=gpu:1")
 		for range 2 {
 			expectResult(t, m.Try("gresgen", "verify", "--strict"), 0, "1 node tested")
-			equal(t, "the jobs that are left", m.Run("squeue", "--noheader"), "")
+			expect.Equal(t, "the jobs that are left", m.Run("squeue", "--noheader"), "")
 		}
 	})
 }
@@ -241,7 +242,7 @@ func TestVerifyShowsProgressOnlyOnATerminal(t *testing.T) {
 		m.MustStart(lines+"TaskProlog=/etc/slurm/slow", gresConf)
 		m.Run("sh", "-ec", "mkdir /dev/pts; mount -t devpts devpts /dev/pts; ln -s pts/ptmx /dev/ptmx")
 		expectResult(t, m.Try("script", "-qec", "gresgen verify", "/dev/null"), 0, "tested 1 of 1 node")
-		equal(t, "stderr without a terminal", m.Try("gresgen", "verify").Stderr, "")
+		expect.Equal(t, "stderr without a terminal", m.Try("gresgen", "verify").Stderr, "")
 	})
 }
 
@@ -262,10 +263,10 @@ func TestVerifyLeavesNoJobAfterCtrlCOrATimeLimit(t *testing.T) {
 		hasNoJob := func() bool { return m.Run("squeue", "--noheader", "--states=PENDING,RUNNING") == "" }
 		const interrupt = `set -m; gresgen verify & until [ -e /mnt/started ]; do sleep 0.05; done; kill -INT -$!; wait $!`
 		expectResult(t, m.Try("bash", "-c", interrupt), 2, "interrupted")
-		equal(t, "whether the job has ended after Ctrl-C", hasNoJob(), true)
+		expect.Equal(t, "whether the job has ended after Ctrl-C", hasNoJob(), true)
 		m.WaitUntilIdle(m.Node.Host)
 		expectResult(t, m.Try("gresgen", "verify", "--timeout", "2s"), 0, "no answer in 2s", "1 not tested")
-		equal(t, "whether the job has ended after the time limit", hasNoJob(), true)
+		expect.Equal(t, "whether the job has ended after the time limit", hasNoJob(), true)
 	})
 }
 
@@ -308,7 +309,7 @@ func verifyPolicy(t *testing.T, m *cluster.Machine, policy, prolog string) {
 	// AutoDetect does not work on every node, and verify must then say so.
 	status := 0
 	if m.Start() != cluster.Idle {
-		equal(t, "the policy that Slurm refuses", policy, "")
+		expect.Equal(t, "the policy that Slurm refuses", policy, "")
 		status = 1
 	}
 	for _, source := range [][]string{nil, {"--nodes", m.Node.Host}} {
@@ -333,7 +334,7 @@ func TestVerifySaysHowToRunWhereSchedulingIsDeferred(t *testing.T) {
 				1,
 			),
 		)
-		equal(t, "the state", m.Start(), cluster.Idle)
+		expect.Equal(t, "the state", m.Start(), cluster.Idle)
 		expectResult(t, m.Try("gresgen", "verify"), 0, "1 not tested", "`-- --immediate=50`")
 		expectResult(t, m.Try("gresgen", "verify", "--strict", "--", "--immediate=50"), 0)
 	})

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/test/cluster"
 )
@@ -35,7 +36,7 @@ func TestTheHealthCheckDrainsANodeWithChecksReason(t *testing.T) {
 			lines, gresConf := generate(m)
 			m.MustStart(lines+"HealthCheckProgram=/etc/slurm/health\nHealthCheckInterval=1", gresConf)
 			m.Eventually("a health check", func() bool { return m.Read("health.log") != "" })
-			equal(t, "a healthy node's state", m.State(), cluster.Idle)
+			expect.Equal(t, "a healthy node's state", m.State(), cluster.Idle)
 
 			fall(t, m, change)
 			m.Eventually("the node to drain", func() bool { return m.State() == "drained" })
@@ -57,9 +58,9 @@ func TestADynamicNodeHasItsGPUsFeaturesBesideTheAdmins(t *testing.T) {
 			`features="big,ssd" Weight=7`: "big,ssd,gpu_t4,gpu_sm75 7\n",
 		} {
 			state := m.Start("env", "NODE_CONF="+nodeConf, "/etc/slurm/slurmd-dynamic", "-D")
-			equal(t, "the state", state, cluster.Idle)
-			equal(t, "features and weight", m.Run("sinfo", "--noheader", "--format=%f %w"), want)
-			equal(t, "the job's files", m.Srun("--constraint=gpu_t4", "--gres=gpu:1")[0].Open, []string{"/dev/nvidia0"})
+			expect.Equal(t, "the state", state, cluster.Idle)
+			expect.Equal(t, "features and weight", m.Run("sinfo", "--noheader", "--format=%f %w"), want)
+			expect.Equal(t, "the job's files", m.Srun("--constraint=gpu_t4", "--gres=gpu:1")[0].Open, []string{"/dev/nvidia0"})
 		}
 	})
 }
@@ -69,13 +70,13 @@ func TestADynamicNodeStartsWithItsGRESOrNotAtAll(t *testing.T) {
 		m.Write("slurmd-dynamic", wrapper(t, "slurmd-dynamic"))
 		_, gresConf := generate(m)
 		m.Configure("GresTypes=gpu\nMaxNodeCount=4", gresConf)
-		equal(t, "the state", m.Start("env", "NODE_CONF=Feature=big", "/etc/slurm/slurmd-dynamic", "-D"), cluster.Idle)
+		expect.Equal(t, "the state", m.Start("env", "NODE_CONF=Feature=big", "/etc/slurm/slurmd-dynamic", "-D"), cluster.Idle)
 		sight := m.Srun("--constraint=big", "--gres=gpu:tesla_v100-pcie-32gb:1")[0]
-		equal(t, "the job's files", sight.Open, []string{"/dev/nvidia0"})
+		expect.Equal(t, "the job's files", sight.Open, []string{"/dev/nvidia0"})
 		m.Run("gresgen", "check")
 
 		fall(t, m, func(n *sim.Node) { n.GPUs[2].State = sim.Lost })
-		equal(t, "the state with a lost GPU", m.Start("/etc/slurm/slurmd-dynamic", "-D"), cluster.SlurmdExits)
-		equal(t, "the cluster's nodes", m.Run("sinfo", "--noheader", "--Node"), "")
+		expect.Equal(t, "the state with a lost GPU", m.Start("/etc/slurm/slurmd-dynamic", "-D"), cluster.SlurmdExits)
+		expect.Equal(t, "the cluster's nodes", m.Run("sinfo", "--noheader", "--Node"), "")
 	})
 }

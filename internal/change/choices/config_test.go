@@ -10,22 +10,16 @@ import (
 	"gresgen/internal/notice"
 	"gresgen/internal/policy"
 	"gresgen/internal/slurm"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/internal/testkit/sitetest"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func loadSite(t *testing.T, nodeLines, gresConf string) *slurm.Site {
 	t.Helper()
 	files := slurm.Files{"slurm.conf": "GresTypes=gpu,excluded\n" + nodeLines, "gres.conf": gresConf, "cgroup.conf": ""}
 	site, err := slurm.Load(files, "slurm.conf", "", slurm.Newest)
-	must(t, err)
+	expect.NoError(t, err)
 	return site
 }
 
@@ -46,19 +40,19 @@ func targetsOf(t *testing.T, nodes ...*sim.Node) (targets []slurm.Target) {
 func printConfig(t *testing.T, site *slurm.Site, targets []slurm.Target) *policy.File {
 	t.Helper()
 	text, err := choices.Read(site, targets, choices.AsIs).Config(targets, new(notice.List))
-	must(t, err)
+	expect.NoError(t, err)
 	t.Log(string(text))
 	file, err := policy.Parse("config.yaml", text)
-	must(t, err)
+	expect.NoError(t, err)
 	return file
 }
 
 func planUnder(t *testing.T, file *policy.File, node *sim.Node, flags ...policy.Change) *generator.Plan {
 	t.Helper()
 	settings, err := file.Resolve(node.Host, flags)
-	must(t, err)
+	expect.NoError(t, err)
 	plan, err := generator.Generate(sitetest.Inventory(t, node), settings.Policy)
-	must(t, err)
+	expect.NoError(t, err)
 	return plan
 }
 
@@ -126,7 +120,7 @@ func TestTheConfigLetsALaterExclusionHideAGPU(t *testing.T) {
 	}
 	option, _ := policy.Find("exclude")
 	exclude, err := option.Flag("display")
-	must(t, err)
+	expect.NoError(t, err)
 	wantGres(t, planUnder(t, file, node, exclude), "gpu:2080:1,excluded:1")
 }
 
@@ -154,7 +148,7 @@ func TestANewDeviceIsNamedAsTheSiteWouldNameIt(t *testing.T) {
 			model := site.Resolve(targetsOf(t, c.node)[0])
 			policy := choices.Read(site, []slurm.Target{model.Target}, choices.Updated).For(model).Policy()
 			plan, err := generator.Generate(model.Inv, policy)
-			must(t, err)
+			expect.NoError(t, err)
 			wantGres(t, plan, c.want)
 		})
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gresgen/internal/slurm"
+	"gresgen/internal/text"
 )
 
 // Site is what a site has chosen, as far as its files and the given hardware show.
@@ -139,7 +140,7 @@ func (s *Site) nearest(defs []*slurm.NodeDef, to *slurm.NodeDef) *slurm.NodeDef 
 	})
 	distance := func(def *slurm.NodeDef) int {
 		if def.File != to.File {
-			return slurm.MaxFileSize
+			return text.MaxConfigSize
 		}
 		return max(def.Start-to.End, to.Start-def.End)
 	}

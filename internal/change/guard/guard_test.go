@@ -14,6 +14,7 @@ import (
 	"gresgen/internal/change/guard"
 	"gresgen/internal/change/verdict"
 	"gresgen/internal/slurm"
+	"gresgen/internal/testkit/expect"
 	"gresgen/templates"
 )
 
@@ -29,25 +30,18 @@ var (
 	node01 = generator.Policy{NodeName: "node01"}
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func generate(t *testing.T, format string, policy generator.Policy) guard.Replacement {
 	t.Helper()
 	inv, err := examples.Load("dgx-a100")
-	must(t, err)
+	expect.NoError(t, err)
 	inv.Host = "node1"
 	policy.TypeStyle = generator.TypeNone
 	plan, err := generator.Generate(inv, policy)
-	must(t, err)
+	expect.NoError(t, err)
 	layout, err := templates.Builtin(format)
-	must(t, err)
+	expect.NoError(t, err)
 	content, err := layout.Render(plan)
-	must(t, err)
+	expect.NoError(t, err)
 	machines := []guard.Machine{{Inv: inv, NodeName: policy.NodeName}}
 	return guard.Replacement{New: string(content), Plan: plan, Machines: machines}
 }
@@ -66,26 +60,26 @@ func (c guardCase) run(t *testing.T, file, format string) {
 	r := generate(t, format, c.policy)
 	r.Path = filepath.Join(dir, file)
 	r.Old = c.old
-	must(t, os.WriteFile(r.Path, []byte(c.old), 0o644))
+	expect.NoError(t, os.WriteFile(r.Path, []byte(c.old), 0o644))
 	if c.slurmConf != "" {
 		r.SlurmConf = filepath.Join(dir, "slurm.conf")
 		r.Version = cmp.Or(c.version, slurm.Newest)
-		must(t, os.WriteFile(r.SlurmConf, []byte("GresTypes=gpu\n"+c.slurmConf), 0o644))
+		expect.NoError(t, os.WriteFile(r.SlurmConf, []byte("GresTypes=gpu\n"+c.slurmConf), 0o644))
 	}
 	judged := verdict.Judge(verdict.Output, r.Impact(), true)
 	report := ""
 	if judged.Kept != nil {
 		report = judged.Kept.Report
 	}
-	expect(t, "the report", report, c.kept)
+	hasPart(t, "the report", report, c.kept)
 	warnings := ""
 	for _, warning := range judged.Notices {
 		warnings += warning.String() + "\n"
 	}
-	expect(t, "the warning", warnings, c.warning)
+	hasPart(t, "the warning", warnings, c.warning)
 }
 
-func expect(t *testing.T, what, got, part string) {
+func hasPart(t *testing.T, what, got, part string) {
 	t.Helper()
 	if !strings.Contains(got, part) || part == "" && got != "" {
 		t.Errorf("%s is %q, want %q", what, got, part)
@@ -192,8 +186,8 @@ func TestAFileIsJudgedByTheSlurmConfBesideItsLinksTarget(t *testing.T) {
 	r.Version = slurm.Newest
 	r.SlurmConf = filepath.Join(dir, "slurm.conf")
 	r.Path = filepath.Join(t.TempDir(), "gres.conf")
-	must(t, os.WriteFile(r.SlurmConf, []byte("GresTypes=gpu\nNodeName=node1"+counts+"Gres=gpu:t4:8\n"), 0o644))
-	must(t, os.WriteFile(filepath.Join(dir, "gres.conf"), nil, 0o644))
-	must(t, os.Symlink(filepath.Join(dir, "gres.conf"), r.Path))
-	expect(t, "the warning", fmt.Sprint(verdict.Judge(verdict.Output, r.Impact(), true).Notices), "Slurm will refuse")
+	expect.NoError(t, os.WriteFile(r.SlurmConf, []byte("GresTypes=gpu\nNodeName=node1"+counts+"Gres=gpu:t4:8\n"), 0o644))
+	expect.NoError(t, os.WriteFile(filepath.Join(dir, "gres.conf"), nil, 0o644))
+	expect.NoError(t, os.Symlink(filepath.Join(dir, "gres.conf"), r.Path))
+	hasPart(t, "the warning", fmt.Sprint(verdict.Judge(verdict.Output, r.Impact(), true).Notices), "Slurm will refuse")
 }

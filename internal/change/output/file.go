@@ -13,7 +13,6 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 	"github.com/google/renameio/v2"
 
-	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )
 
@@ -67,7 +66,7 @@ func (f *File) read() error {
 		return f.cannotWrite(errors.New("it is not a regular file"))
 	}
 	f.info = info
-	f.Old, err = text.FromFile(f.Target, slurm.MaxFileSize, text.ReadRaw)
+	f.Old, err = text.FromFile(f.Target, text.MaxConfigSize, text.ReadRaw)
 	return err
 }
 
@@ -142,7 +141,7 @@ func (f *File) prepare(path string, content []byte) (*renameio.PendingFile, erro
 func (f *File) backUp() (path string, isNew bool, err error) {
 	path = f.Target + ".bak"
 	for n := 1; exists(path); n++ {
-		earlier, err := text.FromFile(path, slurm.MaxFileSize, text.ReadRaw)
+		earlier, err := text.FromFile(path, text.MaxConfigSize, text.ReadRaw)
 		if err == nil && bytes.Equal(earlier, f.Old) && !isLink(path) {
 			return path, false, nil
 		}

@@ -12,27 +12,21 @@ import (
 	"testing/synctest"
 
 	"gresgen/internal/change/output"
+	"gresgen/internal/testkit/expect"
 )
-
-func mustWork(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // oldFile returns the path of a gres.conf that holds "first", in a directory of its own.
 func oldFile(t *testing.T) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "gres.conf")
-	mustWork(t, os.WriteFile(path, []byte("first"), 0o644))
+	expect.NoError(t, os.WriteFile(path, []byte("first"), 0o644))
 	return path
 }
 
 func open(t *testing.T, path string) *output.File {
 	t.Helper()
 	file, err := output.Open(path, func(string) { t.Error("it had to wait") })
-	mustWork(t, err)
+	expect.NoError(t, err)
 	return file
 }
 
@@ -41,14 +35,14 @@ func replace(t *testing.T, path, content string) (backup string) {
 	file := open(t, path)
 	defer file.Close()
 	backup, err := file.Replace([]byte(content), true)
-	mustWork(t, err)
+	expect.NoError(t, err)
 	return backup
 }
 
 func expectBeside(t *testing.T, path string, want ...string) {
 	t.Helper()
 	entries, err := os.ReadDir(filepath.Dir(path))
-	mustWork(t, err)
+	expect.NoError(t, err)
 	var got []string
 	for _, entry := range entries {
 		got = append(got, entry.Name())
@@ -74,7 +68,7 @@ func TestEachOldContentIsBackedUpOnce(t *testing.T) {
 
 func TestALinkIsNotTakenForABackup(t *testing.T) {
 	path := oldFile(t)
-	mustWork(t, os.Symlink("gres.conf", path+".bak"))
+	expect.NoError(t, os.Symlink("gres.conf", path+".bak"))
 	if backup := replace(t, path, "second"); backup != path+".bak.1" {
 		t.Errorf("the backup is %s", backup)
 	}
@@ -85,8 +79,8 @@ func TestAFailedRenameLeavesNoBackup(t *testing.T) {
 	file := open(t, path)
 	defer file.Close()
 	// Nothing can be renamed over a directory, just as over a mount point.
-	mustWork(t, os.Remove(path))
-	mustWork(t, os.Mkdir(path, 0o755))
+	expect.NoError(t, os.Remove(path))
+	expect.NoError(t, os.Mkdir(path, 0o755))
 	if _, err := file.Replace([]byte("second"), true); err == nil {
 		t.Fatal("a directory was replaced")
 	}
@@ -121,7 +115,7 @@ func setAttribute(t *testing.T, path, name string, value []byte) {
 	if errors.Is(err, syscall.ENOTSUP) {
 		t.Skipf("the file system of %s has no %s", path, name)
 	}
-	mustWork(t, err)
+	expect.NoError(t, err)
 }
 
 func attribute(path, name string) []byte {
@@ -176,7 +170,7 @@ func TestALockedDirectoryIsNamedAndGivenUpOn(t *testing.T) {
 
 func TestALoopOfLinksIsRefused(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "loop")
-	mustWork(t, os.Symlink("loop", path))
+	expect.NoError(t, os.Symlink("loop", path))
 	if _, err := output.Open(path, nil); !errors.Is(err, syscall.ELOOP) {
 		t.Errorf("got %v", err)
 	}

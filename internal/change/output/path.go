@@ -6,8 +6,6 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-
-	"gresgen/internal/slurm"
 )
 
 // IsStdout reports whether a path is one of the usual names for standard output.
@@ -63,7 +61,7 @@ func refuseSpecialPlace(path string) error {
 	}
 	dir := filepath.Dir(path)
 	// slurmd keeps the cache as conf-cache in its spool directory, and links it from /run.
-	if strings.TrimPrefix(dir, "/var") == slurm.ConfiglessCache || filepath.Base(dir) == "conf-cache" {
+	if strings.TrimPrefix(dir, "/var") == "/run/slurm/conf" || filepath.Base(dir) == "conf-cache" {
 		return errors.New("it is in Slurm's configless cache, which slurmd overwrites; " +
 			"write the controller's gres.conf, or a file that it includes")
 	}

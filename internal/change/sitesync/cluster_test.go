@@ -7,13 +7,14 @@ import (
 
 	"gresgen/generator"
 	"gresgen/internal/change/sitesync"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/internal/testkit/sitetest"
 )
 
 func says(t *testing.T, result *sitesync.Result, words ...string) {
 	t.Helper()
-	contains(t, fmt.Sprint(result.Notices), words...)
+	expect.Contains(t, fmt.Sprint(result.Notices), words...)
 }
 
 func clusterNodes(format string, first, last int) (nodes []*sim.Node) {
@@ -43,7 +44,7 @@ func TestAnyGPUOfTheClusterCanDieAndComeBack(t *testing.T) {
 				}
 				s.sync("--exclude "+gpu.PCI, lost)
 				s.offersExactly(lost, "")
-				contains(t, s.files["gres.conf"], "Name=excluded File="+gpu.File()+" Flags=explicit # "+gpu.PCI)
+				expect.Contains(t, s.files["gres.conf"], "Name=excluded File="+gpu.File()+" Flags=explicit # "+gpu.PCI)
 
 				back := sitetest.ClusterNode(host)
 				result := s.sync("", back)
@@ -53,7 +54,7 @@ func TestAnyGPUOfTheClusterCanDieAndComeBack(t *testing.T) {
 				}
 
 				s.sync("--include "+gpu.PCI, back)
-				equal(t, "the files", s.files, sitetest.ClusterFiles(t))
+				expect.Equal(t, "the files", s.files, sitetest.ClusterFiles(t))
 			})
 		}
 	}
@@ -64,7 +65,7 @@ func TestAnExclusionForOneLostGPUDoesNotFenceTheFleet(t *testing.T) {
 	nodes := clusterNodes("gpu%03d", 1, 4)
 	sitetest.WithLostGPU(nodes[2], 0)
 	_, err := s.try("--exclude 0000:07:00.0", nodes...)
-	contains(t, fmt.Sprint(err), "picks a lost GPU of gpu003, but also working GPUs of gpu[001-002,004]")
+	expect.Contains(t, fmt.Sprint(err), "picks a lost GPU of gpu003, but also working GPUs of gpu[001-002,004]")
 }
 
 func TestNewSlicesAreNamedInTheSitesStyle(t *testing.T) {
@@ -74,12 +75,12 @@ func TestNewSlicesAreNamedInTheSitesStyle(t *testing.T) {
 		sitetest.Resliced(node)
 	}
 	s.sync("", nodes...)
-	contains(t, s.files["nodes.conf"], `
+	expect.Contains(t, s.files["nodes.conf"], `
 NodeName=mig[01-04] NodeHostname=teach[01-04] NodeAddr=10.1.2.[1-4] Gres=gpu:a100:2,gpu:a100-1g.5gb:14
 NodeName=mig[05-08] NodeHostname=teach[05-08] NodeAddr=10.1.2.[5-8] Gres=gpu:a100:2,gpu:a100-3g.20gb:2,gpu:a100-1g.5gb:7
 `)
 	s.sync("", clusterNodes("teach%02d", 5, 8)...)
-	equal(t, "the files", s.files, sitetest.ClusterFiles(t))
+	expect.Equal(t, "the files", s.files, sitetest.ClusterFiles(t))
 }
 
 func TestNewNodesShareTheNameAndTheLinesOfTheirPeers(t *testing.T) {
@@ -90,7 +91,7 @@ func TestNewNodesShareTheNameAndTheLinesOfTheirPeers(t *testing.T) {
 +NodeName=gpu[001-048] Name=gpu Type=a100 File=/dev/nvidia[0-3] Cores=0-63
 +NodeName=gpu[001-048] Name=gpu Type=a100 File=/dev/nvidia[4-7] Cores=64-127
 `)
-	equal(t, "whether it needs --force", result.Verdict.Kept != nil, false)
+	expect.Equal(t, "whether it needs --force", result.Verdict.Kept != nil, false)
 	says(t, result, "add --like gpu032")
 }
 
@@ -105,8 +106,8 @@ func TestANewModelGetsANameInTheSitesStyle(t *testing.T) {
 func TestANewNodeGetsTheFenceAndSharesOfItsPeers(t *testing.T) {
 	s := newCluster(t)
 	s.sync("", sitetest.ClusterNode("viz3"))
-	contains(t, s.files["nodes.conf"], " Gres=gpu:rtx2080ti:1,shard:4,excluded:1\n")
-	contains(t, s.files["gres.conf"], "NodeName=viz[1-3] Name=excluded File=/dev/nvidia0")
+	expect.Contains(t, s.files["nodes.conf"], " Gres=gpu:rtx2080ti:1,shard:4,excluded:1\n")
+	expect.Contains(t, s.files["gres.conf"], "NodeName=viz[1-3] Name=excluded File=/dev/nvidia0")
 }
 
 func TestAnotherVendorsNodeIsLeftAlone(t *testing.T) {

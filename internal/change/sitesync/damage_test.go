@@ -11,6 +11,7 @@ import (
 	"gresgen/internal/check"
 	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/slurm"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/internal/testkit/sitetest"
 )
@@ -94,20 +95,20 @@ func TestTheOnlyGPUOfItsModelStopsTheNodeWhenItComesBack(t *testing.T) {
 	mixed := withT4(pair("n1"), 1)
 	s := pairSite(t, "gpu:v100:1,gpu:t4:1", "Name=gpu Type=v100 File=/dev/nvidia0\nName=gpu Type=t4 File=/dev/nvidia1\n")
 	s.sync("", withOneGPU(pair("n1")))
-	contains(t, s.findings(mixed), "error gpu-left-open")
+	expect.Contains(t, s.findings(mixed), "error gpu-left-open")
 
 	withDisplayCard := withT4(pair("n1"), 1)
 	withDisplayCard.GPUs[1].DisplayActive = true
-	lacks(t, s.findings(withDisplayCard), "error ")
+	expect.Lacks(t, s.findings(withDisplayCard), "error ")
 
 	s.sync("", mixed)
-	lacks(t, s.String()+s.findings(mixed), "HadGPUs", "error ")
+	expect.Lacks(t, s.String()+s.findings(mixed), "HadGPUs", "error ")
 }
 
 func TestAReplacementOfAnotherModelStopsTheNodeUntilItHasALine(t *testing.T) {
 	s := pairSite(t, twoV100s, pairLines)
 	s.sync("", withOneGPU(pair("n1")))
-	contains(t, s.findings(withT4(pair("n1"), 1)), "error gpu-left-open")
+	expect.Contains(t, s.findings(withT4(pair("n1"), 1)), "error gpu-left-open")
 }
 
 func TestStableNamesArePinnedUntilEveryGPUIsBack(t *testing.T) {
@@ -115,11 +116,11 @@ func TestStableNamesArePinnedUntilEveryGPUIsBack(t *testing.T) {
 	s := newSite(t, "GresTypes=gpu\n"+quadNodes, lines)
 	s.sync("", withoutGPU(withoutGPU(quad("g1"), 1), 1))
 	three := withoutGPU(quad("g1"), 1)
-	contains(t, s.findings(three), "error gpu-set-changed")
+	expect.Contains(t, s.findings(three), "error gpu-set-changed")
 	s.sync("", three)
-	contains(t, s.String(), devfile.PinnedDir(sitetest.Inventory(t, three))+"/gpu", "# gresgen: NodeName=g1 HadGPUs=4")
+	expect.Contains(t, s.String(), devfile.PinnedDir(sitetest.Inventory(t, three))+"/gpu", "# gresgen: NodeName=g1 HadGPUs=4")
 	s.sync("", quad("g1"))
-	equal(t, "gres.conf in the end", s.files["gres.conf"], lines)
+	expect.Equal(t, "gres.conf in the end", s.files["gres.conf"], lines)
 }
 
 func withLinksDown(node *sim.Node, pci string) *sim.Node {
@@ -138,14 +139,14 @@ func TestLinksThatAreDownNeedTheAdminsDecision(t *testing.T) {
 	s := newSite(t, "GresTypes=gpu\nNodeName=c1\n", "")
 	s.sync("", sitetest.Named("dgx-1", "g1"))
 	damaged := withLinksDown(sitetest.Named("dgx-1", "g1"), bad)
-	contains(t, s.findings(damaged), "wrong-links: NVLinks that Links= has are down on GPU "+bad+",", "hardware first")
+	expect.Contains(t, s.findings(damaged), "wrong-links: NVLinks that Links= has are down on GPU "+bad+",", "hardware first")
 	result, err := s.try("", damaged)
 	s.must(err)
-	contains(t, result.Verdict.Kept.Report, "down on GPU "+bad)
+	expect.Contains(t, result.Verdict.Kept.Report, "down on GPU "+bad)
 
 	s.version = "26.11"
-	contains(t, s.findings(damaged), "scontrol update TresName=gres/gpu NodeName='g1' Index=3 Action=Drain")
-	lacks(t, s.sync("--exclude "+bad, damaged).Verdict.Kept.Report, "NVLinks")
+	expect.Contains(t, s.findings(damaged), "scontrol update TresName=gres/gpu NodeName='g1' Index=3 Action=Drain")
+	expect.Lacks(t, s.sync("--exclude "+bad, damaged).Verdict.Kept.Report, "NVLinks")
 }
 
 func TestANodeThatDiffersFromItsFamilyIsNamed(t *testing.T) {
@@ -156,8 +157,8 @@ func TestANodeThatDiffersFromItsFamilyIsNamed(t *testing.T) {
 		strings.Replace(quadLines, "1-2", "1-3", 1),
 	)
 	const odd = "g1 has 4 GPUs of 40 GB, unlike the 4 GPUs of 80 GB of g[2-3]"
-	contains(t, s.findings(quad("g1"), large("g2"), large("g3")), "warning odd-node: "+odd)
-	lacks(t, s.findings(quad("g1"), quadOf("g2", "NVIDIA A100-PCIE-40GB", 40536)), "odd-node")
+	expect.Contains(t, s.findings(quad("g1"), large("g2"), large("g3")), "warning odd-node: "+odd)
+	expect.Lacks(t, s.findings(quad("g1"), quadOf("g2", "NVIDIA A100-PCIE-40GB", 40536)), "odd-node")
 	says(t, s.sync("", quad("g1"), large("g2"), large("g3")), odd)
 	says(t, s.sync("", withoutGPU(large("g4"), 0), large("g5"), quadOf("t1", "Tesla T4", 15360)),
 		"g4 has 3 GPUs of 80 GB, unlike the 4 GPUs of 80 GB of g5")
@@ -167,9 +168,9 @@ func TestABrokenNodeHidesNoOtherNodesChange(t *testing.T) {
 	s := newSite(t, "GresTypes=gpu\n"+quadNodes, quadLines)
 	result, err := s.try("", sitetest.WithLostGPU(quad("g1"), 0), withoutGPU(quad("g2"), 3))
 	s.must(err)
-	contains(t, result.Broken.Error(), "g1: GPU 0000:17:00.0")
-	equal(t, "the other nodes", result.Others.String(), "g2")
-	contains(t, result.Files[etc+"gres.conf"], "NodeName=g1 Name=gpu Type=a100 File=/dev/nvidia[0-3]", "nvidia[0-2]")
+	expect.Contains(t, result.Broken.Error(), "g1: GPU 0000:17:00.0")
+	expect.Equal(t, "the other nodes", result.Others.String(), "g2")
+	expect.Contains(t, result.Files[etc+"gres.conf"], "NodeName=g1 Name=gpu Type=a100 File=/dev/nvidia[0-3]", "nvidia[0-2]")
 }
 
 func TestSlurm2611sLinesAreKept(t *testing.T) {
@@ -178,17 +179,17 @@ func TestSlurm2611sLinesAreKept(t *testing.T) {
 	s.version = "26.11"
 	s.isTrue("", quad("g1"))
 	s.sync("", withoutGPU(quad("g1"), 3))
-	contains(t, s.String(), "gpu:a100:3,shard:a100:12")
-	lacks(t, s.findings(withoutGPU(quad("g1"), 3), quad("g2")), "error")
+	expect.Contains(t, s.String(), "gpu:a100:3,shard:a100:12")
+	expect.Lacks(t, s.findings(withoutGPU(quad("g1"), 3), quad("g2")), "error")
 }
 
 func TestAFenceComesBackUnderItsOwnName(t *testing.T) {
 	s := newSite(t, "GresTypes=gpu\n"+quadNodes, quadLines)
 	s.sync("--exclude 0000:31:00.0 --fence nic", quad("g1"))
 	s.sync("", withoutGPU(quad("g1"), 1))
-	contains(t, s.findings(quad("g1")), "error excluded-gpu-back: the excluded GPU 0000:31:00.0")
+	expect.Contains(t, s.findings(quad("g1")), "error excluded-gpu-back: the excluded GPU 0000:31:00.0")
 	s.sync("", quad("g1"))
-	contains(t, s.String(), "Name=nic File=/dev/nvidia1 ")
+	expect.Contains(t, s.String(), "Name=nic File=/dev/nvidia1 ")
 }
 
 func TestAMissingGPUIsNamedWithoutOtherNodesInventories(t *testing.T) {
@@ -198,7 +199,7 @@ func TestAMissingGPUIsNamedWithoutOtherNodesInventories(t *testing.T) {
 		says(t, s.sync("", withoutGPU(quad("g1"), 0)), warning)
 		s.like = "g2"
 		says(t, s.sync("", withoutGPU(quad("g3"), 0)), warning)
-		lacks(t, fmt.Sprint(s.sync("", quad("g4")).Notices), "has only")
+		expect.Lacks(t, fmt.Sprint(s.sync("", quad("g4")).Notices), "has only")
 	}
 }
 
@@ -218,5 +219,5 @@ func TestLinesThatDescribeASwitchShowNoDamage(t *testing.T) {
 		lines += fmt.Sprintf("NodeName=g[1-2] Name=gpu Type=a100 File=/dev/nvidia%d Links=%s\n", minor, links)
 	}
 	result := newSite(t, "GresTypes=gpu\n"+quadNodes, lines).sync("--type all=big", quad("g1"))
-	lacks(t, result.Verdict.Kept.Report, "NVLinks")
+	expect.Lacks(t, result.Verdict.Kept.Report, "NVLinks")
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"gresgen/internal/slurm"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/internal/testkit/sitetest"
 )
@@ -70,9 +71,9 @@ func TestALineChangesInPlace(t *testing.T) {
 			s := dgxSite(t, "n1", "gpu:a100:8"+c.gres, c.lines)
 			s.version = "26.11"
 			s.sync(c.flags, cmp.Or(c.node, dgx("n1")))
-			equal(t, "gres.conf", strings.ReplaceAll(s.files["gres.conf"], "NodeName=n1 ", ""), c.want)
+			expect.Equal(t, "gres.conf", strings.ReplaceAll(s.files["gres.conf"], "NodeName=n1 ", ""), c.want)
 			hasShares := strings.Contains(s.load().Conf.Def("n1").Gres.Value, "shard")
-			equal(t, "whether Gres= has shares", hasShares, c.gres != "" && c.flags != "--shards 0")
+			expect.Equal(t, "whether Gres= has shares", hasShares, c.gres != "" && c.flags != "--shards 0")
 		})
 	}
 }
@@ -82,14 +83,14 @@ func TestAGPUThatComesBackJoinsItsRangeAgain(t *testing.T) {
 	original := maps.Clone(s.files)
 	s.sync("--exclude /dev/nvidia5", dgx("n1"))
 	s.sync("--include /dev/nvidia5", dgx("n1"))
-	equal(t, "the files", s.files, original)
+	expect.Equal(t, "the files", s.files, original)
 }
 
 func TestLinesOfJobsThatAreNotConfinedStayInBusOrder(t *testing.T) {
 	s := pairSite(t, "gpu:v100:2", pairLines)
 	s.files["cgroup.conf"] = ""
 	s.sync("", withSwappedMinors(withT4(pair("n1"))))
-	equal(t, "gres.conf", s.files["gres.conf"],
+	expect.Equal(t, "gres.conf", s.files["gres.conf"],
 		"Name=gpu Type=v100 File=/dev/nvidia1 Cores=0-19\nName=gpu Type=v100 File=/dev/nvidia0 Cores=20-39\n")
 }
 
@@ -99,12 +100,12 @@ func TestAnOmittedGPUStaysOmittedUntilItIsIncluded(t *testing.T) {
 			"NodeName=n[1-2] Name=gpu File=/dev/nvidia[0-1]\n")
 		nodes := only(withT4(pair("n1"), 1), withT4(pair("n2"), 1))
 		s.sync(flags, nodes...)
-		equal(t, "gres.conf", s.files["gres.conf"],
+		expect.Equal(t, "gres.conf", s.files["gres.conf"],
 			"NodeName=n[1-2] Name=gpu File=/dev/nvidia0\n# gresgen: NodeName=n[1-2] Omit=0000:85:00.0\n")
 		s.sync("--include name:T4", nodes[0])
-		contains(t, s.files["gres.conf"], "# gresgen: NodeName=n2 Omit=")
+		expect.Contains(t, s.files["gres.conf"], "# gresgen: NodeName=n2 Omit=")
 		s.sync("--include 0000:85:00.0", nodes[1])
-		lacks(t, s.files["gres.conf"], "Omit")
+		expect.Lacks(t, s.files["gres.conf"], "Omit")
 	}
 }
 
@@ -112,8 +113,8 @@ func TestOmittedSlicesAreRememberedByTheirProfile(t *testing.T) {
 	node := sitetest.Named("a100-mig", "n1")
 	s := newSite(t, "GresTypes=gpu\n", "")
 	s.sync("--omit profile:3g.20gb", node)
-	contains(t, s.files["gres.conf"], " Omit="+node.GPUs[0].PCI+" Profile=3g.20gb\n")
-	equal(t, "the slices on offer", s.load().Conf.Def("n1").Offers.Total(), 8)
+	expect.Contains(t, s.files["gres.conf"], " Omit="+node.GPUs[0].PCI+" Profile=3g.20gb\n")
+	expect.Equal(t, "the slices on offer", s.load().Conf.Def("n1").Offers.Total(), 8)
 }
 
 func TestAGPUThatWasOnlyAbsentIsOfferedAgain(t *testing.T) {
@@ -130,14 +131,14 @@ func TestARenameKeepsTheOrderOfTypes(t *testing.T) {
 		strings.Replace(pairLines, "v100 File=/dev/nvidia1", "t4 File=/dev/nvidia1", 1),
 	)
 	s.sync("--type name:T4=small", withT4(pair("n1"), 1))
-	equal(t, "Gres=", s.load().Conf.Def("n1").Gres.Value, "gpu:small:1,gpu:v100:1")
+	expect.Equal(t, "Gres=", s.load().Conf.Def("n1").Gres.Value, "gpu:small:1,gpu:v100:1")
 }
 
 func TestASelectorIsCalledUnusedOnlyIfNoNodeHasAUseForIt(t *testing.T) {
 	s := newSite(t, "GresTypes=gpu\n", "")
 	result := s.sync("--type name:T4=small --type name:H100=large", withT4(pair("n1"), 0, 1), pair("n2"))
 	says(t, result, "--type name:H100=large matches no device")
-	lacks(t, fmt.Sprint(result.Notices), "T4=small")
+	expect.Lacks(t, fmt.Sprint(result.Notices), "T4=small")
 }
 
 func TestTurningKeepNVMLOffLeavesNoTrace(t *testing.T) {
@@ -145,9 +146,9 @@ func TestTurningKeepNVMLOffLeavesNoTrace(t *testing.T) {
 	original := maps.Clone(s.files)
 	nodes := only(dgx("n1"), dgx("n2"), dgx("n3"))
 	s.sync("--keep-nvml", nodes...)
-	contains(t, s.files["gres.conf"], "NodeName=n[1-3] AutoDetect=nvml\n")
+	expect.Contains(t, s.files["gres.conf"], "NodeName=n[1-3] AutoDetect=nvml\n")
 	s.sync("--keep-nvml false", nodes...)
-	equal(t, "the files", s.files, original)
+	expect.Equal(t, "the files", s.files, original)
 }
 
 func TestSocketsThatNeedAParameterSaySo(t *testing.T) {
@@ -166,7 +167,7 @@ func TestOneProbeForSeveralNodesGivesNoUUIDs(t *testing.T) {
 		target := slurm.Target{Name: "m1", Inv: inv, SharesInventory: isShared}
 		result, err := migrate(t, s.load(), "--slurm-version 26.11", target)
 		s.must(err)
-		equal(t, "whether there are UUIDs", strings.Contains(result.Files[etc+"gres.conf"], "UUID=MIG"), !isShared)
+		expect.Equal(t, "whether there are UUIDs", strings.Contains(result.Files[etc+"gres.conf"], "UUID=MIG"), !isShared)
 	}
 }
 
@@ -180,7 +181,7 @@ func TestAHostlistWithSeveralBracketsKeepsEveryAddress(t *testing.T) {
 	s.sync("", withOneGPU(pair("r2c1n1")))
 	// This is the order of `scontrol show hostnames`.
 	for i, name := range strings.Fields("r1c1n1 r1c1n2 r2c1n1 r2c1n2 r1c2n1 r1c2n2 r2c2n1 r2c2n2") {
-		equal(t, "the address of "+name, s.load().Conf.KeysOf(name)["nodeaddr"], fmt.Sprint("10.0.0.", i+1))
+		expect.Equal(t, "the address of "+name, s.load().Conf.KeysOf(name)["nodeaddr"], fmt.Sprint("10.0.0.", i+1))
 	}
 }
 
@@ -188,7 +189,7 @@ func TestALineThatInheritsFlagsKeepsThemWhenTheLineAboveGoes(t *testing.T) {
 	s := newSite(t, "GresTypes=gpu\nNodeName=g1"+quadCPUs+"Gres=gpu:a100:4\n",
 		"Name=gpu Type=a100 File=/dev/nvidia3 Flags=nvidia_gpu_env\nName=gpu Type=a100 File=/dev/nvidia[0-2]\n")
 	s.sync("", withoutGPU(quad("g1"), 3))
-	contains(t, s.files["gres.conf"], "File=/dev/nvidia[0-2] Flags=nvidia_gpu_env")
+	expect.Contains(t, s.files["gres.conf"], "File=/dev/nvidia[0-2] Flags=nvidia_gpu_env")
 }
 
 func TestOnceAGPUIsSlicedEveryDeviceGetsTheLowestNumberOfShards(t *testing.T) {
@@ -196,6 +197,6 @@ func TestOnceAGPUIsSlicedEveryDeviceGetsTheLowestNumberOfShards(t *testing.T) {
 		"Name=gpu File=/dev/nvidia[0-3]\n"+
 			"Name=shard Count=12 File=/dev/nvidia[0-2]\nName=shard Count=2 File=/dev/nvidia3\n")
 	s.sync("", sitetest.Resliced(quad("g1")))
-	contains(t, s.files["slurm.conf"], ",shard:10\n")
-	lacks(t, s.files["gres.conf"], "Count=8")
+	expect.Contains(t, s.files["slurm.conf"], ",shard:10\n")
+	expect.Lacks(t, s.files["gres.conf"], "Count=8")
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/internal/testkit/sitetest"
 )
@@ -37,7 +38,7 @@ func TestAGPUThatComesBackGetsWhatItHasOnItsNeighbors(t *testing.T) {
 			original := s.files["slurm.conf"]
 			s.sync("--exclude "+gpu, dgx("n2"))
 			s.sync("--include "+gpu, dgx("n2"))
-			equal(t, "slurm.conf after "+gpu, s.files["slurm.conf"], original)
+			expect.Equal(t, "slurm.conf after "+gpu, s.files["slurm.conf"], original)
 		}
 	}
 }
@@ -51,16 +52,16 @@ func TestWithoutANeighborTheGuessIsNamed(t *testing.T) {
 func TestANewNodeGetsEachTypeThatItsPeersHaveForOneModel(t *testing.T) {
 	s := dgxSite(t, "n[1-3]", "gpu:short:4,gpu:long:4", twoDGXTypes)
 	s.sync("", dgx("n4"))
-	equal(t, "Gres=", s.load().Conf.Def("n4").Gres.Value, "gpu:short:4,gpu:long:4")
+	expect.Equal(t, "Gres=", s.load().Conf.Def("n4").Gres.Value, "gpu:short:4,gpu:long:4")
 }
 
 func TestANodesOwnGresConfIsNotSpreadToNodesThatItDoesNotFit(t *testing.T) {
 	s := newSite(t, "GresTypes=gpu,excluded\nNodeName=n[1-2] "+pairCounts+" Gres=gpu:v100:2\n"+
 		"NodeName=t[1-2] CPUs=4 Gres=gpu:t4:1\n", pairLines)
 	result := s.sync("--exclude /dev/nvidia0", pair("n1"))
-	equal(t, "the lines for t1", len(s.load().Gres.For("t1")), 0)
-	contains(t, stepsOf(result), "gres.conf on n1 only; it does not fit t[1-2]")
-	contains(t, stepsOf(result), "put the new /etc/slurm/slurm.conf on")
+	expect.Equal(t, "the lines for t1", len(s.load().Gres.For("t1")), 0)
+	expect.Contains(t, stepsOf(result), "gres.conf on n1 only; it does not fit t[1-2]")
+	expect.Contains(t, stepsOf(result), "put the new /etc/slurm/slurm.conf on")
 }
 
 func TestAWorkingGPUCannotBeExcludedUnderAutoDetect(t *testing.T) {
@@ -71,7 +72,7 @@ func TestAWorkingGPUCannotBeExcludedUnderAutoDetect(t *testing.T) {
 	s := pairSite(t, "gpu:v100:2", "AutoDetect=nvml\n")
 	s.isTrue("--exclude name:T400", pair("n1"))
 	s.sync("--exclude /dev/nvidia1", pair("new1"))
-	contains(t, s.files["gres.conf"], "NodeName=new1 Name=excluded File=/dev/nvidia1 ")
+	expect.Contains(t, s.files["gres.conf"], "NodeName=new1 Name=excluded File=/dev/nvidia1 ")
 }
 
 func TestANewNodeThatCannotUseAutoDetectIsToldSo(t *testing.T) {
@@ -84,14 +85,14 @@ func TestDefaultsThatANewNodeGetsFromOtherNodesAreNamed(t *testing.T) {
 		"NodeName=n1 Gres=gpu:v100:2\nNodeName=DEFAULT State=CLOUD\nNodeName=c1 Gres=gpu:v100:2\n",
 		strings.ReplaceAll(pairLines, "Name=", "NodeName=n1,c1 Name="))
 	says(t, s.sync("", sitetest.Named("cloud-t4", "t1")), "gets Features=v100 MemSpecLimit=100 from")
-	equal(t, "whether the new node is a cloud node", s.load().Conf.Def("t1").IsCloud(), false)
+	expect.Equal(t, "whether the new node is a cloud node", s.load().Conf.Def("t1").IsCloud(), false)
 }
 
 func TestRewrittenLinesStayBelowTheirComments(t *testing.T) {
 	s := pairSite(t, "gpu:v100:2",
 		"# left\nName=gpu Type=v100 File=/dev/nvidia0 # RMA 5512\n# right\nName=gpu Type=v100 File=/dev/nvidia1\n")
 	s.sync("--device-names stable --no-links --no-cores", pair("n1"))
-	equal(t, "gres.conf", s.files["gres.conf"], `# left
+	expect.Equal(t, "gres.conf", s.files["gres.conf"], `# left
 Name=gpu Type=v100 File=/dev/gresgen/gpu0 # RMA 5512
 # right
 Name=gpu Type=v100 File=/dev/gresgen/gpu1
@@ -113,7 +114,7 @@ func TestAFenceWhoseAddressIsNotKnownGoesWithAWarning(t *testing.T) {
 func TestLinksThatTheHardwareDoesNotReportAreDroppedOnlyUnderForce(t *testing.T) {
 	s := pairSite(t, "gpu:v100:2",
 		"Name=gpu Type=v100 File=/dev/nvidia0 Links=-1,4\nName=gpu Type=v100 File=/dev/nvidia1 Links=4,-1\n")
-	contains(
+	expect.Contains(
 		t,
 		s.sync("--device-names stable", withT4(pair("n1"))).Verdict.Kept.Report,
 		"NVLinks that Links= has are down",
@@ -131,7 +132,7 @@ func TestAGeneratedHeaderLosesWhatIsNoLongerTrue(t *testing.T) {
 	s := pairSite(t, "gpu:v100:2", header+"# slurm.conf needs GresTypes=gpu\n"+
 		"# The node line needs Sockets=2 CoresPerSocket=20 Gres=gpu:v100:2\n"+pairLines)
 	says(t, s.sync("", withOneGPU(pair("n1"))), "gresgen.service")
-	equal(t, "gres.conf", s.files["gres.conf"], header+"Name=gpu Type=v100 File=/dev/nvidia0 Cores=0-19\n"+
+	expect.Equal(t, "gres.conf", s.files["gres.conf"], header+"Name=gpu Type=v100 File=/dev/nvidia0 Cores=0-19\n"+
 		"# gresgen: NodeName=n1 HadGPUs=2\n")
 }
 
@@ -139,8 +140,8 @@ func TestGresTypesIsFoundAfterAnotherKey(t *testing.T) {
 	s := newSite(t, "MpiDefault=none GresTypes=gpu\nNodeName=n1 "+pairCounts+" Gres=gpu:v100:2\n", pairLines)
 	original := maps.Clone(s.files)
 	s.sync("--shards 1", pair("n1"))
-	contains(t, s.files["slurm.conf"], "MpiDefault=none GresTypes=gpu,shard\n")
-	equal(t, "the number of lines",
+	expect.Contains(t, s.files["slurm.conf"], "MpiDefault=none GresTypes=gpu,shard\n")
+	expect.Equal(t, "the number of lines",
 		strings.Count(s.files["slurm.conf"], "\n"), strings.Count(original["slurm.conf"], "\n"))
 }
 
@@ -149,14 +150,14 @@ func TestANodeDoesNotTakeItsNeighborsFlags(t *testing.T) {
 		"NodeName=n1 Name=gpu Type=v100 File=/dev/nvidia[0-1] Flags=no_gpu_env\n"+
 			"NodeName=n2 Name=gpu Type=old File=/dev/nvidia[0-1]\n")
 	s.sync("--type all=v100", pair("n2"))
-	contains(t, s.files["gres.conf"], "NodeName=n2 Name=gpu Type=v100 File=/dev/nvidia[0-1]\n")
+	expect.Contains(t, s.files["gres.conf"], "NodeName=n2 Name=gpu Type=v100 File=/dev/nvidia[0-1]\n")
 }
 
 func TestLinksToAGPUThatIsExcludedInPlaceOfAnotherAreNotTakenForBroken(t *testing.T) {
 	node := sitetest.Named("dgx-1", "n1")
 	s := newSite(t, "GresTypes=gpu\n", "")
 	s.sync("--exclude /dev/nvidia0", node)
-	contains(t, s.files["gres.conf"], "Links=")
+	expect.Contains(t, s.files["gres.conf"], "Links=")
 	result := s.sync("--include /dev/nvidia0 --exclude /dev/nvidia1", node)
-	lacks(t, fmt.Sprint(result.Verdict.Kept, result.Notices), "are down", "other direct links")
+	expect.Lacks(t, fmt.Sprint(result.Verdict.Kept, result.Notices), "are down", "other direct links")
 }

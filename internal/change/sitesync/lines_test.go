@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"gresgen/internal/slurm"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/internal/testkit/sitetest"
 )
@@ -34,8 +35,8 @@ func runLineCases(t *testing.T, cases map[string]lineCase) {
 				s.files["slurm.conf"] = strings.Replace(s.files["slurm.conf"], ",mps\n", ",shard\n", 1)
 			}
 			s.sync(c.flags, cmp.Or(c.node, pair("n1")))
-			equal(t, "Gres=", s.load().Conf.Def("n1").Gres.Value, cmp.Or(c.wantGres, gres))
-			equal(t, "gres.conf", s.files["gres.conf"], cmp.Or(c.wantLines, c.lines))
+			expect.Equal(t, "Gres=", s.load().Conf.Def("n1").Gres.Value, cmp.Or(c.wantGres, gres))
+			expect.Equal(t, "gres.conf", s.files["gres.conf"], cmp.Or(c.wantLines, c.lines))
 		})
 	}
 }
@@ -154,8 +155,8 @@ func TestGPUsThatTradeFilesKeepTheirSharesWhereOnlyOneLineHasAnAddress(t *testin
 		"Name=shard Count=28 File=/dev/nvidia[0-6]\nName=shard Count=2 File=/dev/nvidia7 # 0000:90:00.0\n")
 	s.isTrue("", dgx("n1"))
 	s.sync("--type all=big", withMinors(dgx("n1"), 2, 3, 0, 1, 7, 6, 4, 5))
-	equal(t, "Gres=", s.load().Conf.Def("n1").Gres.Value, "gpu:big:8,shard:30")
-	contains(t, s.files["gres.conf"], "Count=2 File=/dev/nvidia6")
+	expect.Equal(t, "Gres=", s.load().Conf.Def("n1").Gres.Value, "gpu:big:8,shard:30")
+	expect.Contains(t, s.files["gres.conf"], "Count=2 File=/dev/nvidia6")
 }
 
 func TestALineFollowsTheAddressInItsComment(t *testing.T) {
@@ -195,9 +196,9 @@ func TestNetworkCardsStayWhenTheFenceAmongThemGoes(t *testing.T) {
 	node.GPUs[1].NVLinks = nil
 	s.sync("--exclude /dev/nvidia0 --fence nic", node)
 	s.sync("--include /dev/nvidia0", node)
-	equal(t, "Gres=", s.load().Conf.Def("n1").Gres.Value, twoV100s+",nic:2,fpga:1")
-	contains(t, s.files["gres.conf"], cards)
-	lacks(t, s.files["gres.conf"], "explicit")
+	expect.Equal(t, "Gres=", s.load().Conf.Def("n1").Gres.Value, twoV100s+",nic:2,fpga:1")
+	expect.Contains(t, s.files["gres.conf"], cards)
+	expect.Lacks(t, s.files["gres.conf"], "explicit")
 }
 
 func TestTheEntriesOfGresKeepTheirSpellingAndTakeTheOrderThatIsAskedFor(t *testing.T) {
@@ -208,7 +209,7 @@ func TestTheEntriesOfGresKeepTheirSpellingAndTakeTheOrderThatIsAskedFor(t *testi
 	} {
 		s := pairSite(t, "gpu:v100:01,gpu:t4:1", lines)
 		s.sync(flags, withT4(pair("n1"), 1))
-		equal(t, "Gres=", s.load().Conf.Def("n1").Gres.Value, want)
+		expect.Equal(t, "Gres=", s.load().Conf.Def("n1").Gres.Value, want)
 	}
 }
 
@@ -223,7 +224,7 @@ func TestALostGPUsFenceGetsItsTrueAddress(t *testing.T) {
 	const fence = "NodeName=n1 Name=gpu Type=v100 File=/dev/nvidia0\nNodeName=n1 Name=excluded File=/dev/nvidia1 Flags=explicit # "
 	s := pairSite(t, "gpu:v100:1,excluded:1", fence+"0000:99:00.0\n")
 	s.sync("--exclude 0000:85:00.0", sitetest.WithLostGPU(pair("n1"), 1))
-	contains(t, s.files["gres.conf"], fence+"0000:85:00.0\n")
+	expect.Contains(t, s.files["gres.conf"], fence+"0000:85:00.0\n")
 }
 
 func TestALineThatLeadsNowhereMayBeForTheLostGPU(t *testing.T) {
@@ -234,20 +235,20 @@ func TestALineThatLeadsNowhereMayBeForTheLostGPU(t *testing.T) {
 func TestTypesLeaveAllLinesWhenOneLineGetsNone(t *testing.T) {
 	s := pairSite(t, "gpu:2", firstGPU+"\nName=gpu Type=v100 File=/dev/nvidia9\n")
 	s.sync("", pair("n1"))
-	lacks(t, s.files["gres.conf"], "Type=")
+	expect.Lacks(t, s.files["gres.conf"], "Type=")
 }
 
 func TestTypesThatOnlyTheLinesHaveStayWhenAllLinesChange(t *testing.T) {
 	s := pairSite(t, "gpu:2", firstGPU+" Links=-1,2\n"+secondGPU+" Links=2,-1\n")
 	s.sync("--gpu-flags no_gpu_env", pair("n1"))
-	equal(t, "the lines with a type", strings.Count(s.files["gres.conf"], "Type=v100"), 2)
+	expect.Equal(t, "the lines with a type", strings.Count(s.files["gres.conf"], "Type=v100"), 2)
 }
 
 func TestALineThatGainsAUUIDGetsTheFlagForIt(t *testing.T) {
 	node := sitetest.Named("a100-mig-and-whole", "m1")
 	s := newSite(t, "GresTypes=gpu\n", "")
 	s.sync("--no-links", node)
-	lacks(t, s.files["gres.conf"], "UUID=")
+	expect.Lacks(t, s.files["gres.conf"], "UUID=")
 	s.version = "26.11"
 	s.sync("--no-links --slurm-version 26.11", node)
 	for _, line := range s.load().Gres.For("m1") {
@@ -260,19 +261,19 @@ func TestALineThatGainsAUUIDGetsTheFlagForIt(t *testing.T) {
 func TestTheFirstUnevenSharesNameTheirGPUs(t *testing.T) {
 	s := pairSite(t, "gpu:2", "Name=gpu File=/dev/nvidia[0-1]\n")
 	s.sync("--mps /dev/nvidia0=100 --mps /dev/nvidia1=101", pair("n1"))
-	contains(t, s.files["gres.conf"], "File=/dev/nvidia0 Count=100", "File=/dev/nvidia1 Count=101")
+	expect.Contains(t, s.files["gres.conf"], "File=/dev/nvidia0 Count=100", "File=/dev/nvidia1 Count=101")
 }
 
 func TestTheFirstSharesGetALineForEachGPU(t *testing.T) {
 	s := pairSite(t, "gpu:v100:1,gpu:t4:1", firstGPU+"\nName=gpu Type=t4 File=/dev/nvidia1\n")
 	s.sync("--mps 100", withT4(pair("n1"), 1))
-	contains(t, s.String(), "mps:v100:100,mps:t4:100", "Name=mps Type=t4 File=/dev/nvidia1 Count=100")
+	expect.Contains(t, s.String(), "mps:v100:100,mps:t4:100", "Name=mps Type=t4 File=/dev/nvidia1 Count=100")
 }
 
 func TestAMissingGresTypesLineGoesAboveTheNodes(t *testing.T) {
 	s := newSite(t, "NodeName=n1 "+pairCounts+"\n", "")
 	s.sync("", pair("n1"))
-	contains(t, s.files["slurm.conf"], "task/cgroup\nGresTypes=gpu\nNodeName=n1 ")
+	expect.Contains(t, s.files["slurm.conf"], "task/cgroup\nGresTypes=gpu\nNodeName=n1 ")
 }
 
 func TestASitesOwnFileNamesAreFollowedOnTheNodeItself(t *testing.T) {
@@ -284,13 +285,13 @@ func TestASitesOwnFileNamesAreFollowedOnTheNodeItself(t *testing.T) {
 	s := pairSite(t, twoV100s, "Name=gpu Type=v100 File=/dev/ours/gpu[0-1]\n")
 	result, err := s.tryAdjusted("--type all=big", pair("n1"), withLinks)
 	s.must(err)
-	equal(t, "gres.conf", result.Files[etc+"gres.conf"], "Name=gpu Type=big File=/dev/ours/gpu[0-1]\n")
+	expect.Equal(t, "gres.conf", result.Files[etc+"gres.conf"], "Name=gpu Type=big File=/dev/ours/gpu[0-1]\n")
 	says(t, result, "the type v100 becomes big")
 
 	// Slurm matches a share with its GPU by the text of the name, and gresgen cannot write the site's.
 	result, err = s.tryAdjusted("--mps 100", pair("n1"), withLinks)
 	s.must(err)
-	lacks(t, result.Files[etc+"gres.conf"], "ours")
+	expect.Lacks(t, result.Files[etc+"gres.conf"], "ours")
 }
 
 func TestStableNamesNeedNotExistYetOnTheNodeItself(t *testing.T) {
@@ -299,24 +300,24 @@ func TestStableNamesNeedNotExistYetOnTheNodeItself(t *testing.T) {
 		target.Lookup = func(file string) (string, bool) { return file, !strings.Contains(file, "gresgen") }
 	})
 	s.must(err)
-	contains(t, stepsOf(result), "gresgen link")
+	expect.Contains(t, stepsOf(result), "gresgen link")
 }
 
 func TestLinesWithTheSameFlagsKeepThemAndTheirRangeWhenAGPUGoes(t *testing.T) {
 	const line = "Name=gpu Type=a100 File=/dev/nvidia[0-%d] Flags=NVIDIA_GPU_ENV\n"
 	s := newSite(t, "GresTypes=gpu\nNodeName=g1"+quadCPUs+"Gres=gpu:a100:4\n", fmt.Sprintf(line, 3))
 	s.sync("", withoutGPU(quad("g1"), 3))
-	equal(t, "gres.conf", s.files["gres.conf"], fmt.Sprintf(line, 2)+"# gresgen: NodeName=g1 HadGPUs=4\n")
+	expect.Equal(t, "gres.conf", s.files["gres.conf"], fmt.Sprintf(line, 2)+"# gresgen: NodeName=g1 HadGPUs=4\n")
 }
 
 func TestMemoryIsOverstatedWithOrWithoutALine(t *testing.T) {
 	for _, line := range []string{"", "Name=vram Count=80G\n"} {
 		s := pairSite(t, twoV100s+",vram:no_consume:80G", v100Range+line)
-		contains(t, s.findings(pair("n1")), "warning memory-overstated", "sync --attr 'vram=nominal-memory'")
+		expect.Contains(t, s.findings(pair("n1")), "warning memory-overstated", "sync --attr 'vram=nominal-memory'")
 		s.sync("--attr vram=nominal-memory", pair("n1"))
-		lacks(t, s.findings(pair("n1")), "memory-overstated")
+		expect.Lacks(t, s.findings(pair("n1")), "memory-overstated")
 	}
 	for _, harmless := range []string{"vram:no_consume:32G", "vram:64G", "vram:total:no_consume:64G"} {
-		lacks(t, pairSite(t, twoV100s+","+harmless, v100Range).findings(pair("n1")), "memory-overstated")
+		expect.Lacks(t, pairSite(t, twoV100s+","+harmless, v100Range).findings(pair("n1")), "memory-overstated")
 	}
 }

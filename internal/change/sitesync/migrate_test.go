@@ -12,6 +12,7 @@ import (
 	"gresgen/internal/change/sitesync"
 	"gresgen/internal/change/verdict"
 	"gresgen/internal/slurm"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sitetest"
 )
 
@@ -68,24 +69,6 @@ func (s detected) migrate(t *testing.T) (gresConf, said string) {
 	return result.Impact.After.Files["gres.conf"], said + stepsOf(result)
 }
 
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from:\n%s", part, text)
-		}
-	}
-}
-
-func lacks(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if strings.Contains(text, part) {
-			t.Errorf("%q should not be in:\n%s", part, text)
-		}
-	}
-}
-
 func TestLinesThatDynamicNodesMayUseAreNeverRemoved(t *testing.T) {
 	const line = "Name=gpu Type=a100 File=/dev/nvidia[0-7]\n"
 	s := detected{example: "dgx-a100", slurmConf: "MaxNodeCount=16\n" + dgxA100, gresConf: "AutoDetect=nvml\n" + line}
@@ -93,12 +76,12 @@ func TestLinesThatDynamicNodesMayUseAreNeverRemoved(t *testing.T) {
 	if err == nil {
 		t.Fatal("the site was migrated")
 	}
-	contains(t, err.Error(), "gres.conf:2", "dynamic nodes")
+	expect.Contains(t, err.Error(), "gres.conf:2", "dynamic nodes")
 
 	// This is what the error asks for.
 	s.gresConf = "AutoDetect=nvml\nNodeName=node1,dyn[1-8] " + line
 	gresConf, _ := s.migrate(t)
-	contains(t, gresConf, "AutoDetect=nvml\nNodeName=dyn[1-8] "+line, "NodeName=node1 AutoDetect=off\n")
+	expect.Contains(t, gresConf, "AutoDetect=nvml\nNodeName=dyn[1-8] "+line, "NodeName=node1 AutoDetect=off\n")
 }
 
 func TestEachGPUKeepsItsShardsOfAnUnevenTotal(t *testing.T) {
@@ -107,9 +90,9 @@ func TestEachGPUKeepsItsShardsOfAnUnevenTotal(t *testing.T) {
 		slurmConf: "GresTypes=gpu,shard\n" + pascalAndVolta + "Gres=gpu:v100:1,gpu:titan:2,shard:10\n",
 	}.migrate(t)
 	// Slurm gives the remainder to its last GPU, which under AutoDetect is the V100.
-	contains(t, gresConf, "Name=shard File=/dev/nvidia0 Count=3 ", "Name=shard File=/dev/nvidia1 Count=3 ",
+	expect.Contains(t, gresConf, "Name=shard File=/dev/nvidia0 Count=3 ", "Name=shard File=/dev/nvidia1 Count=3 ",
 		"Name=shard File=/dev/nvidia2 Count=4 ")
-	lacks(t, said, "remainder")
+	expect.Lacks(t, said, "remainder")
 }
 
 func TestWhatHandWrittenLinesLoseIsNamed(t *testing.T) {
@@ -121,10 +104,10 @@ func TestWhatHandWrittenLinesLoseIsNamed(t *testing.T) {
 			"Name=gpu Type=small File=/dev/nvidia1 Links=2,-1,0\n" +
 			"Name=gpu Type=big File=/dev/nvidia2 Links=0,0,-1 Cores=0-9\n",
 	}.migrate(t)
-	contains(t, gresConf, "Type=small File=/dev/nvidia0 ", "Type=big File=/dev/nvidia2 Cores=10-19 ")
-	contains(t, said, "are down on GPU 0000:04:00.0 and 0000:05:00.0, so they are dropped",
+	expect.Contains(t, gresConf, "Type=small File=/dev/nvidia0 ", "Type=big File=/dev/nvidia2 Cores=10-19 ")
+	expect.Contains(t, said, "are down on GPU 0000:04:00.0 and 0000:05:00.0, so they are dropped",
 		"Cores=0-9 becomes Cores=10-19", "Cores= is added")
-	lacks(t, said, "Links=0,0,-1")
+	expect.Lacks(t, said, "Links=0,0,-1")
 }
 
 func TestHandWrittenLinksToTheWrongPeerAreNamed(t *testing.T) {
@@ -136,8 +119,8 @@ func TestHandWrittenLinksToTheWrongPeerAreNamed(t *testing.T) {
 		gresConf: "AutoDetect=nvidia\nName=gpu Type=a40 File=/dev/nvidia0 Links=-1,4,0,0\n" +
 			"Name=gpu Type=a40 File=/dev/nvidia2 Links=4,0,-1,0\nName=gpu Type=l4 File=/dev/nvidia[1,3]\n",
 	}.migrate(t)
-	contains(t, said, "dropped: Links=-1,4,0,0;")
-	lacks(t, said, "Links=4,0,-1,0")
+	expect.Contains(t, said, "dropped: Links=-1,4,0,0;")
+	expect.Lacks(t, said, "Links=4,0,-1,0")
 }
 
 func TestFlagsThatADeviceGainsAreNamed(t *testing.T) {
@@ -147,7 +130,7 @@ func TestFlagsThatADeviceGainsAreNamed(t *testing.T) {
 		slurmConf: "GresTypes=gpu\n" + pascalAndVolta + "Gres=gpu:titan:2,gpu:big:1\n",
 		gresConf:  "AutoDetect=nvml\nName=gpu Type=big File=/dev/nvidia2\n",
 	}.migrate(t)
-	contains(t, said, "Flags=nvidia_gpu_env becomes Flags=nvidia_gpu_env,amd_gpu_env,intel_gpu_env,opencl_env")
+	expect.Contains(t, said, "Flags=nvidia_gpu_env becomes Flags=nvidia_gpu_env,amd_gpu_env,intel_gpu_env,opencl_env")
 }
 
 func TestCoresOverSeveralL3SocketsStayWhereSlurmAcceptsThem(t *testing.T) {
@@ -157,13 +140,13 @@ func TestCoresOverSeveralL3SocketsStayWhereSlurmAcceptsThem(t *testing.T) {
 			"NodeName=node1 Sockets=32 CoresPerSocket=4 ThreadsPerCore=2 Gres=gpu:a100:8\n",
 	}
 	gresConf, said := s.migrate(t)
-	contains(t, gresConf, "File=/dev/nvidia2 Cores=48-63 ")
-	lacks(t, said, "widened")
+	expect.Contains(t, gresConf, "File=/dev/nvidia2 Cores=48-63 ")
+	expect.Lacks(t, said, "widened")
 
 	s.version = 2605
 	gresConf, said = s.migrate(t)
-	lacks(t, gresConf, "Cores=")
-	contains(t, said, "Cores=48-63 is widened to all cores")
+	expect.Lacks(t, gresConf, "Cores=")
+	expect.Contains(t, said, "Cores=48-63 is widened to all cores")
 }
 
 func TestEfficiencyCoresCountWhereTheSiteAllowsThem(t *testing.T) {
@@ -182,15 +165,15 @@ func TestEfficiencyCoresCountWhereTheSiteAllowsThem(t *testing.T) {
 			slurmConf: "GresTypes=gpu\n" + slurmConf + " Gres=gpu:3\n",
 			adjust:    func(inv *inventory.Inventory) { inv.CPU.Efficiency = efficiency },
 		}.migrate(t)
-		contains(t, gresConf, want)
-		lacks(t, said, "Cores=")
+		expect.Contains(t, gresConf, want)
+		expect.Lacks(t, said, "Cores=")
 	}
 }
 
 func TestGapsInTheCPUNumbersAreNamed(t *testing.T) {
 	s := detected{example: "pascal-and-volta", slurmConf: "GresTypes=gpu\n" + pascalAndVolta + "Gres=gpu:3\n"}
 	_, said := s.migrate(t)
-	lacks(t, said, "offline")
+	expect.Lacks(t, said, "offline")
 
 	s.adjust = func(inv *inventory.Inventory) {
 		const oddCPUsOffline = `{"packages": ["0,2,4,6"], "cores": [{"first": "0,2,4,6"}]}`
@@ -204,7 +187,7 @@ func TestGapsInTheCPUNumbersAreNamed(t *testing.T) {
 	}
 	s.slurmConf = "GresTypes=gpu\nNodeName=node1 Sockets=1 CoresPerSocket=4 Gres=gpu:3\n"
 	_, said = s.migrate(t)
-	contains(t, said, "offline CPUs leave gaps")
+	expect.Contains(t, said, "offline CPUs leave gaps")
 }
 
 func TestLostAccountingNamesTheOptionThatKeepsIt(t *testing.T) {
@@ -213,13 +196,13 @@ func TestLostAccountingNamesTheOptionThatKeepsIt(t *testing.T) {
 		slurmConf: "AccountingStorageTRES=gres/gpu\nAcctGatherEnergyType=acct_gather_energy/gpu\n" + dgxA100,
 	}
 	_, said := s.migrate(t)
-	contains(t, said, "gres/gpumem and gres/gpuutil will be lost; to keep it, pass --keep-nvml")
+	expect.Contains(t, said, "gres/gpumem and gres/gpuutil will be lost; to keep it, pass --keep-nvml")
 	// Slurm's NVML plugin never reports energy, so none is lost.
-	lacks(t, strings.ToLower(said), "energy")
+	expect.Lacks(t, strings.ToLower(said), "energy")
 
 	s.flags = "--keep-nvml"
 	_, said = s.migrate(t)
-	lacks(t, said, "lost")
+	expect.Lacks(t, said, "lost")
 }
 
 func TestEachFormSpellsAllFilesAlikeAndCountsAsMigrated(t *testing.T) {
@@ -239,17 +222,17 @@ func TestEachFormSpellsAllFilesAlikeAndCountsAsMigrated(t *testing.T) {
 			flags:     form.flags,
 		}
 		once, said := s.migrate(t)
-		contains(t, once, "AutoDetect="+form.autoDetect+"\n", "Name=gpu Type=v100 File="+form.file+" ",
+		expect.Contains(t, once, "AutoDetect="+form.autoDetect+"\n", "Name=gpu Type=v100 File="+form.file+" ",
 			"Name=mps Count=100 File="+form.file+"\n")
 		if strings.Contains(form.flags, "stable") {
-			contains(t, said, "gresgen-link.service")
+			expect.Contains(t, said, "gresgen-link.service")
 		}
 
 		s.gresConf = once
 		for _, flags := range []string{"", form.flags} {
 			s.flags = flags
 			twice, said := s.migrate(t)
-			contains(t, said, "nothing to migrate")
+			expect.Contains(t, said, "nothing to migrate")
 			if twice != once {
 				t.Errorf("migrating again turns\n%sinto\n%s", once, twice)
 			}
@@ -279,7 +262,7 @@ func TestAFileThatAShellHasEmptiedIsAnError(t *testing.T) {
 	if err == nil {
 		t.Fatal("an empty gres.conf is migrated")
 	}
-	contains(t, err.Error(), "gres.conf is empty", "--output")
+	expect.Contains(t, err.Error(), "gres.conf is empty", "--output")
 }
 
 func TestMigrationFor2611KeepsTheUUIDsThatJobsGet(t *testing.T) {
@@ -296,9 +279,9 @@ func TestMigrationFor2611KeepsTheUUIDsThatJobsGet(t *testing.T) {
 		})
 		s.must(err)
 		for _, d := range node.Devices() {
-			contains(t, result.Files[etc+"gres.conf"], "UUID="+d.UUID)
+			expect.Contains(t, result.Files[etc+"gres.conf"], "UUID="+d.UUID)
 		}
-		lacks(t, fmt.Sprint(result.Notices), "UUID", "env_uuid")
+		expect.Lacks(t, fmt.Sprint(result.Notices), "UUID", "env_uuid")
 	}
 }
 
@@ -313,6 +296,6 @@ func TestAnUnevenTotalStaysOnALineThatDynamicNodesMayUse(t *testing.T) {
 	const dynamic = "MaxNodeCount=10\nGresTypes=gpu,shard\n" + pascalAndVolta + "Gres=gpu:v100:1,gpu:titan:2,shard:10\n"
 	for lines, staysATotal := range map[string]bool{"Name=shard Count=10\n": true, "": false} {
 		gresConf, _ := detected{example: "pascal-and-volta", slurmConf: dynamic, gresConf: "AutoDetect=nvml\n" + lines}.migrate(t)
-		equal(t, "whether the shards stay a total", !strings.Contains(gresConf, "Name=shard File="), staysATotal)
+		expect.Equal(t, "whether the shards stay a total", !strings.Contains(gresConf, "Name=shard File="), staysATotal)
 	}
 }

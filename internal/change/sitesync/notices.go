@@ -10,7 +10,6 @@ import (
 	"gresgen/generator/inventory"
 	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/gpu/gpuname"
-	"gresgen/internal/notice"
 	"gresgen/internal/planner"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
@@ -53,7 +52,7 @@ func (s *syncer) tellOf(n *node) {
 		// An address can name a GPU that is gone, which only warnOfUnusedSelectors knows.
 		isAboutSelector := planner.IsAboutSelector(planned.Text)
 		if planned.Level == generator.Warning && !isAboutSelector && (hasFault || !n.isEmpty()) {
-			s.notices.Add(notice.FromPlan(planned), n.Name)
+			s.notices.Add(planner.NoticeOf(planned), n.Name)
 		}
 	}
 	for _, assumed := range n.chosen.Assumed {

@@ -9,6 +9,7 @@ import (
 	"gresgen/internal/change/sitesync"
 	"gresgen/internal/policy"
 	"gresgen/internal/slurm"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/internal/testkit/sitetest"
 )
@@ -70,14 +71,14 @@ func TestANodeWithoutGPUsIsAnErrorOnlyWhereTheFilesGiveItSome(t *testing.T) {
 		strings.ReplaceAll(pairLines, "Name=", "NodeName=n1 Name="))
 	for host, isError := range map[string]bool{"c1": false, "unknown": false, "n1": true} {
 		_, err := s.tryAdjusted("", pair(host), withoutGPUs)
-		equal(t, "whether "+host+" is an error", err != nil, isError)
+		expect.Equal(t, "whether "+host+" is an error", err != nil, isError)
 	}
 }
 
 func TestNoticesNameTheirNodesOnlyInAFleet(t *testing.T) {
 	for _, nodes := range [][]*sim.Node{only(quad("g1")), only(quad("g1"), quad("g2"))} {
 		result := newSite(t, withDBD+quadNodes, quadLines).sync("--type all=big", nodes...)
-		equal(t, "whether nodes are named", strings.HasPrefix(result.Notices[0].String(), "g"), len(nodes) > 1)
+		expect.Equal(t, "whether nodes are named", strings.HasPrefix(result.Notices[0].String(), "g"), len(nodes) > 1)
 	}
 }
 
@@ -96,7 +97,7 @@ func TestANewNodeWithAnAliasIsToldHowToUseIt(t *testing.T) {
 func TestANewNodeStaysOnAutoDetectWhereThatWorks(t *testing.T) {
 	s := pairSite(t, twoV100s, "AutoDetect=nvml\n")
 	saysOnlyIf(t, false, s.sync("", quad("new1")), "explicit lines")
-	equal(t, "gres.conf", s.files["gres.conf"], "AutoDetect=nvml\n")
+	expect.Equal(t, "gres.conf", s.files["gres.conf"], "AutoDetect=nvml\n")
 }
 
 func TestSlicesAreRefusedOnlyUnderTheDetectorThatCannotSeeThem(t *testing.T) {
@@ -121,8 +122,8 @@ func TestAMigrationSaysWhyItLeavesANodeAlone(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		equal(t, "the changed files", len(result.Files), 0)
-		equal(t, "whether anything is said", len(result.Notices) > 0, c.want != "")
+		expect.Equal(t, "the changed files", len(result.Files), 0)
+		expect.Equal(t, "whether anything is said", len(result.Notices) > 0, c.want != "")
 		says(t, result, c.want)
 	}
 }
@@ -131,7 +132,7 @@ func TestAMigrationNamesTheTaskPrologThatASiteHas(t *testing.T) {
 	const node = "GresTypes=gpu\nNodeName=node1 CPUs=1 Gres=gpu:1\n"
 	for line, want := range map[string]string{"": "first copy", "TaskProlog=/etc/ours\n": "your TaskProlog, /etc/ours,"} {
 		_, said := detected{example: "a100-mig", slurmConf: line + node}.migrate(t)
-		contains(t, said, want)
+		expect.Contains(t, said, want)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"gresgen/internal/check"
 	"gresgen/internal/slurm"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 )
 
@@ -48,16 +49,16 @@ func TestRandomChangesAreSyncedAndUndone(t *testing.T) {
 			s.sync(strings.Join(change.Flags, " "), change.After)
 			s.isTrue("", append(others, change.After)...)
 			s.offersExactly(change.After, group.Fenced)
-			equal(t, "the other nodes", s.knownOfOthers(host), known)
+			expect.Equal(t, "the other nodes", s.knownOfOthers(host), known)
 
 			if change.UndoFlags != nil {
 				others = nil
 			}
 			s.sync(strings.Join(change.UndoFlags, " "), append(others, group.Node(host))...)
 			s.offersExactly(group.Node(host), group.Fenced)
-			equal(t, "the other nodes in the end", s.knownOfOthers(host), known)
+			expect.Equal(t, "the other nodes in the end", s.knownOfOthers(host), known)
 			for _, name := range []string{"slurm.conf", "nodes.conf"} {
-				equal(t, name, s.files[name], original[name])
+				expect.Equal(t, name, s.files[name], original[name])
 			}
 		})
 	}
@@ -114,5 +115,5 @@ func (s *site) offersExactly(node *sim.Node, fenced string) {
 	}
 	slices.Sort(got)
 	slices.Sort(want)
-	equal(s.t, "the GPUs of "+node.Host, got, want)
+	expect.Equal(s.t, "the GPUs of "+node.Host, got, want)
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"gresgen/internal/check"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/internal/testkit/sitetest"
 )
@@ -190,10 +191,10 @@ func TestWhatCheckAdvisesRepairsTheNode(t *testing.T) {
 			s := pairSite(t, c.gres, c.lines)
 			s.sync(c.flags, c.node)
 			gres, lines := s.valuesOf()
-			equal(t, "Gres=", gres, c.wantGres)
-			equal(t, "the lines", lines, c.wantLines)
+			expect.Equal(t, "Gres=", gres, c.wantGres)
+			expect.Equal(t, "the lines", lines, c.wantLines)
 			loaded := s.load()
-			equal(t, "check's errors", check.Errors(loaded, s.targets(loaded, only(c.node))[0]), []check.Finding{})
+			expect.Equal(t, "check's errors", check.Errors(loaded, s.targets(loaded, only(c.node))[0]), []check.Finding{})
 		})
 	}
 }
@@ -217,7 +218,7 @@ func TestAFenceStaysOnItsGPUWhenAnotherIsReplaced(t *testing.T) {
 		"Name=gpu Type=v100 File=/dev/nvidia0\nName=excluded File=/dev/nvidia1 Flags=explicit\n")
 	s.sync("", withT4(pair("n1"), 0))
 	_, lines := s.valuesOf()
-	equal(t, "the lines", lines, "Name=gpu Type=t4 File=/dev/nvidia0\nName=excluded File=/dev/nvidia1 Flags=explicit\n")
+	expect.Equal(t, "the lines", lines, "Name=gpu Type=t4 File=/dev/nvidia0\nName=excluded File=/dev/nvidia1 Flags=explicit\n")
 }
 
 func TestAFenceFollowsADisplayCardToItsNewMinor(t *testing.T) {
@@ -236,11 +237,11 @@ func TestLinesForAllNodesGetNamesOnceTheNodesDiffer(t *testing.T) {
 	s := newSite(t, lines, pairLines)
 	original := s.files["slurm.conf"]
 	s.sync("", withOneGPU(pair("n2")))
-	equal(t, "gres.conf", s.files["gres.conf"], "NodeName=n[1-3] Name=gpu Type=v100 File=/dev/nvidia0 Cores=0-19\n"+
+	expect.Equal(t, "gres.conf", s.files["gres.conf"], "NodeName=n[1-3] Name=gpu Type=v100 File=/dev/nvidia0 Cores=0-19\n"+
 		"NodeName=n[1,3] Name=gpu Type=v100 File=/dev/nvidia1 Cores=20-39\n"+
 		"# gresgen: NodeName=n2 HadGPUs=2\n")
 	s.sync("", pair("n2"))
-	equal(t, "slurm.conf", s.files["slurm.conf"], original)
+	expect.Equal(t, "slurm.conf", s.files["slurm.conf"], original)
 
 	dynamic := newSite(t, "MaxNodeCount=9\n"+lines, pairLines)
 	dynamic.refuses("", withOneGPU(pair("n2")), "dynamic nodes may rely on it")
@@ -264,8 +265,8 @@ func TestAResultWithANewErrorIsRefused(t *testing.T) {
 func TestAMissingNameIsAddedToGresTypes(t *testing.T) {
 	s := newSite(t, "GresTypes = gpu # ours\nNodeName=n1 "+pairCounts+" Gres=gpu:v100:2\n", pairLines)
 	result := s.sync("--shards 4", pair("n1"))
-	contains(t, s.files["slurm.conf"], "GresTypes = gpu,shard # ours\n")
-	contains(t, stepsOf(result), "on every node")
+	expect.Contains(t, s.files["slurm.conf"], "GresTypes = gpu,shard # ours\n")
+	expect.Contains(t, stepsOf(result), "on every node")
 }
 
 func TestOnlyFeaturesWithThePrefixAreTouched(t *testing.T) {
@@ -273,10 +274,10 @@ func TestOnlyFeaturesWithThePrefixAreTouched(t *testing.T) {
 	original := maps.Clone(s.files)
 	s.isTrue("", pair("n1"))
 	result := s.sync("--feature model", pair("n1"))
-	contains(t, s.files["slurm.conf"], " Feature=gpu_v100,ib,ssd\n")
-	equal(t, "gres.conf", s.files["gres.conf"], original["gres.conf"])
-	equal(t, "whether it needs --force", result.Verdict.Kept != nil, false)
+	expect.Contains(t, s.files["slurm.conf"], " Feature=gpu_v100,ib,ssd\n")
+	expect.Equal(t, "gres.conf", s.files["gres.conf"], original["gres.conf"])
+	expect.Equal(t, "whether it needs --force", result.Verdict.Kept != nil, false)
 
 	s.sync("--feature compute --feature-prefix nv-", pair("n1"))
-	contains(t, s.files["slurm.conf"], " Feature=gpu_v100,ib,ssd,nv-sm70\n")
+	expect.Contains(t, s.files["slurm.conf"], " Feature=gpu_v100,ib,ssd,nv-sm70\n")
 }

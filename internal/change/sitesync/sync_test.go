@@ -6,8 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"gresgen/internal/change/sitesync"
 	"gresgen/internal/policy"
 	"gresgen/internal/rollout"
@@ -166,13 +164,6 @@ func (s *site) refuses(flags string, node *sim.Node, words string) {
 	s.t.Helper()
 	if _, err := s.try(flags, node); err == nil || !strings.Contains(err.Error(), words) {
 		s.t.Errorf("got %v, want an error with %q", err, words)
-	}
-}
-
-func equal[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if difference := cmp.Diff(want, got); difference != "" {
-		t.Errorf("%s (-want +got):\n%s", what, difference)
 	}
 }
 

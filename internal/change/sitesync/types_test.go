@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/internal/testkit/sitetest"
 )
@@ -37,10 +38,10 @@ func pricedSite(t *testing.T) *site {
 func TestARenamedTypeKeepsItsWeightsAndItsOldNameStaysWhileANodeHasIt(t *testing.T) {
 	s := pricedSite(t)
 	says(t, s.sync("--type all=big", quad("g1")), "the type a100 becomes big", "sacctmgr")
-	contains(t, s.String(), "=gres/gpu,GRES/GPU:A100,GRES/GPU:big\n", "=CPU=1,gres/gpu:a100=7,gres/gpu:big=7\n",
+	expect.Contains(t, s.String(), "=gres/gpu,GRES/GPU:A100,GRES/GPU:big\n", "=CPU=1,gres/gpu:a100=7,gres/gpu:big=7\n",
 		`="CPU=1,GRES/gpu:A100=40,GRES/gpu:big=40,Mem=1G" # ours`)
 	s.sync("--type all=big", quad("g2"))
-	contains(
+	expect.Contains(
 		t,
 		s.String(),
 		"=gres/gpu,GRES/GPU:A100,GRES/GPU:big\n",
@@ -53,7 +54,7 @@ func TestSharesKeepTheirPriceUnderANewType(t *testing.T) {
 	s := newSite(t, withDBD+"AccountingStorageTRES=gres/shard:a100\nNodeName=g1"+quadCPUs+"Gres=gpu:a100:4\n"+
 		"PartitionName=gpu Nodes=g1 TRESBillingWeights=gres/shard:a100=2\n", "Name=gpu Type=a100 File=/dev/nvidia[0-3]\n")
 	s.sync("--type all=big --shards 2", quad("g1"))
-	contains(t, s.String(), "gres/shard:a100,gres/shard:big\n", "gres/shard:big=2")
+	expect.Contains(t, s.String(), "gres/shard:a100,gres/shard:big\n", "gres/shard:big=2")
 }
 
 func TestTypesWithDifferentPricesAreNotMerged(t *testing.T) {
@@ -68,7 +69,7 @@ func TestTypesWithDifferentPricesAreNotMerged(t *testing.T) {
 		for host, flags := range map[string]string{"g2": "--type all=a100", "g1": "--type all=old"} {
 			_, err := s.try(flags, quad(host))
 			// A name that has no weight takes the old name's, which changes the price of the nodes that have it.
-			equal(
+			expect.Equal(
 				t,
 				"the refusal of "+flags+" with "+weight,
 				err != nil && strings.Contains(err.Error(), "same weight"),
@@ -86,9 +87,9 @@ func TestNewHardwareIsTrackedAndGetsNoPrice(t *testing.T) {
 	s := pricedSite(t)
 	result := s.sync("", quadOf("g1", "NVIDIA H100 80GB HBM3", 81559))
 	says(t, result, "TRESBillingWeights= has no price for h100 in these partitions: gpu")
-	contains(t, s.String(), "GRES/GPU:A100,GRES/GPU:h100\n")
-	lacks(t, s.String(), "h100=")
-	lacks(t, stepsOf(result), "limits")
+	expect.Contains(t, s.String(), "GRES/GPU:A100,GRES/GPU:h100\n")
+	expect.Lacks(t, s.String(), "h100=")
+	expect.Lacks(t, stepsOf(result), "limits")
 }
 
 func TestAFeatureThatANodeSetSelectsGoesOnlyIfItIsFalse(t *testing.T) {
@@ -101,7 +102,7 @@ func TestAFeatureThatANodeSetSelectsGoesOnlyIfItIsFalse(t *testing.T) {
 	)
 	says(t, s.sync("--feature architecture", quad("g1"), quad("g2")),
 		"the partition legacy loses the node", "joins the partition modern")
-	contains(t, s.String(), "Features=gpu_big,gpu_ampere\n")
+	expect.Contains(t, s.String(), "Features=gpu_big,gpu_ampere\n")
 }
 
 func TestNewNodesTakeAfterAnother(t *testing.T) {
@@ -116,13 +117,13 @@ func TestNewNodesTakeAfterAnother(t *testing.T) {
 	says(t, s.sync("", quad("g3"), quad("g4"), wide), "g1 has NodeAddr=", "the features rack1 from g1", "topology.conf")
 	keys := s.load().Conf.KeysOf("g4")
 	delete(keys, "realmemory")
-	equal(t, "the keys", keys, map[string]string{
+	expect.Equal(t, "the keys", keys, map[string]string{
 		"nodename": "g4", "sockets": "2", "corespersocket": "8", "threadspercore": "1",
 		"gres": "gpu:ours:4", "features": "rack1", "weight": "4", "state": "UNKNOWN",
 	})
-	equal(t, "the cores of the other new node", s.load().Conf.Def("h1").CoresPerSocket, 16)
-	equal(t, "whether it promises too much memory", s.load().Conf.Def("g4").RealMemory == 9000000, false)
-	contains(
+	expect.Equal(t, "the cores of the other new node", s.load().Conf.Def("h1").CoresPerSocket, 16)
+	expect.Equal(t, "whether it promises too much memory", s.load().Conf.Def("g4").RealMemory == 9000000, false)
+	expect.Contains(
 		t,
 		s.String(),
 		"NodeName=g[3-4] ",
@@ -148,7 +149,7 @@ func TestANewModelGetsNoTypeThatMeansAnother(t *testing.T) {
 			strings.ReplaceAll(quadLines, "a100", c.typ),
 		)
 		result := s.sync("", quadOf("g3", c.model, 24576))
-		equal(t, c.model, s.load().Conf.Def("g3").Gres.Value, "gpu:"+c.want+":4")
+		expect.Equal(t, c.model, s.load().Conf.Def("g3").Gres.Value, "gpu:"+c.want+":4")
 		if c.want == c.typ {
 			says(t, result, "gets the site's type rtx6000, since the name fits")
 		}
@@ -162,9 +163,9 @@ func TestASitesOwnSizeIsTrueUpToTheNominalOne(t *testing.T) {
 		s := newSite(t, "GresTypes=gpu,my_vram\nNodeName=g1"+quadCPUs+"Gres=gpu:4,my_vram:no_consume:"+size+"\n",
 			"Name=gpu File=/dev/nvidia[0-3]\nName=my_vram Count="+size+" Flags=CountOnly\n")
 		s.sync("", l40s)
-		contains(t, s.String(), "my_vram:no_consume:"+want)
+		expect.Contains(t, s.String(), "my_vram:no_consume:"+want)
 		s.sync("--attr my_vram=nominal-memory --feature nominal-memory", l40s)
-		contains(t, s.String(), "my_vram:no_consume:48G", "gpu_48gb")
+		expect.Contains(t, s.String(), "my_vram:no_consume:48G", "gpu_48gb")
 	}
 }
 
@@ -176,8 +177,8 @@ func TestCloudNodesDoWithoutTheNVMLThatOthersKeep(t *testing.T) {
 	)
 	s.version = "22.05"
 	s.sync("--device-names stable --keep-nvml false", quad("cloud1"))
-	equal(t, "AutoDetect on the cloud node", s.load().DetectorOf("cloud1").On(), false)
-	equal(t, "AutoDetect on the others", s.load().DetectorOf("g1").On(), true)
+	expect.Equal(t, "AutoDetect on the cloud node", s.load().DetectorOf("cloud1").On(), false)
+	expect.Equal(t, "AutoDetect on the others", s.load().DetectorOf("g1").On(), true)
 }
 
 func TestAFeatureThatNamesTheOldTypeIsSaidToBeStale(t *testing.T) {
@@ -188,32 +189,32 @@ func TestAFeatureThatNamesTheOldTypeIsSaidToBeStale(t *testing.T) {
 func TestANewTypeIsTrackedWhereTheListStartsWithAType(t *testing.T) {
 	s := newSite(t, withDBD+"AccountingStorageTRES=gres/gpu:a100\n"+quadNodes, quadLines)
 	s.sync("", quadOf("h1", "NVIDIA L4", 23034))
-	contains(t, s.String(), "AccountingStorageTRES=gres/gpu:a100,gres/gpu:l4\n")
+	expect.Contains(t, s.String(), "AccountingStorageTRES=gres/gpu:a100,gres/gpu:l4\n")
 }
 
 func TestANewNameThatHasAWeightGetsNoSecondOne(t *testing.T) {
 	s := newSite(t, withDBD+"AccountingStorageTRES=gres/gpu:big,gres/gpu:a100\n"+
 		"PriorityWeightTRES=gres/gpu:big=7,gres/gpu:a100=7\n"+quadNodes, quadLines)
 	s.sync("--type all=big", quad("g1"), quad("g2"))
-	contains(t, s.String(), "PriorityWeightTRES=gres/gpu:big=7\n")
+	expect.Contains(t, s.String(), "PriorityWeightTRES=gres/gpu:big=7\n")
 }
 
 func TestANewNodeKeepsASinglePortAndIsToldOfNoFeatures(t *testing.T) {
 	s := newSite(t, "GresTypes=gpu\nNodeName=g[1-2] Port=7000"+quadCPUs+"Gres=gpu:a100:4\n", quadLines)
 	s.like = "g1"
 	saysOnlyIf(t, false, s.sync("", quad("g3")), "gets the features")
-	equal(t, "the port", s.load().Conf.KeysOf("g3")["port"], "7000")
+	expect.Equal(t, "the port", s.load().Conf.KeysOf("g3")["port"], "7000")
 }
 
 func TestANewNodeGetsTheFeaturesThatAreAskedFor(t *testing.T) {
 	s := newSite(t, "GresTypes=gpu\nNodeName=DEFAULT Features=ib\n"+quadNodes, quadLines)
 	s.sync("--feature model", quad("g3"))
-	equal(t, "the features", s.load().Conf.Def("g3").Text("Features"), "ib,gpu_a100")
+	expect.Equal(t, "the features", s.load().Conf.Def("g3").Text("Features"), "ib,gpu_a100")
 }
 
 func TestANewNodeJoinsLinesThatHaveItsFlags(t *testing.T) {
 	const flags = " Flags=nvidia_gpu_env\n"
 	s := newSite(t, withDBD+quadNodes, strings.Replace(quadLines, "\n", flags, 1))
 	s.sync("", quad("g3"))
-	equal(t, "gres.conf", s.files["gres.conf"], "NodeName=g[1-3] Name=gpu Type=a100 File=/dev/nvidia[0-3]"+flags)
+	expect.Equal(t, "gres.conf", s.files["gres.conf"], "NodeName=g[1-3] Name=gpu Type=a100 File=/dev/nvidia[0-3]"+flags)
 }

@@ -9,7 +9,7 @@ import (
 
 	"gresgen/internal/change/impact"
 	"gresgen/internal/notice"
-	"gresgen/internal/rollout"
+	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 	"gresgen/internal/text/hostlist"
 )
@@ -87,7 +87,7 @@ const (
 	useSync = "to change only what is out of date, in slurm.conf too, and get the steps that roll it out, " +
 		"use `gresgen sync`"
 	forceOutput = "to replace the file anyway, make sure that no GPU or node is missing, make Slurm's other files " +
-		"agree with it, and run this again with --force; then, on idle nodes: " + rollout.Order
+		"agree with it, and run this again with --force; then, on idle nodes: " + slurm.RestartOrder
 	forceSync = "make sure that this is meant and that no GPU is missing, and run this again with --force"
 )
 

@@ -7,30 +7,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"gresgen/generator"
 	"gresgen/generator/inventory"
+	"gresgen/internal/testkit/expect"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
-}
 
 func write(t *testing.T, path, content string) {
 	t.Helper()
-	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	must(t, os.WriteFile(path, []byte(content), 0o755))
+	expect.NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	expect.NoError(t, os.WriteFile(path, []byte(content), 0o755))
 }
 
 // bare has no Slurm in the usual places.
@@ -48,11 +33,11 @@ func installSlurm(t *testing.T, script string) string {
 func TestLookupFollowsLinksWithoutLeavingTheRoot(t *testing.T) {
 	root := t.TempDir()
 	write(t, root+"/dev/nvidia0", "")
-	must(t, os.Link(root+"/dev/nvidia0", root+"/dev/same-file"))
+	expect.NoError(t, os.Link(root+"/dev/nvidia0", root+"/dev/same-file"))
 	for name, target := range map[string]string{
 		"relative": "nvidia0", "absolute": "/dev/relative", "dangling": "nvidia9", "loop": "loop",
 	} {
-		must(t, os.Symlink(target, root+"/dev/"+name))
+		expect.NoError(t, os.Symlink(target, root+"/dev/"+name))
 	}
 	lookup := Lookup(root, &inventory.Inventory{GPUs: []inventory.GPU{{File: "/dev/nvidia0"}}})
 	for _, path := range []string{"/dev/./nvidia0", "/dev/relative", "/dev/absolute", "/dev/same-file"} {
@@ -74,45 +59,45 @@ func TestOnlyAnInstalledSlurmThatIgnoresTheFenceGetsAWarning(t *testing.T) {
 	if len(warnings) != 1 || !strings.Contains(warnings[0].Text, "22.05 does not enforce") {
 		t.Errorf("got %v", warnings)
 	}
-	equal(t, Node{System: bare, AskedVersion: 2411}.Warnings(t.Context(), fenced), nil)
-	equal(
+	expect.Same(t, Node{System: bare, AskedVersion: 2411}.Warnings(t.Context(), fenced), nil)
+	expect.Same(
 		t,
 		Node{System: bare}.Warnings(t.Context(), generator.Group{Lines: []generator.Line{{Name: "gpu", File: "x"}}}),
 		nil,
 	)
 	installSlurm(t, "echo slurm 24.11.5")
-	equal(t, Node{System: bare}.Warnings(t.Context(), fenced), nil)
+	expect.Same(t, Node{System: bare}.Warnings(t.Context(), fenced), nil)
 }
 
 func TestThePluginIsMissingOnlyWhereSlurmsOtherPluginsAreFound(t *testing.T) {
 	plugins := installSlurm(t, "") + "/lib64/slurm"
-	equal(t, bare.LacksNVMLPlugin(""), false)
-	equal(t, bare.BuiltWithNVML(), false)
+	expect.Same(t, bare.LacksNVMLPlugin(""), false)
+	expect.Same(t, bare.BuiltWithNVML(), false)
 
 	write(t, plugins+"/gpu_generic.so", "")
 	write(t, plugins+"/libslurmfull.so", "another build")
-	equal(t, bare.LacksNVMLPlugin(""), true)
-	equal(t, bare.BuiltWithNVML(), false)
+	expect.Same(t, bare.LacksNVMLPlugin(""), true)
+	expect.Same(t, bare.BuiltWithNVML(), false)
 
 	own := t.TempDir()
 	write(t, own+"/gpu_nvml.so", "")
-	equal(t, bare.LacksNVMLPlugin(plugins+":"+own), false)
+	expect.Same(t, bare.LacksNVMLPlugin(plugins+":"+own), false)
 	write(t, plugins+"/gpu_nvml.so", "")
-	equal(t, bare.LacksNVMLPlugin(""), false)
+	expect.Same(t, bare.LacksNVMLPlugin(""), false)
 }
 
 func TestSlurmdsOptionsSayWhereItsFilesComeFrom(t *testing.T) {
 	t.Setenv("SLURM_CONF", "/shared/slurm.conf")
 	dynamic := ParseSlurmdOptions(`-Z --conf "Gres=gpu:1 -f" -Ngpu7 --conf-server='head:6817' -Fbig`)
-	equal(t, bare.IsConfigless(dynamic), true)
-	equal(t, dynamic.SlurmConf(), "")
-	equal(t, dynamic.forFetching(), []string{"--conf-server", "head:6817", "-N", "gpu7"})
+	expect.Same(t, bare.IsConfigless(dynamic), true)
+	expect.Same(t, dynamic.SlurmConf(), "")
+	expect.Same(t, dynamic.forFetching(), []string{"--conf-server", "head:6817", "-N", "gpu7"})
 
 	local := ParseSlurmdOptions("-f /opt/slurm.conf -N gpu7")
-	equal(t, bare.IsConfigless(local), false)
-	equal(t, local.SlurmConf(), "/opt/slurm.conf")
-	equal(t, local.NodeName(), "gpu7")
-	equal(t, bare.IsConfigless(ParseSlurmdOptions("")), false)
+	expect.Same(t, bare.IsConfigless(local), false)
+	expect.Same(t, local.SlurmConf(), "/opt/slurm.conf")
+	expect.Same(t, local.NodeName(), "gpu7")
+	expect.Same(t, bare.IsConfigless(ParseSlurmdOptions("")), false)
 }
 
 func TestAFetchCountsOnlyIfItRenewsTheCache(t *testing.T) {
@@ -120,7 +105,7 @@ func TestAFetchCountsOnlyIfItRenewsTheCache(t *testing.T) {
 	cached := system.Path("/run/slurm/conf/slurm.conf")
 	write(t, cached, "")
 	earlier := time.Now().Add(-time.Hour)
-	must(t, os.Chtimes(cached, earlier, earlier))
+	expect.NoError(t, os.Chtimes(cached, earlier, earlier))
 
 	installSlurm(t, "echo cannot reach head; echo more")
 	_, err := system.FetchConfig(t.Context(), nil)
@@ -131,6 +116,6 @@ func TestAFetchCountsOnlyIfItRenewsTheCache(t *testing.T) {
 	// slurmd fails after the fetch if gres.conf is wrong.
 	installSlurm(t, "touch "+cached+"; exit 1")
 	path, err := system.FetchConfig(t.Context(), nil)
-	must(t, err)
-	equal(t, path, cached)
+	expect.NoError(t, err)
+	expect.Same(t, path, cached)
 }

@@ -8,11 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-
 	"gresgen/generator/inventory"
 	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/node/links"
+	"gresgen/internal/testkit/expect"
 )
 
 const (
@@ -21,25 +20,11 @@ const (
 	bootID     = "proc/sys/kernel/random/boot_id"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func equal[T any](t *testing.T, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
-}
-
 func write(t *testing.T, root, name, content string) {
 	t.Helper()
 	path := filepath.Join(root, name)
-	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
-	must(t, os.WriteFile(path, []byte(content), 0o644))
+	expect.NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))
+	expect.NoError(t, os.WriteFile(path, []byte(content), 0o644))
 }
 
 func withMinors(minors ...int) *inventory.Inventory {
@@ -56,7 +41,7 @@ func withMinors(minors ...int) *inventory.Inventory {
 func update(t *testing.T, root string, inv *inventory.Inventory) (changed bool) {
 	t.Helper()
 	changed, err := links.Update(root, inv, links.ReadDriverState(root))
-	must(t, err)
+	expect.NoError(t, err)
 	return changed
 }
 
@@ -66,25 +51,25 @@ func TestUpdateReplacesStaleLinksAndLeavesOtherFiles(t *testing.T) {
 	write(t, root, "dev/gresgen/notes", "kept")
 	now := withMinors(0, 2)
 	names, err := links.OutOfDate(root, now)
-	must(t, err)
-	equal(t, names[:2], []string{"gpu1", "gpu2"})
+	expect.NoError(t, err)
+	expect.Same(t, names[:2], []string{"gpu1", "gpu2"})
 
-	equal(t, update(t, root, now), true)
+	expect.Same(t, update(t, root, now), true)
 	entries, err := os.ReadDir(links.Dir(root))
-	must(t, err)
+	expect.NoError(t, err)
 	pinned := filepath.Base(devfile.PinnedDir(now))
 	targets := map[string]string{}
 	for _, entry := range entries {
 		targets[entry.Name()], _ = os.Readlink(filepath.Join(links.Dir(root), entry.Name()))
 	}
-	equal(
+	expect.Same(
 		t,
 		targets,
 		map[string]string{"gpu0": "../nvidia0", "gpu1": "../nvidia2", "notes": "", ".devices.json": "", pinned: ""},
 	)
 	target, _ := os.Readlink(filepath.Join(links.Dir(root), pinned, "gpu1"))
-	equal(t, target, "../../nvidia2")
-	equal(t, update(t, root, now), false)
+	expect.Same(t, target, "../../nvidia2")
+	expect.Same(t, update(t, root, now), false)
 }
 
 func TestEveryUserCanReadTheLinksAndTheRecordWhateverTheUmask(t *testing.T) {
@@ -93,16 +78,16 @@ func TestEveryUserCanReadTheLinksAndTheRecordWhateverTheUmask(t *testing.T) {
 	update(t, root, withMinors(0))
 	for name, want := range map[string]os.FileMode{".": 0o755, ".devices.json": 0o644} {
 		info, err := os.Stat(filepath.Join(links.Dir(root), name))
-		must(t, err)
-		equal(t, info.Mode().Perm(), want)
+		expect.NoError(t, err)
+		expect.Same(t, info.Mode().Perm(), want)
 	}
 }
 
 func TestTheRecordIsUsedOnlyUntilTheDriverChanges(t *testing.T) {
 	for name, change := range map[string]func(root string){
 		"a reboot":                 func(root string) { write(t, root, bootID, "second") },
-		"the driver is unloaded":   func(root string) { must(t, os.RemoveAll(filepath.Join(root, "proc/driver"))) },
-		"an instance is destroyed": func(root string) { must(t, os.Remove(filepath.Join(root, sliceEntry))) },
+		"the driver is unloaded":   func(root string) { expect.NoError(t, os.RemoveAll(filepath.Join(root, "proc/driver"))) },
+		"an instance is destroyed": func(root string) { expect.NoError(t, os.Remove(filepath.Join(root, sliceEntry))) },
 		"an instance is added": func(root string) {
 			write(t, root, "proc/driver/nvidia/capabilities/gpu0/mig/gi1/ci1/access", "")
 		},
@@ -115,10 +100,10 @@ func TestTheRecordIsUsedOnlyUntilTheDriverChanges(t *testing.T) {
 		update(t, root, withMinors(3))
 		// Linux renews these times when it drops an inode, and in each job's own /proc.
 		later := time.Now().Add(time.Hour)
-		must(t, errors.Join(os.Chtimes(filepath.Join(root, gpuEntry), later, later),
+		expect.NoError(t, errors.Join(os.Chtimes(filepath.Join(root, gpuEntry), later, later),
 			os.Chtimes(filepath.Join(root, sliceEntry), later, later)))
 		devices, _ := links.Recorded(root)
-		equal(t, devices, []links.Device{{UUID: "GPU-0000:07:00.0", Files: []string{"/dev/nvidia3"}}})
+		expect.Same(t, devices, []links.Device{{UUID: "GPU-0000:07:00.0", Files: []string{"/dev/nvidia3"}}})
 
 		change(root)
 		if _, isTrue := links.Recorded(root); isTrue {
@@ -131,19 +116,19 @@ func TestARecordIsNotUsedWhereNothingWouldShowThatItIsStale(t *testing.T) {
 	root := t.TempDir()
 	update(t, root, withMinors(0))
 	_, isTrue := links.Recorded(root)
-	equal(t, isTrue, false)
+	expect.Same(t, isTrue, false)
 }
 
 func TestALostGPUPreventsLinkingOnlyIfItsPlaceIsUnknown(t *testing.T) {
 	for address, want := range map[inventory.PCIAddress]bool{"": true, "0000:0f:00.0": false} {
 		lost := inventory.Fault{Kind: inventory.FaultLost, PCI: address}
-		equal(t, links.PreventsLinking(t.TempDir(), withMinors(0), lost), want)
+		expect.Same(t, links.PreventsLinking(t.TempDir(), withMinors(0), lost), want)
 	}
 }
 
 func TestAHiddenGPUPreventsLinkingIfItsPlaceIsUnknown(t *testing.T) {
 	for address, want := range map[inventory.PCIAddress]bool{"": true, "0000:0f:00.0": false} {
 		hidden := inventory.Fault{Kind: inventory.FaultHidden, PCI: address, File: "/dev/nvidia1"}
-		equal(t, links.PreventsLinking(t.TempDir(), withMinors(0), hidden), want)
+		expect.Same(t, links.PreventsLinking(t.TempDir(), withMinors(0), hidden), want)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 )
 
@@ -18,7 +19,7 @@ func ClusterFiles(t testing.TB) map[string]string {
 	files := map[string]string{}
 	for _, name := range []string{"slurm.conf", "nodes.conf", "gres.conf", "cgroup.conf"} {
 		data, err := os.ReadFile(filepath.Join(filepath.Dir(source), "../../../examples/cluster", name))
-		must(t, err)
+		expect.NoError(t, err)
 		files[name] = string(data)
 	}
 	return files

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 )
 
@@ -38,7 +39,7 @@ func Inventory(t testing.TB, node *sim.Node) *inventory.Inventory {
 		})
 	}
 	inv.Sort()
-	must(t, inv.Validate())
+	expect.NoError(t, inv.Validate())
 	return inv
 }
 
@@ -48,7 +49,7 @@ func JSON(t testing.TB, nodes ...*sim.Node) string {
 	var all []byte
 	for _, node := range nodes {
 		data, err := json.MarshalIndent(Inventory(t, node), "", "  ")
-		must(t, err)
+		expect.NoError(t, err)
 		all = append(append(all, data...), '\n')
 	}
 	return string(all)
@@ -57,7 +58,7 @@ func JSON(t testing.TB, nodes ...*sim.Node) string {
 func cpuSets(t testing.TB, lists ...string) (sets []inventory.CPUSet) {
 	for _, list := range lists {
 		set, err := inventory.ParseCPUSet(list)
-		must(t, err)
+		expect.NoError(t, err)
 		sets = append(sets, set)
 	}
 	return sets
@@ -109,11 +110,4 @@ func gpuOf(t testing.TB, node *sim.Node, described *sim.GPU) inventory.GPU {
 		})
 	}
 	return gpu
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
