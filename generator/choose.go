@@ -1,12 +1,14 @@
 package generator
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/gpu/gpuname"
+	"gresgen/internal/gpu/selector"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )
@@ -29,7 +31,6 @@ func (n *nodePlan) choose() error {
 		}
 	}
 	n.addUnavailable()
-	n.warnOfUnusedSelectors()
 	if len(n.scheduled) == 0 && !n.policy.AllowEmpty {
 		return &HardwareError{
 			Cause:  "no GPU is left to schedule",
@@ -41,26 +42,24 @@ func (n *nodePlan) choose() error {
 
 // stateByPolicy returns what the selectors make of a device, and why.
 func (n *nodePlan) stateByPolicy(d inventory.Device) (state State, reason string) {
-	if lastMatch(n.policy.Include, d) >= 0 {
-		return Scheduled, ""
+	use, by, isPicked := selector.Decide(n.policy.Include, n.policy.Exclude, n.policy.Omit, d)
+	state = n.policy.Devices[d.ID()].State
+	reason = "chosen earlier"
+	if isPicked {
+		state = stateOf[use]
+		reason = text.Line(by.Origin)
 	}
-	if rule := lastMatch(n.policy.Exclude, d); rule >= 0 {
-		return n.stateOfExcluded(), text.Line(n.policy.Exclude[rule].Origin)
-	}
-	if rule := lastMatch(n.policy.Omit, d); rule >= 0 {
-		return Excluded, text.Line(n.policy.Omit[rule].Origin)
-	}
-	switch n.policy.Devices[d.ID()].State {
+	switch state {
 	case Fenced:
-		return n.stateOfExcluded(), chosenEarlier
+		return n.stateOfExcluded(), reason
 	case Excluded:
-		return Excluded, chosenEarlier
+		return Excluded, reason
 	default:
 		return Scheduled, ""
 	}
 }
 
-const chosenEarlier = "chosen earlier"
+var stateOf = map[selector.Use]State{selector.Offer: Scheduled, selector.Fence: Fenced, selector.Omit: Excluded}
 
 func (n *nodePlan) stateOfExcluded() State {
 	if n.policy.fence() == FenceOff {
@@ -72,8 +71,9 @@ func (n *nodePlan) stateOfExcluded() State {
 // considerDisplay excludes a card that can only drive a screen, and warns about any other that does.
 func (n *nodePlan) considerDisplay(d *device) {
 	gpu := d.source.GPU
+	_, isIncluded := selector.Last(n.policy.Include, d.source)
 	switch {
-	case lastMatch(n.policy.Include, d.source) >= 0:
+	case isIncluded:
 	case gpuname.IsDisplayCard(gpu.Model) && n.policy.Devices[d.source.ID()].State == Scheduled:
 	case gpuname.IsDisplayCard(gpu.Model):
 		d.State = n.stateOfExcluded()
@@ -87,12 +87,12 @@ func (n *nodePlan) considerDisplay(d *device) {
 // selectorFor returns a lasting selector for just this GPU, ready for a shell.
 func (n *nodePlan) selectorFor(gpu *inventory.GPU) string {
 	name := "name:" + strings.Join(gpuname.Words(gpu.Model), " ")
-	selector, err := ParseSelector(name)
+	byName, err := ParseSelector(name)
 	if err != nil {
 		return string(gpu.PCI)
 	}
 	for i := range n.inv.GPUs {
-		if other := &n.inv.GPUs[i]; other != gpu && selector.Matches(inventory.Device{GPU: other}) {
+		if other := &n.inv.GPUs[i]; other != gpu && byName.Matches(inventory.Device{GPU: other}) {
 			return string(gpu.PCI)
 		}
 	}
@@ -103,23 +103,32 @@ func (n *nodePlan) selectorFor(gpu *inventory.GPU) string {
 	return "'" + name + "'"
 }
 
-const matchesNoDevice = " matches no device; `gresgen list` shows what there is"
-
-func (n *nodePlan) warnOfUnusedSelectors() {
-	selectors := slices.Concat(n.policy.Exclude, n.policy.Include, n.policy.Omit)
-	for _, rule := range n.policy.Types {
-		selectors = append(selectors, rule.Selector)
+// prepareSelectors tells the selectors the node's types, and records which of them pick a device.
+func (n *nodePlan) prepareSelectors() {
+	typeOf := func(d inventory.Device) string { return cmp.Or(n.policy.Devices[d.ID()].Type, n.styledType(d)) }
+	devices := devfile.AllDevices(n.inv)
+	n.usage = selector.Usage{}
+	prepare := func(s *Selector) {
+		*s = s.WithTypes(typeOf)
+		n.usage.Add(s.Origin, s, devices)
 	}
-	for _, rule := range slices.Concat(n.policy.MPS, n.policy.Shards) {
-		selectors = append(selectors, rule.Selector)
-	}
-	for _, selector := range selectors {
-		isUsed := slices.ContainsFunc(n.devices, func(d *device) bool { return selector.Matches(d.source) })
-		if isUsed {
-			n.usedSelectors = append(n.usedSelectors, selector.Origin)
-		} else if len(n.devices) > 0 {
-			n.warn("%s"+matchesNoDevice, selector.Origin)
+	// The lists are the caller's, who may use them for other nodes too.
+	p := n.policy
+	for _, list := range []*[]Selector{&p.Exclude, &p.Include, &p.Omit} {
+		*list = slices.Clone(*list)
+		for i := range *list {
+			prepare(&(*list)[i])
 		}
+	}
+	for _, list := range []*[]ShareRule{&p.MPS, &p.Shards} {
+		*list = slices.Clone(*list)
+		for i := range *list {
+			prepare(&(*list)[i].Selector)
+		}
+	}
+	p.Types = slices.Clone(p.Types)
+	for i := range p.Types {
+		prepare(&p.Types[i].Selector)
 	}
 }
 

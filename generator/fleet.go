@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/gpu/selector"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 	"gresgen/internal/text/hostlist"
@@ -39,8 +40,7 @@ type Fleet struct {
 	nodes   map[nodeKey]*Node
 	notices hostlist.Groups[Notice]
 	census  census
-	// usedSelectors are the origins of those that match a device on any node.
-	usedSelectors map[string]bool
+	usage   selector.Usage
 }
 
 // growingGroup is a group while it gathers hosts. Its devices are those of firstHost.
@@ -75,9 +75,9 @@ func (f *Fleet) Add(source string, inv *inventory.Inventory, policy Policy) (isN
 		f.groups = map[groupKey]*growingGroup{}
 		f.nodes = map[nodeKey]*Node{}
 		f.census = census{}
-		f.usedSelectors = map[string]bool{}
+		f.usage = selector.Usage{}
 	}
-	n := &nodePlan{inv: inv, policy: &policy}
+	n := newNodePlan(inv, policy)
 	hosts, nameErr := f.claimNames(source, inv, policy)
 	if err := errors.Join(nameErr, n.reasonsToDistrust()); err != nil {
 		return false, err
@@ -97,9 +97,7 @@ func (f *Fleet) Add(source string, inv *inventory.Inventory, policy Policy) (isN
 		f.notices.Add(notice, hosts...)
 	}
 	f.census.add(n, hosts)
-	for _, origin := range n.usedSelectors {
-		f.usedSelectors[origin] = true
-	}
+	f.usage.Include(n.usage)
 	return f.addToGroup(n, node.Needs, hosts), nil
 }
 
@@ -235,11 +233,10 @@ func accountingTRES(all slurm.Gres) []string {
 // mergeNotices gives each notice once, with the hosts that it is about. Warnings come first.
 func (f *Fleet) mergeNotices(plan *Plan) []Notice {
 	notices := f.census.missingGPUs()
+	for _, warning := range f.usage.Warnings() {
+		notices = append(notices, Notice{Level: Warning, Text: text.Line(warning)})
+	}
 	for notice, hosts := range f.notices.All() {
-		// One list of selectors serves a whole fleet.
-		if f.usedSelectors[strings.TrimSuffix(notice.Text, matchesNoDevice)] {
-			continue
-		}
 		if !f.single {
 			notice.Text = hosts.String() + ": " + notice.Text
 		}

@@ -66,9 +66,7 @@ func FuzzSelectorsAndRules(f *testing.F) {
 	f.Fuzz(func(t *testing.T, value string) {
 		for _, option := range policy.Options {
 			if change, err := option.Flag(value); err == nil && len(value) < 60 {
-				var settings policy.Settings
-				change(&settings)
-				staysText(t, inv, settings.Policy)
+				staysText(t, inv, policy.Apply(change).Policy())
 			}
 		}
 	})
@@ -80,8 +78,8 @@ func FuzzConfig(f *testing.F) {
 	inv := example(f)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if file, err := policy.Parse("f", data); err == nil {
-			if settings, err := file.Resolve(inv.Host, nil); err == nil {
-				staysText(t, inv, settings.Policy)
+			if asked, err := file.Resolve(nil, inv.Host); err == nil {
+				staysText(t, inv, asked.Policy())
 			}
 		}
 	})

@@ -9,6 +9,7 @@ import (
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/gpu/gpuname"
+	"gresgen/internal/gpu/selector"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )
@@ -30,8 +31,13 @@ type nodePlan struct {
 	gres     slurm.Gres
 	features []string
 	notices  []Notice
-	// usedSelectors are the origins of those that match a device.
-	usedSelectors []string
+	usage    selector.Usage
+}
+
+func newNodePlan(inv *inventory.Inventory, policy Policy) *nodePlan {
+	n := &nodePlan{inv: inv, policy: &policy}
+	n.prepareSelectors()
+	return n
 }
 
 type device struct {
@@ -47,12 +53,15 @@ func Survey(inv *inventory.Inventory, policy Policy) ([]Device, []Notice, error)
 	if err := cmp.Or(inv.Validate(), policy.Validate()); err != nil {
 		return nil, nil, err
 	}
-	n := &nodePlan{inv: inv, policy: &policy}
+	n := newNodePlan(inv, policy)
 	distrust := n.reasonsToDistrust()
 	err := n.plan()
 	// That nothing is left to schedule only follows from the faults.
 	if _, nothingLeft := errors.AsType[*HardwareError](err); nothingLeft && distrust != nil {
 		err = nil
+	}
+	for _, warning := range n.usage.Warnings() {
+		n.warn("%s", warning)
 	}
 	return n.publicDevices(), n.notices, errors.Join(distrust, err)
 }

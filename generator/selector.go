@@ -18,6 +18,8 @@ type Selector struct {
 	// Origin names the selector in messages: a flag, or a file and line.
 	Origin string
 	picks  func(inventory.Device) bool
+	// typ is set for type:NAME, until WithTypes says which devices have that type.
+	typ string
 }
 
 // lazyRegexp compiles a pattern when it is first used, which keeps a plain run quick.
@@ -32,9 +34,12 @@ var (
 )
 
 // ParseSelector reads all, display, a device file, a UUID, a PCI address,
-// name:WORDS or profile:PROFILE.
+// name:WORDS, profile:PROFILE or type:TYPE.
 func ParseSelector(s string) (Selector, error) {
 	s = strings.TrimSpace(s)
+	if kind, typ, _ := strings.Cut(s, ":"); strings.EqualFold(kind, "type") && strings.TrimSpace(typ) != "" {
+		return Selector{Origin: s, typ: strings.TrimSpace(typ)}, nil
+	}
 	if picks := pickerFor(s); picks != nil {
 		return Selector{Origin: s, picks: picks}, nil
 	}
@@ -43,7 +48,7 @@ func ParseSelector(s string) (Selector, error) {
 			"give the GPU's PCI address or name:WORDS, which `gresgen list` shows", text.Quote(s))
 	}
 	return Selector{}, fmt.Errorf("%s is not a selector; "+
-		"use all, display, name:WORDS, profile:1g.5gb, a PCI address, a whole UUID or /dev/nvidiaN", text.Quote(s))
+		"use all, display, name:WORDS, profile:1g.5gb, type:TYPE, a PCI address, a whole UUID or /dev/nvidiaN", text.Quote(s))
 }
 
 // pickerFor returns nil if s is not a selector.
@@ -82,15 +87,15 @@ func modelPicker(wanted []string) func(inventory.Device) bool {
 	}
 }
 
+// WithTypes tells a selector of the form type:TYPE which type each device has. Without that it
+// picks nothing. Generate does this itself, with the types from before the policy's type rules.
+func (s Selector) WithTypes(typeOf func(inventory.Device) string) Selector {
+	if s.typ == "" {
+		return s
+	}
+	hasType := func(d inventory.Device) bool { return strings.EqualFold(typeOf(d), s.typ) }
+	return Selector{Origin: s.Origin, picks: hasType}
+}
+
 // Matches reports whether the selector picks the device.
 func (s Selector) Matches(d inventory.Device) bool { return s.picks != nil && s.picks(d) }
-
-// lastMatch returns the index of the last rule that picks d, or -1.
-func lastMatch[Rule interface{ Matches(inventory.Device) bool }](rules []Rule, d inventory.Device) int {
-	for i, rule := range slices.Backward(rules) {
-		if rule.Matches(d) {
-			return i
-		}
-	}
-	return -1
-}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/gpu/selector"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )
@@ -42,17 +43,17 @@ func ParseShareRule(s string) (ShareRule, error) {
 		devices = "all"
 		amount = s
 	}
-	selector, err := ParseSelector(devices)
+	picker, err := ParseSelector(devices)
 	if err != nil {
 		return ShareRule{}, err
 	}
-	selector.Origin = s
+	picker.Origin = s
 	amount = strings.TrimSpace(amount)
 	if count, err := strconv.ParseUint(amount, 10, 32); err == nil && count <= maxShares {
-		return ShareRule{Selector: selector, count: count}, nil
+		return ShareRule{Selector: picker, count: count}, nil
 	}
 	if bytes := parseSize(amount); bytes > 0 {
-		return ShareRule{Selector: selector, bytes: bytes}, nil
+		return ShareRule{Selector: picker, bytes: bytes}, nil
 	}
 	return ShareRule{}, fmt.Errorf("the amount %s must be a count from 0 to %d, "+
 		"or a whole memory size such as 4G or 512M", text.Quote(amount), maxShares)
@@ -85,9 +86,8 @@ func (p *Policy) rulesFor(share string) []ShareRule {
 
 // sharesOf returns how many shares of one kind the policy gives a device.
 func (n *nodePlan) sharesOf(d *device, name string) (int, error) {
-	rules := n.policy.rulesFor(name)
-	if rule := lastMatch(rules, d.source); rule >= 0 {
-		return rules[rule].amount(d)
+	if rule, isPicked := selector.Last(n.policy.rulesFor(name), d.source); isPicked {
+		return rule.amount(d)
 	}
 	if name == slurm.MPS {
 		return n.policy.Devices[d.source.ID()].MPS, nil
@@ -117,7 +117,8 @@ func (n *nodePlan) refuseBothShares(name string) error {
 		other = slurm.Shard
 	}
 	for _, d := range n.scheduled {
-		if count, _ := n.sharesOf(d, other); count > 0 && lastMatch(n.policy.rulesFor(name), d.source) < 0 {
+		_, isPicked := selector.Last(n.policy.rulesFor(name), d.source)
+		if count, _ := n.sharesOf(d, other); count > 0 && !isPicked {
 			return fmt.Errorf("%s has %s, and other devices would get %s: %s", d.source, other, name, bothShares)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/gpu/gpuname"
+	"gresgen/internal/gpu/selector"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text/tmpl"
 )
@@ -37,17 +38,17 @@ func ParseTypeRule(s string) (TypeRule, error) {
 	if !found {
 		return TypeRule{}, errors.New("write SELECTOR=TYPE, such as name:T4=small or all=gpu{{.Minor}}")
 	}
-	selector, err := ParseSelector(devices)
+	picker, err := ParseSelector(devices)
 	if err != nil {
 		return TypeRule{}, err
 	}
-	selector.Origin = s
+	picker.Origin = s
 	name = strings.Trim(name, " ")
 	if !strings.Contains(name, "{{") {
-		return TypeRule{Selector: selector, literal: name}, slurm.ValidateType(name)
+		return TypeRule{Selector: picker, literal: name}, slurm.ValidateType(name)
 	}
 	parsed, err := tmpl.Parse("type", name, tmpl.Repeatable())
-	return TypeRule{Selector: selector, template: parsed}, err
+	return TypeRule{Selector: picker, template: parsed}, err
 }
 
 // name returns the device's type. Styled is the one that the type style gives.
@@ -80,8 +81,7 @@ func (n *nodePlan) nameTypes() error {
 }
 
 func (n *nodePlan) nameType(d *device, styled string) error {
-	if i := lastMatch(n.policy.Types, d.source); i >= 0 {
-		rule := n.policy.Types[i]
+	if rule, isPicked := selector.Last(n.policy.Types, d.source); isPicked {
 		name, err := rule.name(d, styled)
 		if err != nil {
 			return fmt.Errorf("%s: for %s: %w", rule.Origin, d.source, err)
@@ -166,8 +166,8 @@ func typeConflict(a, b *device) string {
 // typeOrigin names the flag or config line that gave one of the devices its type.
 func (n *nodePlan) typeOrigin(devices ...*device) string {
 	for _, d := range devices {
-		if i := lastMatch(n.policy.Types, d.source); i >= 0 {
-			return n.policy.Types[i].Origin
+		if rule, isPicked := selector.Last(n.policy.Types, d.source); isPicked {
+			return rule.Origin
 		}
 	}
 	return "--type-style " + string(cmp.Or(n.policy.TypeStyle, TypeAutoDetect))

@@ -121,7 +121,7 @@ func validateGPUFlags(names []string) error {
 			return err
 		}
 	}
-	if flags := slurm.ParseFlags(strings.Join(names, ",")); flags.Has(slurm.NoGPUEnv) && flags.Has(slurm.AnyEnv) {
+	if slurm.ParseFlags(strings.Join(names, ",")).IsContradictory() {
 		return errors.New("no_gpu_env cannot be given with another environment flag")
 	}
 	return nil

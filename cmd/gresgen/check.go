@@ -2,15 +2,12 @@ package main
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"gresgen/generator"
 	"gresgen/internal/change/output"
 	"gresgen/internal/check"
 	"gresgen/internal/node/gather"
@@ -18,7 +15,6 @@ import (
 	"gresgen/internal/notice"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
-	"gresgen/internal/text/errlist"
 )
 
 type checkCommand struct {
@@ -80,54 +76,35 @@ func (c *checkCommand) run(cmd *cobra.Command) error {
 	for i := range targets {
 		c.slurmd.Describe(&targets[i])
 	}
-	judged, unknown, hardwareErr := c.setAsideUnknown(site, targets)
-	if len(judged) == 0 && hardwareErr != nil && !c.json && !c.prometheus {
-		return hardwareErr
-	}
-
-	findings := check.Run(site, judged, check.Options{
+	found := check.Judge(site, targets, check.Options{
 		WithoutInventory: matched.Missing,
 		InterruptedSync:  output.Interrupted(filepath.Dir(site.Conf.Path)),
-		IsOnComputeNode:  c.isOnComputeNode(site, targets),
+		IsLive:           !c.offline && c.site.source.isLive(),
 	})
-	r := newReport(site, c.site.versionFrom, targets, append(unknown, findings...))
-	if err := cmp.Or(c.print(cmd, site, r), hardwareErr); err != nil {
+	r := newReport(site, c.site.versionFrom, targets, found.Findings)
+	if err := cmp.Or(c.print(cmd, site, r, found.IsEmpty), found.Unknown); err != nil {
 		return err
 	}
-	if r.Errors > 0 || c.strict && r.Warnings > 0 {
-		return errFound
-	}
-	return nil
-}
-
-func (c *checkCommand) isOnComputeNode(site *slurm.Site, targets []slurm.Target) bool {
-	if c.offline || !c.site.source.isLive() || len(targets) == 0 {
-		return false
-	}
-	inv := targets[0].Inv
-	return !site.Conf.IsController(append([]string{inv.Host}, inv.Aliases...)...)
+	return foundIf(check.Fails(found.Findings, c.strict))
 }
 
 // fetchConfig finds the files and the name that slurmd will use when it starts.
-func (c *checkCommand) fetchConfig(cmd *cobra.Command) (err error) {
-	if !c.fetch {
-		return nil
+func (c *checkCommand) fetchConfig(cmd *cobra.Command) error {
+	if c.fetch {
+		c.slurmd = host.ParseSlurmdOptions(os.Getenv("SLURMD_OPTIONS"))
 	}
-	slurmd := host.ParseSlurmdOptions(os.Getenv("SLURMD_OPTIONS"))
-	c.slurmd = slurmd
-	if c.site.slurmConf != "" {
-		return nil
-	}
-	c.site.nodeName = cmp.Or(c.site.nodeName, slurmd.NodeName())
-	if !systemOf(cmd).IsConfigless(slurmd) {
-		c.site.slurmConf = slurmd.SlurmConf()
+	if !c.fetch || c.site.slurmConf != "" {
 		return nil
 	}
 	ctx, cancel := c.site.source.probe.deadline(cmd)
 	defer cancel()
-	// A configless slurmd reads the controller's gres.conf, whatever is on the node.
-	c.site.gresConf = ""
-	c.site.slurmConf, err = systemOf(cmd).FetchConfig(ctx, slurmd)
+	path, isFetched, err := systemOf(cmd).ConfigAtStart(ctx, c.slurmd)
+	c.site.slurmConf = path
+	c.site.nodeName = cmp.Or(c.site.nodeName, c.slurmd.NodeName())
+	if isFetched {
+		// A configless slurmd reads the controller's gres.conf, whatever is on the node.
+		c.site.gresConf = ""
+	}
 	return err
 }
 
@@ -135,50 +112,21 @@ func (c *checkCommand) targets(cmd *cobra.Command, site *slurm.Site) (gather.Mat
 	if !c.offline {
 		return c.site.readTargets(cmd, site)
 	}
-	names, err := c.site.givenNames()
-	switch {
-	case err != nil:
+	choice, err := c.site.choice()
+	if err != nil {
 		return gather.Matched{}, err
-	case c.site.nodes.names != nil:
-		names = c.site.nodes.names
-	case names == nil:
-		names = site.Conf.Nodes
 	}
-	if len(names) == 0 && !site.Dynamic() && len(site.Conf.Errors) == 0 {
-		return gather.Matched{}, fmt.Errorf("%s defines no node, so it is empty or is not a slurm.conf", site.Conf.Path)
-	}
-	return gather.Matched{Targets: slurm.TargetsNamed(names)}, nil
+	return gather.FromFiles(site, choice)
 }
 
-// setAsideUnknown separates the nodes whose hardware is not known well enough to
-// judge them, and gives their faults both as findings and as an error.
-func (c *checkCommand) setAsideUnknown(
-	site *slurm.Site, targets []slurm.Target,
-) (judged []slurm.Target, unknown []check.Finding, err error) {
-	var problems []error
-	for _, target := range targets {
-		var faults error
-		if target.Inv != nil {
-			faults = c.site.faultsOf(site, target, check.Obstacles(site, target))
-		}
-		if faults == nil {
-			judged = append(judged, target)
-		}
-		for _, problem := range errlist.Split(faults) {
-			fault, _ := errors.AsType[*generator.HardwareError](problem)
-			unknown = append(unknown, check.HardwareUnknown(site, target.Name, fault.Cause, fault.Remedy))
-			problems = append(problems, problem)
-		}
-	}
-	return judged, unknown, errors.Join(problems...)
-}
-
-func (c *checkCommand) print(cmd *cobra.Command, site *slurm.Site, r report) error {
+func (c *checkCommand) print(cmd *cobra.Command, site *slurm.Site, r report, isEmpty bool) error {
 	switch {
 	case c.json:
 		return emit(cmd, r.asJSON())
 	case c.prometheus:
 		return emit(cmd, r.asMetrics())
+	case isEmpty:
+		return nil
 	}
 	subject := text.Count(len(r.names), "node")
 	if len(r.names) == 1 {

@@ -27,6 +27,14 @@ func (d *destination) addFlags(set *pflag.FlagSet) {
 
 func (d *destination) isFile() bool { return d.path != "" && !output.IsStdout(d.path) }
 
+// written returns the path that is to be replaced, or "".
+func (d *destination) written() string {
+	if d.diff {
+		return ""
+	}
+	return d.path
+}
+
 func (d *destination) validate(cmd *cobra.Command) error {
 	if !d.isFile() && (d.diff || d.force) {
 		return errors.New("--diff and --force need --output FILE")

@@ -44,7 +44,7 @@ func newGenerate() *cobra.Command {
 		Long: `gresgen asks a node's NVIDIA GPUs what they are, and prints the explicit gres.conf
 that replaces AutoDetect. If the node cannot be trusted it prints nothing, and says why.
 
-A SELECTOR is all, display, name:WORDS, profile:1g.5gb, a PCI address, a UUID or /dev/nvidiaN.
+A SELECTOR is all, display, name:WORDS, profile:1g.5gb, type:TYPE, a PCI address, a UUID or /dev/nvidiaN.
 
 Exit status: 0 done, 1 check, sync or --diff found something, 2 wrong usage or a bad file,
 3 the hardware cannot be trusted, 4 the old file is kept until you pass --force.`,
@@ -123,16 +123,16 @@ func (c *generateCommand) plan(cmd *cobra.Command) (*generator.Plan, error) {
 	err := c.source.each(cmd, func(item gather.Item) error {
 		inv := item.Inv
 		warnOfLabel(cmd, item)
-		policy, err := c.policy.forNode(cmd, &c.source, inv, !c.destination.diff)
+		asked, err := c.policy.forNode(cmd, &c.source, inv, !c.destination.diff)
 		if err != nil {
 			return err
 		}
 		lastInventory = inv
-		c.askedVersion = slurm.Version(policy.SlurmVersion)
+		c.askedVersion = slurm.Version(asked.SlurmVersion)
 		if c.destination.isFile() {
-			c.machines = append(c.machines, guard.Machine{Inv: inv, NodeName: policy.NodeName})
+			c.machines = append(c.machines, guard.Machine{Inv: inv, NodeName: asked.NodeName})
 		}
-		return plans.Add(item.Source, inv, policy)
+		return plans.Add(item.Source, inv, asked.Policy())
 	})
 	if err != nil {
 		return nil, err

@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/check"
 	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/node/links"
 	"gresgen/internal/notice"
-	"gresgen/internal/planner"
 )
 
 func newLink() *cobra.Command {
@@ -43,7 +43,7 @@ func runLink(cmd *cobra.Command, probe *liveProbe) error {
 	state := links.ReadDriverState(root)
 	inv := probe.run(cmd)
 	preventsLinking := func(fault inventory.Fault) bool { return links.PreventsLinking(root, inv, fault) }
-	if err := planner.FaultErrors(inv, preventsLinking); err != nil {
+	if err := check.FaultErrors(inv, preventsLinking); err != nil {
 		return err
 	}
 	for _, fault := range inv.Faults {

@@ -72,19 +72,19 @@ func (c *listCommand) listPlanned(cmd *cobra.Command, nodes *list.Nodes) error {
 	isChosen := hostlist.Set(c.site.nodes.names)
 	err := src.each(cmd, func(item gather.Item) error {
 		inv := item.Inv
-		policy, err := c.policy.forNode(cmd, src, inv, true)
+		asked, err := c.policy.forNode(cmd, src, inv, true)
 		if err != nil {
 			return err
 		}
-		if c.site.nodes.names != nil && !isChosen[inv.Host] && !isChosen[item.Label] && !isChosen[policy.NodeName] {
+		if c.site.nodes.names != nil && !isChosen[inv.Host] && !isChosen[item.Label] && !isChosen[asked.NodeName] {
 			return nil
 		}
 		warnOfLabel(cmd, item)
-		survey, err := plans.Survey(item.Source, inv, policy)
+		survey, err := plans.Survey(item.Source, inv, asked)
 		for _, planned := range survey.Notices {
 			notices.Add(planner.NoticeOf(planned), inv.Host)
 		}
-		nodes.AddPlanned(inv, policy, survey)
+		nodes.AddPlanned(inv, asked.Policy(), survey)
 		return err
 	})
 	if err == nil && nodes.IsEmpty() {
@@ -93,15 +93,10 @@ func (c *listCommand) listPlanned(cmd *cobra.Command, nodes *list.Nodes) error {
 	if err != nil {
 		return err
 	}
-	plan, err := plans.Result(src.isFleet)
-	if err != nil {
+	if _, err := plans.Result(src.isFleet); err != nil {
 		return err
 	}
-	said := notices.All(src.isFleet)
-	if src.isFleet {
-		said = planner.WithoutUsedSelectors(said, plan)
-	}
-	sayAll(cmd, said)
+	sayAll(cmd, append(notices.All(src.isFleet), plans.UnusedSelectors()...))
 	return nil
 }
 

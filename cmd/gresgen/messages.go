@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"gresgen/internal/change/verdict"
+	"gresgen/internal/check"
 	"gresgen/internal/notice"
-	"gresgen/internal/planner"
 	"gresgen/internal/text"
 	"gresgen/internal/text/errlist"
 )
@@ -25,6 +25,13 @@ const (
 
 // errFound ends a command that has printed its findings or its diff.
 var errFound = errors.New("found")
+
+func foundIf(isFound bool) error {
+	if isFound {
+		return errFound
+	}
+	return nil
+}
 
 // finish prints each of a command's errors, and returns the exit status.
 func finish(cmd *cobra.Command, err error) int {
@@ -44,7 +51,7 @@ func finish(cmd *cobra.Command, err error) int {
 }
 
 func statusOf(err error) int {
-	if planner.IsHardwareError(err) {
+	if check.IsHardwareError(err) {
 		return exitHardware
 	}
 	if _, isKept := errors.AsType[*verdict.Kept](err); isKept {

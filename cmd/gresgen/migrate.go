@@ -2,9 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -12,8 +9,6 @@ import (
 	"gresgen/internal/change/deliver"
 	"gresgen/internal/change/output"
 	"gresgen/internal/change/sitesync"
-	"gresgen/internal/change/verdict"
-	"gresgen/internal/node/host"
 	"gresgen/internal/notice"
 	"gresgen/internal/policy"
 	"gresgen/internal/slurm"
@@ -72,18 +67,11 @@ func (c *migrateCommand) run(cmd *cobra.Command) error {
 		return errlist.Prefix("--output", err)
 	}
 	matched, err := c.site.readTargets(cmd, site)
-	for _, target := range matched.Targets {
-		err = errors.Join(err, c.site.faultsOf(site, target, everyFault))
-	}
 	if err != nil {
 		return err
 	}
-	result, err := sitesync.Run(sitesync.Request{
-		Site:    site,
-		Targets: matched.Targets,
-		Asked:   func(slurm.Target) ([]policy.Change, error) { return c.form.flags, nil },
-		Command: verdict.Migrate,
-	})
+	asked := func(slurm.Target) (policy.Asked, error) { return policy.Apply(c.form.flags...), nil }
+	result, err := sitesync.Migrate(sitesync.Request{Site: site, Targets: matched.Targets, Asked: asked})
 	if err != nil {
 		return err
 	}
@@ -107,23 +95,16 @@ func (c *migrateCommand) writeConfig(cmd *cobra.Command, migrated *slurm.Site, t
 }
 
 func (c *migrateCommand) writeGresConf(cmd *cobra.Command, site *slurm.Site, result *sitesync.Result) error {
-	changes := deliver.Changes(site, result.Files)
-	isMain := func(change output.Change) bool { return change.Path == site.Gres.Path }
-	included := slices.DeleteFunc(slices.Clone(changes), isMain)
-	if c.script.isSet() {
-		included = nil
-	}
-	bothChange := len(included) > 0 && len(included) < len(changes)
-	if bothChange && !c.destination.diff && host.SameFile(c.destination.path, site.Gres.Path) {
-		return fmt.Errorf("%s must change together with a file that it includes, which --output never writes; "+
-			"use --script, or run without --output and make both changes by hand", site.Gres.Path)
+	var included []output.Change
+	if !c.script.isSet() {
+		var err error
+		if included, err = deliver.Included(result, c.destination.written()); err != nil {
+			return err
+		}
 	}
 	for _, change := range included {
-		say(
-			cmd,
-			notice.Warning,
-			"the included file "+change.Path+" is not written; its nodes keep AutoDetect until you change it like this:",
-		)
+		problem := "the included file " + change.Path + " is not written"
+		say(cmd, notice.Warning, problem+"; its nodes keep AutoDetect until you change it like this:")
 		cmd.PrintErr(output.Diff(change.Path, string(change.Old), string(change.New)))
 	}
 	if err := c.script.tell(cmd, c.site.forVersion(site), result); err != nil {
@@ -132,8 +113,5 @@ func (c *migrateCommand) writeGresConf(cmd *cobra.Command, site *slurm.Site, res
 	if err := c.destination.write(cmd, []byte(result.Impact.After.Files[site.Gres.Path]), nil); err != nil {
 		return err
 	}
-	if c.destination.diff && len(included) > 0 {
-		return errFound
-	}
-	return nil
+	return foundIf(c.destination.diff && len(included) > 0)
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"os"
 	"slices"
@@ -9,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"gresgen/generator"
 	"gresgen/generator/inventory"
 	"gresgen/internal/notice"
 	"gresgen/internal/policy"
@@ -134,19 +134,17 @@ func (p *policyFlags) parseFlags() error {
 }
 
 // open reads the flags and the file, so that a bad policy is refused before any
-// probe. It returns the settings that apply to a node without overrides.
-func (p *policyFlags) open(cmd *cobra.Command) (policy.Settings, error) {
+// probe. It returns what is asked for a node without overrides.
+func (p *policyFlags) open(cmd *cobra.Command) (policy.Asked, error) {
 	if err := p.parseFlags(); err != nil {
-		return policy.Settings{}, err
+		return policy.Asked{}, err
 	}
 	if err := p.readFile(cmd); err != nil {
-		return policy.Settings{}, err
+		return policy.Asked{}, err
 	}
-	settings, err := p.file.Resolve("", p.flags)
-	if err != nil {
-		return policy.Settings{}, err
-	}
-	return settings, settings.Validate()
+	asked, err := p.file.Resolve(p.flags)
+	general := asked.Policy()
+	return asked, cmp.Or(err, general.Validate())
 }
 
 func (p *policyFlags) readFile(cmd *cobra.Command) error {
@@ -169,13 +167,11 @@ func (p *policyFlags) readFile(cmd *cobra.Command) error {
 	return err
 }
 
-// forNode returns a node's policy, and creates its device files if that says to.
-func (p *policyFlags) forNode(
-	cmd *cobra.Command, src *source, inv *inventory.Inventory, mayCreate bool,
-) (generator.Policy, error) {
-	settings, err := p.file.Resolve(inv.Host, p.flags)
-	if settings.CreateDevices && mayCreate && src.isLive() {
+// forNode returns what is asked for a node, and creates its device files if that says to.
+func (p *policyFlags) forNode(cmd *cobra.Command, src *source, inv *inventory.Inventory, mayCreate bool) (policy.Asked, error) {
+	asked, err := p.file.Resolve(p.flags, inv.Host)
+	if asked.CreateDevices == policy.On && mayCreate && src.isLive() {
 		src.probe.createDevices(cmd, inv)
 	}
-	return settings.Policy, err
+	return asked, err
 }

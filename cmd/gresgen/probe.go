@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"gresgen/internal/check"
 	"gresgen/internal/notice"
-	"gresgen/internal/planner"
 	"gresgen/internal/text/errlist"
 )
 
@@ -48,5 +48,5 @@ func runProbe(cmd *cobra.Command, src *source) error {
 	for _, warning := range inv.Warnings {
 		say(cmd, notice.Warning, warning.Cause()+"; "+warning.Remedy())
 	}
-	return cmp.Or(emit(cmd, data), errlist.Prefix(inventories[0].Source, planner.FaultErrors(inv, everyFault)))
+	return cmp.Or(emit(cmd, data), errlist.Prefix(inventories[0].Source, check.FaultErrors(inv, check.EveryFault)))
 }

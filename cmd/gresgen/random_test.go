@@ -156,7 +156,7 @@ func checkParsesBack(t *testing.T, gresConf, planJSON string) {
 	for _, l := range conf.For("node1")[1:] {
 		line := generator.Line{
 			Name: l.Name, Type: l.Type, Count: l.Count, Cores: l.Cores, Links: l.Links, Flags: l.Flags,
-			PCI: l.CommentedPCI(),
+			PCI: l.Address(),
 		}
 		if line.PCI == "" {
 			line.Comment = strings.TrimPrefix(l.Comment, "# ")

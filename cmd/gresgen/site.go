@@ -2,14 +2,13 @@ package main
 
 import (
 	"errors"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"gresgen/generator/inventory"
 	"gresgen/internal/node/gather"
 	"gresgen/internal/notice"
-	"gresgen/internal/planner"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text/errlist"
 	"gresgen/internal/text/hostlist"
@@ -85,6 +84,14 @@ func (s *siteFlags) load(cmd *cobra.Command) (*slurm.Site, error) {
 	return slurm.Load(slurm.Files{}, s.slurmConf, s.gresConf, version)
 }
 
+// loadToCreate is load for a command that creates gres.conf beside slurm.conf, so that this one need not exist.
+func (s *siteFlags) loadToCreate(cmd *cobra.Command) (*slurm.Site, error) {
+	if filepath.Clean(s.gresConf) == filepath.Join(filepath.Dir(s.slurmConf), "gres.conf") {
+		s.gresConf = ""
+	}
+	return s.load(cmd)
+}
+
 // forVersion says which Slurm is assumed, and why.
 func (s *siteFlags) forVersion(site *slurm.Site) string {
 	why := map[versionOrigin]string{
@@ -95,18 +102,18 @@ func (s *siteFlags) forVersion(site *slurm.Site) string {
 	return "for Slurm " + site.Version.String() + ", " + why[s.versionFrom]
 }
 
-func everyFault(inventory.Fault) bool { return true }
-
-// givenNames returns the nodes in --node-name, or nil.
-func (s *siteFlags) givenNames() ([]string, error) {
+// choice returns the nodes in --node-name and --nodes.
+func (s *siteFlags) choice() (gather.Choice, error) {
+	choice := gather.Choice{Only: s.nodes.names, IsFleet: s.source.isFleet}
 	if s.nodeName == "" {
-		return nil, nil
+		return choice, nil
 	}
 	names, err := hostlist.Expand(s.nodeName)
 	if err == nil && len(names) == 0 {
 		err = errors.New("it names no node")
 	}
-	return hostlist.Sorted(names), errlist.Prefix("--node-name", err)
+	choice.As = hostlist.Sorted(names)
+	return choice, errlist.Prefix("--node-name", err)
 }
 
 // readTargets reads the inventories, and matches them with the site's nodes.
@@ -120,11 +127,11 @@ func (s *siteFlags) readTargets(cmd *cobra.Command, site *slurm.Site) (gather.Ma
 }
 
 func (s *siteFlags) match(cmd *cobra.Command, site *slurm.Site, items []gather.Item) (gather.Matched, error) {
-	names, err := s.givenNames()
+	choice, err := s.choice()
 	if err != nil {
 		return gather.Matched{}, err
 	}
-	matched, err := gather.Match(site, items, gather.Choice{As: names, Only: s.nodes.names, IsFleet: s.source.isFleet})
+	matched, err := gather.Match(site, items, choice)
 	sayAll(cmd, matched.Notices)
 	if s.source.isLive() {
 		for i := range matched.Targets {
@@ -132,15 +139,6 @@ func (s *siteFlags) match(cmd *cobra.Command, site *slurm.Site, items []gather.I
 		}
 	}
 	return matched, err
-}
-
-// faultsOf returns an error for each of a node's faults that matters.
-func (s *siteFlags) faultsOf(site *slurm.Site, target slurm.Target, matters func(inventory.Fault) bool) error {
-	err := planner.NodeFaults(site, target, matters)
-	if len(s.source.paths) == 0 {
-		return err
-	}
-	return errlist.Prefix(target.Name, err)
 }
 
 func warnOfMissing(cmd *cobra.Command, matched gather.Matched, consequence string) {

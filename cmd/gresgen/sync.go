@@ -3,18 +3,15 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"gresgen/internal/change/deliver"
-	"gresgen/internal/change/output"
 	"gresgen/internal/change/sitesync"
-	"gresgen/internal/change/verdict"
 	"gresgen/internal/node/gather"
 	"gresgen/internal/notice"
 	"gresgen/internal/policy"
@@ -28,7 +25,7 @@ type syncCommand struct {
 	policy       policyFlags
 	script       scriptFlag
 	write, force bool
-	like         string
+	like, reason string
 }
 
 func newSync() *cobra.Command {
@@ -49,12 +46,9 @@ The exit status is 1 if there is a patch. The steps to roll it out go to stderr,
 		set.BoolVar(&c.write, "write", false, "apply the patch, to all files or none")
 		c.script.addTo(set)
 		set.StringVar(&c.like, "like", "", "give new nodes the keys, NodeSets and partitions of `NODE`")
-		set.BoolVar(
-			&c.force,
-			"force",
-			false,
-			"with --write: allow a change of Gres=; also with --script: accept damaged hardware",
-		)
+		set.StringVar(&c.reason, "reason", "", "write `TEXT` beside each GPU that this run excludes or omits")
+		const forceUsage = "with --write: allow a change of Gres=; also with --script: accept damaged hardware"
+		set.BoolVar(&c.force, "force", false, forceUsage)
 	})
 	c.site.addFlags(cmd)
 	c.policy.addFlags(cmd)
@@ -64,6 +58,9 @@ The exit status is 1 if there is a patch. The steps to roll it out go to stderr,
 func (c *syncCommand) run(cmd *cobra.Command) error {
 	if c.force && !c.write && !c.script.isSet() {
 		return errors.New("--force needs --write or --script")
+	}
+	if c.reason != "" && !cmd.Flags().Changed("exclude") && !cmd.Flags().Changed("omit") {
+		return errors.New("--reason needs --exclude or --omit")
 	}
 	if err := c.script.validate(cmd, "write"); err != nil {
 		return err
@@ -77,56 +74,56 @@ func (c *syncCommand) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	dir := filepath.Dir(c.site.slurmConf)
-	// A gres.conf that is named must exist, unless it is where sync would create one anyway.
-	if filepath.Clean(c.site.gresConf) == filepath.Join(dir, "gres.conf") {
-		c.site.gresConf = ""
-	}
-	if c.write {
-		lock, err := output.LockDir(dir, sayWaiting(cmd))
-		if err != nil {
-			return err
-		}
-		defer lock.Release()
-	}
-	if err := c.recover(cmd, dir); err != nil {
+	files := deliver.Site{SlurmConf: c.site.slurmConf, Mode: c.mode(), Force: c.force, Waiting: sayWaiting(cmd)}
+	release, isRolledBack, err := files.Open()
+	defer release()
+	if err != nil {
 		return err
 	}
-
-	site, err := c.site.load(cmd)
+	if isRolledBack {
+		say(cmd, notice.Warning, "an earlier `gresgen sync --write` was interrupted; its files are put back first")
+	}
+	site, err := c.site.loadToCreate(cmd)
 	if err != nil {
 		return err
 	}
 	matched, err := c.site.match(cmd, site, inventories)
-	if err := cmp.Or(err, c.refuseToAddExample(site)); err != nil {
+	if err := cmp.Or(err, files.RefuseExample(site, c.site.source.example, c.site.nodeName)); err != nil {
 		return err
 	}
-	request := sitesync.Request{
-		Site:    site,
-		Targets: matched.Targets,
-		Asked:   c.asked,
-		Command: verdict.Sync,
-		Like:    c.like,
-	}
-	if c.script.isSet() {
-		request.Command = verdict.Script
-	}
-	result, err := sitesync.Run(request)
+	result, err := sitesync.Sync(sitesync.Request{
+		Site:       site,
+		Targets:    matched.Targets,
+		Others:     matched.Others,
+		Asked:      c.asked,
+		Like:       c.like,
+		IsScripted: c.script.isSet(),
+	})
 	if err != nil {
 		return err
 	}
 	c.site.source.sayIfExample(cmd)
 	sayAll(cmd, result.Notices)
 	warnOfMissing(cmd, matched, "are left as they are")
-	return c.deliver(cmd, site, result)
+	return c.deliver(cmd, files, result)
+}
+
+func (c *syncCommand) mode() deliver.Mode {
+	switch {
+	case c.write:
+		return deliver.Write
+	case c.script.isSet():
+		return deliver.Script
+	}
+	return deliver.Print
 }
 
 // openPolicy also makes the site and the policy agree on the Slurm version.
 func (c *syncCommand) openPolicy(cmd *cobra.Command) error {
 	c.policy.give("slurm-version", c.site.version)
-	settings, err := c.policy.open(cmd)
-	if settings.SlurmVersion != 0 {
-		c.site.version = slurm.Version(settings.SlurmVersion).String()
+	asked, err := c.policy.open(cmd)
+	if asked.SlurmVersion != 0 {
+		c.site.version = slurm.Version(asked.SlurmVersion).String()
 	}
 	return err
 }
@@ -138,105 +135,40 @@ func (c *syncCommand) readInventories(cmd *cobra.Command) ([]gather.Item, error)
 	}
 	for _, item := range inventories {
 		mayCreate := c.write || cmd.Flags().Changed("create-devices")
-		policy, err := c.policy.forNode(cmd, &c.site.source, item.Inv, mayCreate)
+		asked, err := c.policy.forNode(cmd, &c.site.source, item.Inv, mayCreate)
 		if err != nil {
 			return nil, err
 		}
 		// The config's node-name is one more name by which slurm.conf may know the host.
-		if hostlist.ValidName(policy.NodeName) {
-			item.Inv.Aliases = slices.Insert(item.Inv.Aliases, 0, policy.NodeName)
+		if hostlist.ValidName(asked.NodeName) {
+			item.Inv.Aliases = slices.Insert(item.Inv.Aliases, 0, asked.NodeName)
 		}
 	}
 	return inventories, nil
 }
 
-func (c *syncCommand) asked(target slurm.Target) ([]policy.Change, error) {
-	return c.policy.file.Changes(c.policy.flags, target.Inv.Host, target.Name)
+func (c *syncCommand) asked(target slurm.Target) (policy.Asked, error) {
+	asked, err := c.policy.file.Resolve(c.policy.flags, target.Inv.Host, target.Name)
+	asked.Reason = strings.TrimSpace(text.Line(c.reason))
+	return asked, err
 }
 
 // holdHeapLow is for commands that keep a whole fleet in memory. By default Go lets the heap grow to twice that.
 func holdHeapLow() { debug.SetGCPercent(45) }
 
-// refuseToAddExample keeps a trial run from giving a real site a node that does not exist.
-func (c *syncCommand) refuseToAddExample(site *slurm.Site) error {
-	example := c.site.source.example
-	if example == "" || !c.write && !c.script.isSet() || c.site.nodeName != "" ||
-		site.Conf.Def(site.Conf.NodeOfHost(example)) != nil {
-		return nil
+func (c *syncCommand) deliver(cmd *cobra.Command, files deliver.Site, result *sitesync.Result) error {
+	delivery, err := files.Deliver(result)
+	sayAll(cmd, delivery.Notices)
+	if err != nil {
+		return cmp.Or(emit(cmd, []byte(delivery.Patch)), err)
 	}
-	return fmt.Errorf("--example %s is not a node of %s, and this would add it; "+
-		"say which nodes have this hardware with --node-name", example, site.Conf.Path)
-}
-
-func (c *syncCommand) recover(cmd *cobra.Command, dir string) error {
-	rolledBack, err := deliver.Recover(dir, c.write)
-	if rolledBack && err == nil {
-		say(cmd, notice.Warning, "an earlier `gresgen sync --write` was interrupted; its files are put back first")
-	}
-	return err
-}
-
-func (c *syncCommand) deliver(cmd *cobra.Command, site *slurm.Site, result *sitesync.Result) error {
-	changes := deliver.Changes(site, result.Files)
-	dir := filepath.Dir(site.Conf.Path)
-	switch {
-	case result.Broken != nil:
-		if len(changes) > 0 {
-			say(
-				cmd,
-				notice.Note,
-				"nothing is written; this patch is for the other nodes, and to apply it, add --nodes "+
-					text.ShellWord(result.Others.String()),
-			)
-		}
-		return cmp.Or(emit(cmd, []byte(output.Patch(dir, changes))), result.Broken)
-	case len(changes) == 0:
-		return c.script.tell(cmd, "", result)
-	case c.script.isSet():
-		if err := result.Verdict.Allows(c.force); err != nil {
-			return err
-		}
-		if err := c.script.tell(cmd, c.site.forVersion(site), result); err != nil {
-			return err
-		}
-		return emitDifference(cmd, output.Patch(dir, changes))
-	case !c.write:
-		return c.printPatch(cmd, site, result, changes)
-	}
-	if err := result.Verdict.Allows(c.force); err != nil {
+	if err := c.script.tell(cmd, c.site.forVersion(result.Impact.Before), result); err != nil {
 		return err
 	}
-	if err := deliver.Together(dir, changes); err != nil {
-		return err
-	}
-	if err := c.script.tell(cmd, c.site.forVersion(site), result); err != nil {
-		return err
-	}
-	for _, change := range changes {
-		if err := emitOutcome(cmd, true, change.Path); err != nil {
+	for _, path := range delivery.Written {
+		if err := emitOutcome(cmd, true, path); err != nil {
 			return err
 		}
 	}
-	return nil
-}
-
-func (c *syncCommand) printPatch(
-	cmd *cobra.Command,
-	site *slurm.Site,
-	result *sitesync.Result,
-	changes []output.Change,
-) error {
-	dir := filepath.Dir(site.Conf.Path)
-	for _, path := range output.Outside(dir, changes) {
-		say(cmd, notice.Warning, path+" is not below slurm.conf's directory, so `patch` cannot change it")
-	}
-	apply := "--write"
-	if result.Verdict.Kept != nil {
-		apply += " --force"
-	}
-	say(cmd, notice.Note, "nothing is written; to apply this patch, add "+apply)
-	if err := c.script.tell(cmd, c.site.forVersion(site), result); err != nil {
-		return err
-	}
-	return emitDifference(cmd, output.Patch(dir, changes))
+	return cmp.Or(emit(cmd, []byte(delivery.Patch)), foundIf(delivery.Patch != ""))
 }

@@ -90,7 +90,7 @@ func (c *verifyCommand) run(cmd *cobra.Command, srunOptions []string) error {
 	return c.conclude(cmd, newReport(site, c.site.versionFrom, targets, result.Findings), result)
 }
 
-// targets holds a node that is named and has no inventory to the files alone.
+// targets includes a named node without an inventory, which is compared with the files only.
 func (c *verifyCommand) targets(cmd *cobra.Command, site *slurm.Site) ([]slurm.Target, error) {
 	named := c.site.nodes.names
 	if named != nil && c.site.source.isLive() {
@@ -118,8 +118,5 @@ func (c *verifyCommand) conclude(cmd *cobra.Command, r report, result *verify.Re
 	if err := emit(cmd, data); err != nil {
 		return err
 	}
-	if r.Errors > 0 || c.strict && r.Warnings+len(result.Untested) > 0 {
-		return errFound
-	}
-	return nil
+	return foundIf(check.Fails(result.Findings, c.strict) || c.strict && len(result.Untested) > 0)
 }

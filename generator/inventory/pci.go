@@ -15,9 +15,14 @@ type PCIAddress string
 // pciFieldBits gives the sizes of the domain, bus, device and function.
 var pciFieldBits = [...]int{32, 8, 8, 3}
 
-// ParsePCIAddress accepts an address as NVML, lspci or sysfs write it.
+// ParsePCIAddress accepts an address as NVML, lspci, sysfs or the driver's Xid messages write it.
 func ParsePCIAddress(s string) (PCIAddress, error) {
-	rest, function, _ := strings.Cut(s, ".")
+	rest, function, hasFunction := strings.Cut(strings.ToLower(s), ".")
+	rest, isFromKernel := strings.CutPrefix(rest, "pci:")
+	// An Xid message has PCI:0000:51:00. A GPU is always the first function of its card.
+	if !hasFunction && (isFromKernel || strings.Count(rest, ":") == 2) {
+		function = "0"
+	}
 	fields := append(strings.Split(rest, ":"), function)
 	if len(fields) == len(pciFieldBits)-1 {
 		// lspci leaves out domain 0.

@@ -9,35 +9,23 @@ import (
 	"strings"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/devices"
 	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )
 
-// recordOffering returns the record that offers a faulty GPU, if any does.
-func (j *judge) recordOffering(fault inventory.Fault) (slurm.Record, bool) {
-	for _, held := range j.Identify(j.Merged[slurm.GPU]) {
-		if held.IsFor(fault) {
-			return held.Record, true
-		}
-	}
-	return slurm.Record{}, false
-}
-
 func lostGPU(j *judge) {
-	for _, fault := range j.Inv.Faults {
-		if !devfile.DoesNotAnswer(fault) {
+	for _, slot := range j.table.Slots {
+		if slot.Fault == nil || !devfile.DoesNotAnswer(*slot.Fault) {
 			continue
 		}
-		record, offered := j.recordOffering(fault)
-		// Without a line to point at, the sign is that there are too few GPUs.
-		tooFew := j.Detects() && j.reportsTooFew(slurm.GPU) || fault.File == "" && j.hasLineWithoutDevice()
-		if !offered && !tooFew {
-			continue
+		// AutoDetect has no line to point at. There the sign is that it finds too few GPUs.
+		if fault := *slot.Fault; slot.Number >= 0 || j.Detects() && j.reportsTooFew(slurm.GPU) {
+			j.report(j.atSlot(slot, j.Def.Gres.Pos), fault.Cause()+"; it is still offered, and jobs that get it will fail",
+				fault.Remedy()+j.howToDrain(fault.PCI)+"; or "+j.howToRunWithout(fault))
 		}
-		j.report(j.at(record), fault.Cause()+"; it is still offered, and jobs that get it will fail",
-			fault.Remedy()+j.howToDrain(fault.PCI)+"; or "+j.howToRunWithout(fault))
 	}
 }
 
@@ -49,107 +37,67 @@ func (j *judge) howToRunWithout(fault inventory.Fault) string {
 	return "take it out of service with `gresgen sync " + flags + "`"
 }
 
-func (j *judge) hasLineWithoutDevice() bool {
-	return slices.ContainsFunc(j.gpus, func(held slurm.Held) bool {
-		return held.Device.GPU == nil && devfile.IsNVIDIA(held.Real[0])
-	})
-}
-
 func gpuUnavailable(j *judge) {
-	for _, fault := range slices.Concat(j.Inv.Faults, j.Inv.Warnings) {
-		_, offered := j.recordOffering(fault)
+	for _, slot := range j.table.Slots {
 		// A container may have been given only some of the host's GPUs.
-		if fault.Unavailable() && !offered && !devfile.IsHidden(fault) || fault.Kind == inventory.WarningMIGPending {
-			j.report(j.atFenceOf(fault), fault.Cause(), fault.Remedy())
+		if slot.Fault != nil && slot.Number < 0 && !devfile.IsHidden(*slot.Fault) {
+			j.report(j.atSlot(slot, j.atGPULines()), slot.Fault.Cause(), slot.Fault.Remedy())
+		}
+	}
+	for _, warning := range j.Inv.Warnings {
+		if warning.Kind == inventory.WarningMIGPending {
+			j.report(j.atGPULines(), warning.Cause(), warning.Remedy())
 		}
 	}
 }
 
-// atFenceOf points at the fence of a faulty GPU, or else at the node's gpu lines.
-func (j *judge) atFenceOf(fault inventory.Fault) slurm.Pos {
-	for _, held := range j.fences {
-		if held.IsFor(fault) {
-			return held.Line.Pos
-		}
+// atSlot returns where a device's record comes from, or another place if it has none.
+func (j *judge) atSlot(slot *devices.Slot, otherwise slurm.Pos) slurm.Pos {
+	if slot.Written == nil {
+		return otherwise
 	}
-	return j.atGPULines()
+	return j.at(slot.Written.Record)
 }
 
-// gpuAt returns the working GPU with this address, or nil.
-func (j *judge) gpuAt(pci inventory.PCIAddress) *inventory.GPU {
-	i := slices.IndexFunc(j.Inv.GPUs, func(gpu inventory.GPU) bool { return gpu.PCI == pci })
-	if i < 0 {
-		return nil
-	}
-	return &j.Inv.GPUs[i]
+// linesThatAre returns the slots of the records that have a status.
+func (j *judge) linesThatAre(status devices.Status) []*devices.Slot {
+	return slices.DeleteFunc(slices.Clone(j.table.Written), func(slot *devices.Slot) bool { return slot.Status != status })
 }
 
-// gpuGone speaks only if a GPU really is missing, since a virtual machine can get
-// other addresses at each boot. The lines' comments tell which one it is.
+// gpuGone speaks only if the lines name more GPUs than there are, since a virtual machine
+// can get other addresses at each boot. The lines' comments tell which one it is.
 func gpuGone(j *judge) {
-	present := devfile.ListedGPUs(j.Inv)
-	named := j.gpuFilesInLines()
+	count := j.table.Count()
 	isUnbound := func(f inventory.Fault) bool { return f.Kind == inventory.FaultUnbound }
-	if len(named) <= len(present) || len(present) == 0 || slices.ContainsFunc(j.Inv.Faults, isUnbound) {
+	if count.InLines <= count.Listed || count.Listed == 0 || slices.ContainsFunc(j.Inv.Faults, isUnbound) {
 		return
 	}
 	const fix = "read dmesg and repair the node; to run with the GPUs that it has, " + runSync
+	at := j.atGPULines()
+	for _, slot := range j.linesThatAre(devices.Gone) {
+		at = j.at(slot.Written.Record)
+		if pci := slot.Line().Address(); pci != "" {
+			const problem = "GPU " + theSubject + " is no longer on the PCI bus, so the node has fewer GPUs than its lines"
+			j.report(at, problem, fix).on(string(pci))
+		}
+	}
+	if j.hasReported() {
+		return
+	}
 	var addresses []string
-	for _, gpu := range present {
+	for _, gpu := range devfile.ListedGPUs(j.Inv) {
 		addresses = append(addresses, string(gpu.PCI))
 	}
-	isNamed := false
-	for _, held := range slices.Concat(j.gpus, j.fences) {
-		if pci := string(held.Line.CommentedPCI()); pci != "" && !slices.Contains(addresses, pci) {
-			isNamed = true
-			j.report(
-				held.Line.Pos,
-				"GPU "+theSubject+" is no longer on the PCI bus, so the node has fewer GPUs than its lines",
-				fix,
-			).on(pci)
-		}
-	}
-	if !isNamed {
-		j.report(j.atLineWithoutDevice(), fmt.Sprintf("the lines name %d GPUs, but the PCI bus has only %d: %s",
-			len(named), len(present), strings.Join(addresses, ", ")), fix)
-	}
-}
-
-// atLineWithoutDevice points at a line that leads to no GPU, so that a true line is not blamed.
-func (j *judge) atLineWithoutDevice() slurm.Pos {
-	for _, held := range slices.Concat(j.gpus, j.fences) {
-		if held.Device.GPU == nil && held.Fault == nil {
-			return j.at(held.Record)
-		}
-	}
-	return j.atGPULines()
-}
-
-// gpuFilesInLines returns the files of whole or parent GPUs that the node's lines name.
-func (j *judge) gpuFilesInLines() map[string]bool {
-	files := map[string]bool{}
-	for _, held := range slices.Concat(j.gpus, j.fences) {
-		for _, file := range held.Real {
-			if devfile.IsNVIDIA(file) && !devfile.IsSlicePart(file) {
-				files[file] = true
-			}
-		}
-	}
-	return files
+	j.report(at, fmt.Sprintf("the lines name %d GPUs, but the PCI bus has only %d: %s",
+		count.InLines, count.Listed, strings.Join(addresses, ", ")), fix)
 }
 
 // migChanged finds lines that lead to no slice while slices have no line. One
 // such line alone is more likely a typing error, which other rules describe better.
 func migChanged(j *judge) {
-	var stale []slurm.Held
-	for _, held := range slices.Concat(j.gpus, j.fences) {
-		gpu := held.Device.GPU
-		listsSlice := slices.ContainsFunc(held.Real, devfile.IsSlicePart)
-		sliceIsGone := listsSlice && held.Device.Slice == nil && held.Fault == nil
-		nowSliced := !listsSlice && gpu != nil && gpu.MIG && !held.Detected
-		if sliceIsGone || nowSliced && len(gpu.Slices) > 0 || listsSlice && hasWrongProfile(held) {
-			stale = append(stale, held)
-		}
+	var stale []slurm.Bound
+	for _, slot := range j.linesThatAre(devices.Resliced) {
+		stale = append(stale, *slot.Written)
 	}
 	if !j.lookLikeMIGChange(stale) {
 		return
@@ -168,76 +116,40 @@ func migChanged(j *judge) {
 		"create the old instances again, or "+runSync+"; with --device-names stable, new instance ids need no change")
 }
 
-func (j *judge) lookLikeMIGChange(stale []slurm.Held) bool {
-	sliceIsGone := func(held slurm.Held) bool {
-		return held.Device.Slice == nil && slices.ContainsFunc(held.Real, devfile.IsSlicePart)
+func (j *judge) lookLikeMIGChange(stale []slurm.Bound) bool {
+	sliceIsGone := func(bound slurm.Bound) bool {
+		return bound.Device.Slice == nil && bound.ListsSlice()
 	}
 	if slices.ContainsFunc(stale, sliceIsGone) {
 		return true
 	}
-	return len(stale) > 1 && len(j.devicesInNoGres()) > 0 && slices.ContainsFunc(stale, hasWrongProfile)
-}
-
-// movedLines returns the records whose file now leads to another GPU than their comment names.
-func (j *judge) movedLines() (moved []slurm.Held) {
-	for _, held := range slices.Concat(j.gpus, j.fences) {
-		meant := j.gpuAt(held.Line.CommentedPCI())
-		if meant != nil && slices.ContainsFunc(held.Real, devfile.IsGPU) && !slices.Contains(held.Real, meant.File) {
-			moved = append(moved, held)
-		}
-	}
-	return moved
-}
-
-// movesDoHarm reports whether any moved line is untrue of the GPU that it now leads to.
-func (j *judge) movesDoHarm(moved []slurm.Held) bool {
-	for i := range j.gpus {
-		if _, wrong := j.trueLinks(i); wrong || j.isFarFromItsCores(j.gpus[i]) {
-			return true
-		}
-	}
-	all := slices.Concat(j.gpus, j.fences)
-	return slices.ContainsFunc(moved, func(held slurm.Held) bool {
-		actual := held.Device.GPU
-		if actual == nil || actual.Model != j.gpuAt(held.Line.CommentedPCI()).Model {
-			return true
-		}
-		if actual.MIG != (held.Device.Slice != nil) || hasWrongProfile(held) {
-			return true
-		}
-		// The GPU that jobs now get must have been meant for the same use.
-		return !slices.ContainsFunc(all, func(other slurm.Held) bool {
-			return other.Line.CommentedPCI() == actual.PCI && other.Line.Name == held.Line.Name &&
-				other.Type == held.Type
-		})
-	})
+	return len(stale) > 1 && len(j.devicesInNoGres()) > 0 && slices.ContainsFunc(stale, slurm.Bound.HasWrongProfile)
 }
 
 const syncWithStableNames = runSync + "; with --device-names stable, moved minors need no change"
 
 func minorMoved(j *judge) {
-	moved := j.movedLines()
-	if len(moved) == 0 || !j.movesDoHarm(moved) {
-		return
-	}
-	for _, held := range moved {
-		meant := j.gpuAt(held.Line.CommentedPCI())
-		j.report(
-			j.at(held.Record),
-			"minors have moved ("+theSubject+"), so the lines describe other GPUs than jobs will get",
-			syncWithStableNames,
-		).on(fmt.Sprintf("GPU %s is now %s", meant.PCI, meant.File))
+	const problem = "minors have moved (" + theSubject + "), so the lines describe other GPUs than jobs will get"
+	for _, slot := range j.table.Written {
+		meant := slot.Device.GPU
+		if meant == nil || meant.File == "" || slot.Line().Address() != meant.PCI {
+			continue
+		}
+		// Cap files move with the minor, so a slice's line may also look as if its instances had changed.
+		hasOtherFile := slices.ContainsFunc(slot.Written.Real, devfile.IsGPU) && !slices.Contains(slot.Written.Real, meant.File)
+		if hasOtherFile && slot.Status != devices.Swapped {
+			j.report(slot.Line().Pos, problem, syncWithStableNames).on(fmt.Sprintf("GPU %s is now %s", meant.PCI, meant.File))
+		}
 	}
 }
 
 func staleComment(j *judge) {
-	for _, held := range j.movedLines() {
-		j.report(
-			j.at(held.Record),
-			"identical GPUs have swapped minors, so the PCI address in the comment is out of date; "+
-				"jobs are not affected",
-			"nothing is needed; with --device-names stable the comments stay true",
-		)
+	const problem = "identical GPUs have swapped minors, so the PCI address in the comment is out of date; " +
+		"jobs are not affected"
+	for _, slot := range j.linesThatAre(devices.Swapped) {
+		if slot.Line().Address() != "" {
+			j.report(slot.Line().Pos, problem, "nothing is needed; with --device-names stable the comments stay true")
+		}
 	}
 }
 

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"slices"
 
+	"gresgen/internal/devices"
 	"gresgen/internal/notice"
 	"gresgen/internal/slurm"
+	"gresgen/internal/text/errlist"
 )
 
 // Finding is a notice that has a place and a rule.
@@ -27,14 +29,60 @@ type Options struct {
 	WithoutInventory []string
 	// InterruptedSync is the journal that an unfinished `gresgen sync --write` left, if any.
 	InterruptedSync string
-	// IsOnComputeNode says that a node which is no controller is checking itself.
-	IsOnComputeNode bool
+	// IsLive says that the one target is this machine.
+	IsLive bool
+}
+
+// Report is what check finds on some nodes.
+type Report struct {
+	Findings []Finding
+	// Unknown has the faults that keep nodes from being judged, or is nil. Each is among the findings too.
+	Unknown error
+	// IsEmpty says that there is such a fault on every node.
+	IsEmpty bool
+}
+
+// Judge is Run, except that it sets aside the nodes whose hardware is not known well enough to judge them.
+func Judge(site *slurm.Site, targets []slurm.Target, options Options) Report {
+	var report Report
+	var judged []slurm.Target
+	for _, target := range targets {
+		var faults error
+		if target.Inv != nil {
+			faults = NodeFaults(site, target, Obstacles(site, target))
+		}
+		if faults == nil {
+			judged = append(judged, target)
+			continue
+		}
+		report.Findings = append(report.Findings, HardwareUnknown(site, target.Name, faults)...)
+		if !options.IsLive {
+			faults = errlist.Prefix(target.Name, faults)
+		}
+		report.Unknown = errors.Join(report.Unknown, faults)
+	}
+	report.IsEmpty = len(judged) == 0 && report.Unknown != nil
+	report.Findings = append(report.Findings, Run(site, judged, options)...)
+	return report
+}
+
+// Fails reports whether findings call for exit status 1.
+func Fails(findings []Finding, isStrict bool) bool {
+	return notice.Count(findings, Error) > 0 || isStrict && notice.Count(findings, Warning) > 0
+}
+
+func isOnComputeNode(site *slurm.Site, targets []slurm.Target, options Options) bool {
+	if !options.IsLive || len(targets) == 0 {
+		return false
+	}
+	inv := targets[0].Inv
+	return !site.Conf.IsController(append([]string{inv.Host}, inv.Aliases...)...)
 }
 
 // Run returns the findings, the worst first. Identical findings come once, and
 // those that only follow from another are left out.
 func Run(site *slurm.Site, targets []slurm.Target, options Options) []Finding {
-	all := merger{sparesNode: options.IsOnComputeNode}
+	all := merger{sparesNode: isOnComputeNode(site, targets, options)}
 	all.add("", withoutConsequences(judgeSite(site, targets, options, true)))
 	// If Slurm cannot parse the files, other findings would be guesses.
 	if Unreadable(site) != nil {
@@ -92,23 +140,16 @@ func (j Judgement) Since(before func() Judgement) (fresh, old []Finding) {
 	return fresh, old
 }
 
-// Errors returns a node's errors, without the rules about the site as a whole.
-func Errors(site *slurm.Site, target slurm.Target) []Finding {
+// Errors returns the errors, without those that only follow from another.
+func (j Judgement) Errors() []Finding {
 	var all merger
-	findings := withoutConsequences(judgeModel(site.Resolve(target), false))
-	all.add(target.Name, slices.DeleteFunc(findings, func(f finding) bool { return f.Severity != Error }))
+	all.add("", slices.DeleteFunc(withoutConsequences(j.findings), func(f finding) bool { return f.Severity != Error }))
 	return all.sorted()
 }
 
-// UntrueLines returns the places of a node's lines that are wrong in themselves,
-// even if they name the right devices.
-func UntrueLines(node *slurm.Node) map[slurm.Pos]bool {
-	j := newJudge(node)
-	untrue := map[slurm.Pos]bool{}
-	for _, f := range j.run(lineRules) {
-		untrue[f.Pos] = true
-	}
-	return untrue
+// Errors returns a node's errors, without the rules about the site as a whole.
+func Errors(site *slurm.Site, target slurm.Target) []Finding {
+	return OfNode(site.Resolve(target)).Errors()
 }
 
 // judgedAlike reports whether two nodes are sure to have the same findings.
@@ -119,8 +160,12 @@ func judgedAlike(site *slurm.Site, a, b slurm.Target) bool {
 
 // Unreadable returns an error for each thing that keeps Slurm from parsing the files.
 func Unreadable(site *slurm.Site) error {
+	return errorsOf(newSiteJudge(site, site.Version).run(syntaxRules))
+}
+
+func errorsOf(findings []finding) error {
 	var problems []error
-	for _, f := range newSiteJudge(site, site.Version).run(syntaxRules) {
+	for _, f := range findings {
 		problems = append(problems, fmt.Errorf("%s: %s; %s", f.Pos, f.Message, f.Fix))
 	}
 	return errors.Join(problems...)
@@ -152,6 +197,7 @@ func judgeModel(node *slurm.Node, lookAhead bool) []finding {
 	j.run(refusalRules)
 	j.run(fileRules)
 	if j.Inv != nil && j.GPUsKnown() {
+		j.table = devices.Bind(node)
 		j.run(hardwareRules)
 	}
 	if lookAhead {

@@ -6,30 +6,29 @@ import (
 	"slices"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/devices"
 	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/slurm"
 )
 
-func listsSlice(held slurm.Held) bool { return slices.ContainsFunc(held.Real, devfile.IsSlicePart) }
-
 func migCapOnly(j *judge) {
-	for _, held := range j.gpus {
+	for _, bound := range j.gpus {
 		caps := 0
-		for _, file := range held.Real {
+		for _, file := range bound.Real {
 			if devfile.IsSlicePart(file) {
 				caps++
 			}
 		}
-		hasParent := caps < len(held.Real)
+		hasParent := caps < len(bound.Real)
 		if caps == 0 || caps >= 2 && hasParent {
 			continue
 		}
 		fix := "give each slice a line with MultipleFiles=PARENT,GI-CAP,CI-CAP, as gresgen writes it"
-		if held.Device.Slice != nil && held.Multiple {
-			fix = "write MultipleFiles=" + j.spell(held, held.Device.Files())
+		if bound.Device.Slice != nil && bound.Multiple {
+			fix = "write MultipleFiles=" + j.spell(bound, bound.Device.Files())
 		}
-		j.report(j.at(held.Record),
+		j.report(j.at(bound.Record),
 			"slices are listed without all three of their files, and the rest stay open to every job", fix)
 	}
 }
@@ -39,7 +38,7 @@ func fenceOpen(j *judge) {
 	for _, fence := range j.fences {
 		name := fence.Line.Name
 		switch at := j.at(fence.Record); {
-		case slices.ContainsFunc(j.gpus, func(gpu slurm.Held) bool { return slices.Equal(gpu.Real, fence.Real) }):
+		case slices.ContainsFunc(j.gpus, func(gpu slurm.Bound) bool { return slices.Equal(gpu.Real, fence.Real) }):
 			j.report(
 				at,
 				theSubject+" is under both gpu and "+name+", so GPU jobs will get it",
@@ -62,7 +61,7 @@ func (j *judge) harmIfUnconstrained() string {
 	if len(j.fences) > 0 {
 		return "every job can open the fenced devices"
 	}
-	numbersDiffer := len(j.Wanted.Of(slurm.GPU)) > 1 || slices.ContainsFunc(j.gpus, listsSlice)
+	numbersDiffer := len(j.Wanted.Of(slurm.GPU)) > 1 || slices.ContainsFunc(j.gpus, slurm.Bound.ListsSlice)
 	if j.Inv != nil {
 		allKnown := j.GPUsKnown() && len(j.gpus) > 0 && !slices.ContainsFunc(j.gpus, j.IsUnverifiable)
 		numbersDiffer = allKnown && !slurm.InCUDAOrder(slurm.DevicesOf(j.gpus), j.Inv)
@@ -113,13 +112,13 @@ func devicesOpen(j *judge) {
 func (j *judge) devicesInNoGres() []inventory.Device {
 	listed := slices.Concat(j.gpus, j.fences)
 	return slices.DeleteFunc(j.Inv.Devices(), func(d inventory.Device) bool {
-		return slices.ContainsFunc(listed, func(held slurm.Held) bool {
+		return slices.ContainsFunc(listed, func(bound slurm.Bound) bool {
 			if d.Slice == nil {
-				return slices.Contains(held.Real, d.GPU.File)
+				return slices.Contains(bound.Real, d.GPU.File)
 			}
 			// A line with only the GPU instance's cap gives all of its compute instances.
-			givesInstance := len(held.Real) < len(d.Files()) && slices.Contains(held.Real, d.Slice.GPUInstanceCap)
-			return givesInstance || slices.Contains(held.Real, d.Slice.ComputeInstanceCap)
+			givesInstance := len(bound.Real) < len(d.Files()) && slices.Contains(bound.Real, d.Slice.GPUInstanceCap)
+			return givesInstance || slices.Contains(bound.Real, d.Slice.ComputeInstanceCap)
 		})
 	})
 }
@@ -128,12 +127,11 @@ func (j *judge) devicesInNoGres() []inventory.Device {
 // were theirs. A confined job counts from 0 among the GPUs that it can open, so it
 // cannot tell this one from its own.
 func (j *judge) isSharedUnknowingly(d inventory.Device) bool {
-	isOmitted := func(line *slurm.ReminderLine) bool { return line.Decision == slurm.Omit && line.PCI == d.GPU.PCI }
-	if slices.ContainsFunc(j.Site.Gres.RemindersOf(j.Name), isOmitted) {
+	if slot := j.table.SlotOf(d); slot.IsDecided && slot.Use == devices.Omit {
 		return false
 	}
-	schedulesModel := slices.ContainsFunc(j.knownGPUs(), func(held slurm.Held) bool {
-		return held.Device.Slice == nil && held.Device.GPU.Model == d.GPU.Model
+	schedulesModel := slices.ContainsFunc(j.knownGPUs(), func(bound slurm.Bound) bool {
+		return bound.Device.Slice == nil && bound.Device.GPU.Model == d.GPU.Model
 	})
 	isMeantForJobs := d.Slice == nil && schedulesModel || j.hasComeBack(d.GPU)
 	return isMeantForJobs && j.Site.Confines() && !slices.ContainsFunc(j.gpus, j.IsUnverifiable)
@@ -141,8 +139,8 @@ func (j *judge) isSharedUnknowingly(d inventory.Device) bool {
 
 // hasComeBack goes by sync, which leaves only display cards without a line or a reminder.
 func (j *judge) hasComeBack(gpu *inventory.GPU) bool {
-	isOn := func(held slurm.Held) bool { return held.Device.GPU == gpu }
-	return j.AwaitsGPU() && !gpuname.IsForDisplay(gpu) && !slices.ContainsFunc(slices.Concat(j.gpus, j.fences), isOn)
+	isOn := func(bound slurm.Bound) bool { return bound.Device.GPU == gpu }
+	return j.table.Count().IsRemembered && !gpuname.IsForDisplay(gpu) && !slices.ContainsFunc(slices.Concat(j.gpus, j.fences), isOn)
 }
 
 // LeftOpenRule is the rule that verify replaces by what a job can open.
@@ -153,7 +151,7 @@ func gpuLeftOpen(j *judge) {
 		if j.isSharedUnknowingly(d) {
 			j.report(j.atGPULines(), "the working "+d.GPU.Model+" at "+theSubject+" is in no GRES, "+
 				"so every job can open it, and jobs will share it without knowing",
-				"offer it with `gresgen sync`, or "+j.howToHide(d.ID())).on(string(d.GPU.PCI))
+				"offer it with `gresgen sync`, or "+howToHide(d.ID())).on(string(d.GPU.PCI))
 		}
 	}
 }
@@ -167,9 +165,9 @@ func gpuInNoGres(j *judge) {
 		if d.Slice != nil {
 			selector = "profile:" + d.Slice.Profile
 		}
-		fix := "offer it with `gresgen sync --include " + selector + "`, or " + j.howToHide(selector)
+		fix := "offer it with `gresgen sync --include " + selector + "`, or " + howToHide(selector)
 		if gpuname.IsForDisplay(d.GPU) {
-			fix = j.howToHide(selector)
+			fix = howToHide(selector)
 		}
 		files := d.Files()
 		j.report(j.atGPULines(), theSubject+" ("+kindOf(d)+") is in no GRES, so every job can open it", fix).
@@ -179,8 +177,8 @@ func gpuInNoGres(j *judge) {
 
 // allVendorsEnv is quiet in a cluster with only NVIDIA's GPUs, where no job reads those variables.
 func allVendorsEnv(j *judge) {
-	i := slices.IndexFunc(j.gpus, func(held slurm.Held) bool {
-		return held.Flags.Has(slurm.DefaultEnv) && devfile.IsNVIDIA(held.Real[0])
+	i := slices.IndexFunc(j.gpus, func(bound slurm.Bound) bool {
+		return bound.Flags.Has(slurm.DefaultEnv) && devfile.IsNVIDIA(bound.Real[0])
 	})
 	if i >= 0 && !j.Detects() && j.Site.Gres.HasOtherVendors {
 		j.report(
@@ -193,8 +191,8 @@ func allVendorsEnv(j *judge) {
 }
 
 func migWithoutUUIDs(j *judge) {
-	i := slices.IndexFunc(j.gpus, func(held slurm.Held) bool {
-		return !held.Detected && listsSlice(held) && (held.Line.UUID == "" || !held.Flags.Has(slurm.EnvUUID))
+	i := slices.IndexFunc(j.gpus, func(bound slurm.Bound) bool {
+		return !bound.Detected && bound.ListsSlice() && (bound.Line.UUID == "" || !bound.Flags.Has(slurm.EnvUUID))
 	})
 	if i < 0 || j.Detects() || j.Site.Conf.Get("TaskProlog").Value != "" {
 		return

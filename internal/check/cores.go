@@ -14,8 +14,6 @@ import (
 	"gresgen/internal/text/hostlist"
 )
 
-func (j *judge) totalCores() int { return j.Sockets * j.CoresPerSocket }
-
 // recordsWithCores returns each record whose Cores= the controller reads.
 func (j *judge) recordsWithCores() (records []slurm.Record) {
 	for _, name := range j.Site.GresTypes {
@@ -42,29 +40,10 @@ func coresAsWritten(r slurm.Record) string {
 	return pair.Key + "=" + r.Cores
 }
 
-// socketsOf returns the registered sockets that hold any of the cores.
-func (j *judge) socketsOf(cores []inventory.Core) []int {
-	var sockets []int
-	for _, core := range cores {
-		if socket := int(core) / j.CoresPerSocket; !slices.Contains(sockets, socket) {
-			sockets = append(sockets, socket)
-		}
-	}
-	return sockets
-}
-
-// homeSockets returns where a device is, if Slurm's core numbers are the hardware's.
-func (j *judge) homeSockets(d inventory.Device) []int {
-	if d.GPU == nil || j.totalCores() != j.Layout.Cores() {
-		return nil
-	}
-	return j.socketsOf(j.Layout.CoresOf(d.GPU.CPUs))
-}
-
 // coresFor writes the Cores= that every Slurm accepts for a device on these sockets.
 func (j *judge) coresFor(sockets []int) string {
 	if len(sockets) != 1 {
-		return fmt.Sprintf("Cores=0-%d", j.totalCores()-1)
+		return fmt.Sprintf("Cores=0-%d", j.TotalCores()-1)
 	}
 	return fmt.Sprintf("Cores=%d-%d", sockets[0]*j.CoresPerSocket, (sockets[0]+1)*j.CoresPerSocket-1)
 }
@@ -72,7 +51,7 @@ func (j *judge) coresFor(sockets []int) string {
 // coresFix gives the right value for a record, as far as it is known.
 func (j *judge) coresFix(r slurm.Record) string {
 	switch {
-	case j.Inv != nil && (j.totalCores() != j.Layout.Cores() || j.Sockets != j.Layout.Sockets),
+	case j.Inv != nil && (j.TotalCores() != j.Layout.Cores() || j.Sockets != j.Layout.Sockets),
 		r.Detected && j.ThreadsPerCore != j.Layout.ThreadsPerCore:
 		return "write " + j.trueCounts() + " on the node line"
 	case j.Inv == nil && j.CoresPerSocket == 1:
@@ -84,8 +63,8 @@ func (j *judge) coresFix(r slurm.Record) string {
 			"or set SlurmdParameters=numa_node_as_socket and the node line's counts to match"
 	}
 	var values []string
-	for _, held := range j.Identify([]slurm.Record{r}) {
-		if home := j.homeSockets(held.Device); home != nil && !slices.Contains(values, j.coresFor(home)) {
+	for _, bound := range j.Identify([]slurm.Record{r}) {
+		if home := j.HomeSockets(bound.Device); home != nil && !slices.Contains(values, j.coresFor(home)) {
 			values = append(values, j.coresFor(home))
 		}
 	}
@@ -108,11 +87,11 @@ func (j *judge) coresFix(r slurm.Record) string {
 // socketsMeant guesses the sockets that a value was meant to name. Numbers past
 // the last core are most often second threads, which Linux numbers like the first.
 func (j *judge) socketsMeant(value string) []int {
-	cpus, _ := slurm.ParseCores(value, j.totalCores()*j.Def.ThreadsPerCore)
+	cpus, _ := slurm.ParseCores(value, j.TotalCores()*j.Def.ThreadsPerCore)
 	for i := range cpus {
-		cpus[i] %= inventory.Core(j.totalCores())
+		cpus[i] %= inventory.Core(j.TotalCores())
 	}
-	return j.socketsOf(cpus)
+	return j.SocketsOf(cpus)
 }
 
 func (j *judge) trueCounts() string {
@@ -122,15 +101,12 @@ func (j *judge) trueCounts() string {
 
 func coresOutOfRange(j *judge) {
 	for _, r := range j.recordsWithCores() {
-		cores, inRange := slurm.ParseCores(r.Cores, j.totalCores())
-		if len(cores) > 0 {
-			continue
-		}
-		problem := fmt.Sprintf("%s, but Slurm numbers the node's cores 0-%d", coresAsWritten(r), j.totalCores()-1)
-		switch {
-		case inRange:
+		problem := fmt.Sprintf("%s, but Slurm numbers the node's cores 0-%d", coresAsWritten(r), j.TotalCores()-1)
+		switch fault := j.FaultOfCores(r.Cores); {
+		case fault == slurm.CoresBackwards:
 			j.report(j.at(r), coresAsWritten(r)+" runs backwards and names no core, so no core is near the GPU",
 				j.coresFix(r))
+		case fault != slurm.CoresOutOfRange:
 		case j.Version.Has(slurm.NeedsWholeSockets):
 			j.refuse(j.at(r), problem, nodeInvalid, j.coresFix(r))
 		default:
@@ -140,18 +116,15 @@ func coresOutOfRange(j *judge) {
 }
 
 func coresNotASocket(j *judge) {
-	if !j.Version.Has(slurm.NeedsWholeSockets) {
-		return
-	}
 	for _, r := range j.recordsWithCores() {
-		cores, _ := slurm.ParseCores(r.Cores, j.totalCores())
-		sockets := j.socketsOf(cores)
 		var problem string
 		value := coresAsWritten(r)
-		switch {
-		case len(cores) != len(sockets)*j.CoresPerSocket:
+		switch j.FaultOfCores(r.Cores) {
+		case slurm.CoresPartOfSocket:
 			problem = fmt.Sprintf("covers only a part of a socket of %d cores", j.CoresPerSocket)
-		case j.Version.Has(slurm.NeedsOneSocket) && len(sockets) > 1 && len(sockets) < j.Sockets:
+		case slurm.CoresOfSeveralSockets:
+			cores, _ := slurm.ParseCores(r.Cores, j.TotalCores())
+			sockets := j.SocketsOf(cores)
 			// The cause is mostly the node line, so all lines should make one finding.
 			value = "Cores="
 			problem = fmt.Sprintf("spans %d of the node line's %d sockets, not one or all", len(sockets), j.Sockets)
@@ -178,21 +151,21 @@ func restrictedCores(j *judge) {
 		return
 	}
 	taken := map[inventory.Core]bool{}
-	for _, held := range j.gpus {
-		if held.Cores == "" {
+	for _, bound := range j.gpus {
+		if bound.Cores == "" {
 			j.report(
-				j.at(held.Record),
+				j.at(bound.Record),
 				"the line has no Cores=, so RestrictedCoresPerGPU= keeps no core for its GPU",
 				fix,
 			)
 			continue
 		}
-		cores, _ := slurm.ParseCores(held.Cores, j.totalCores())
+		cores, _ := slurm.ParseCores(bound.Cores, j.TotalCores())
 		free := slices.DeleteFunc(cores, func(core inventory.Core) bool { return taken[core] })
 		if len(free) < perGPU {
 			j.refuse(
 				j.Def.Pos,
-				fmt.Sprintf("Cores=%s has too few cores to keep %d for each of its GPUs", held.Cores, perGPU),
+				fmt.Sprintf("Cores=%s has too few cores to keep %d for each of its GPUs", bound.Cores, perGPU),
 				nodeInvalid,
 				"lower RestrictedCoresPerGPU=",
 			)
@@ -204,33 +177,23 @@ func restrictedCores(j *judge) {
 	}
 }
 
-func (j *judge) isFarFromItsCores(held slurm.Held) bool {
-	if held.Cores == "" {
-		return false
-	}
-	home := j.homeSockets(held.Device)
-	cores, _ := slurm.ParseCores(held.Cores, j.totalCores())
-	away := slices.ContainsFunc(j.socketsOf(cores), func(socket int) bool { return !slices.Contains(home, socket) })
-	return home != nil && away && len(cores) < j.totalCores()
-}
-
 func wrongSocket(j *judge) {
-	for _, held := range j.gpus {
-		if !j.isFarFromItsCores(held) {
+	for _, bound := range j.gpus {
+		if !j.IsFarFrom(bound.Cores, bound.Device) {
 			continue
 		}
-		home := j.homeSockets(held.Device)
-		local := text.Ranges(slices.Values(j.Layout.CoresOf(held.Device.GPU.CPUs)))
+		home := j.HomeSockets(bound.Device)
+		local := text.Ranges(slices.Values(j.Layout.CoresOf(bound.Device.GPU.CPUs)))
 		if len(home) == 1 {
 			local = strings.TrimPrefix(j.coresFor(home), "Cores=")
 		}
-		j.report(j.at(held.Record), coresAsWritten(held.Record)+", but "+theSubject+" is local to cores "+local+
-			", so jobs will run far from their GPU", "write "+j.coresFor(home)+" for it, or "+runSync).on(held.Files[0])
+		j.report(j.at(bound.Record), coresAsWritten(bound.Record)+", but "+theSubject+" is local to cores "+local+
+			", so jobs will run far from their GPU", "write "+j.coresFor(home)+" for it, or "+runSync).on(bound.Files[0])
 	}
 }
 
 func nodeLineTopology(j *judge) {
-	usesCores := slices.ContainsFunc(j.gpus, func(held slurm.Held) bool { return held.Cores != "" })
+	usesCores := slices.ContainsFunc(j.gpus, func(bound slurm.Bound) bool { return bound.Cores != "" })
 	if usesCores && !j.NodeLineHasRealSockets() {
 		j.report(j.Def.Pos, fmt.Sprintf(
 			"the node line means Sockets=%d CoresPerSocket=%d, but the hardware has %d and %d, "+
@@ -243,13 +206,13 @@ func nodeLineTopology(j *judge) {
 func noCores(j *judge) {
 	var first slurm.Pos
 	var filesByCores hostlist.Groups[string]
-	for _, held := range j.gpus {
-		if held.Cores != "" || j.Sockets == 1 {
+	for _, bound := range j.gpus {
+		if bound.Cores != "" || j.Sockets == 1 {
 			continue
 		}
-		if home := j.homeSockets(held.Device); len(home) == 1 {
-			first = cmp.Or(first, j.at(held.Record))
-			filesByCores.Add(j.coresFor(home), nameOf(held))
+		if home := j.HomeSockets(bound.Device); len(home) == 1 {
+			first = cmp.Or(first, j.at(bound.Record))
+			filesByCores.Add(j.coresFor(home), nameOf(bound))
 		}
 	}
 	var wanted []string

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/devices"
 	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/slurm"
@@ -19,18 +20,27 @@ import (
 )
 
 func excludedGPUBack(j *judge) {
-	for _, reminder := range j.Site.Gres.RemindersOf(j.Name) {
-		gpu := j.gpuAt(reminder.PCI)
-		isFence := func(held slurm.Held) bool { return held.Device.GPU == gpu }
-		if reminder.Decision != slurm.Exclude || gpu == nil || slices.ContainsFunc(j.fences, isFence) {
-			continue
-		}
-		// A GPU in MIG mode without slices has nothing to fence.
-		if !gpu.MIG || len(gpu.Slices) > 0 {
-			j.report(reminder.Pos, "the excluded GPU "+string(gpu.PCI)+" is back, and has no fence",
-				runSync+"; if it has been repaired, add --include "+string(gpu.PCI))
+	for _, slot := range j.table.Slots {
+		if slot.Reminder != nil && slot.Use == devices.Fence && slot.Works() && !slot.HasFence() {
+			pci := string(slot.Reminder.PCI)
+			j.report(slot.Reminder.Pos, "the excluded GPU "+pci+" is back, and has no fence",
+				runSync+"; if it has been repaired, add --include "+pci)
 		}
 	}
+}
+
+func badReminder(j *judge) {
+	for _, line := range j.Site.Gres.BadReminders {
+		f := j.report(line.Pos, "gresgen cannot read this reminder, so a GPU that it keeps out of service may be offered",
+			"write it like `"+slurm.Reminder{Kind: slurm.Exclude, PCI: "0000:3b:00.0"}.CommentFor("gpu003")+"`, or delete it")
+		isNamed := hostlist.Set(line.Nodes)
+		f.sparesThisNode = !slices.ContainsFunc(j.targets, func(target slurm.Target) bool { return isNamed[target.Name] })
+	}
+}
+
+// BadReminders returns an error for each reminder that cannot be read.
+func BadReminders(site *slurm.Site) error {
+	return errorsOf(newSiteJudge(site, site.Version).run([]Rule{*ruleNamed("bad-reminder")}))
 }
 
 func gpuSetChanged(j *judge) {
@@ -62,8 +72,8 @@ func gpuNeedsRecovery(j *judge) {
 // howToDrain gives Slurm's own command for one GPU as the end of a fix, where there is one.
 func (j *judge) howToDrain(pci inventory.PCIAddress) string {
 	var commands []string
-	for index, held := range j.gpus {
-		isAt := held.Device.GPU != nil && held.Device.GPU.PCI == pci || held.Fault != nil && held.Fault.PCI == pci
+	for index, bound := range j.gpus {
+		isAt := bound.Device.GPU != nil && bound.Device.GPU.PCI == pci || bound.Fault != nil && bound.Fault.PCI == pci
 		if isAt && j.Version.Has(slurm.DrainsSingleGPUs) {
 			commands = append(commands, fmt.Sprintf(
 				"scontrol update TresName=gres/gpu NodeName=%s Index=%d Action=Drain Reason=faulty",
@@ -82,21 +92,26 @@ func (j *judge) howToDrain(pci inventory.PCIAddress) string {
 // if the lines are wrong in any other way, as when they are in another order.
 // Only the links between GPUs that count are compared.
 func LostLinks(node *slurm.Node, counts func(*inventory.GPU) bool) (suspects []string) {
+	if !slices.ContainsFunc(node.Reported[slurm.GPU], func(r slurm.Record) bool { return r.Links != nil }) {
+		return nil
+	}
 	j := newJudge(node)
+	table := devices.Bind(node)
 	gpus := make([]*inventory.GPU, len(j.gpus))
-	for i, held := range j.gpus {
-		gpus[i] = held.Device.GPU
-		if pci := held.Line.CommentedPCI(); pci != "" {
-			gpus[i] = j.gpuAt(pci)
-		} else if gpus[i] == nil && held.Fault == nil {
+	for i, bound := range j.gpus {
+		// Without an address, a line that leads nowhere leaves open which GPUs the others mean.
+		if bound.Line.Address() == "" && bound.Device.GPU == nil && bound.Fault == nil {
 			return nil
+		}
+		if slot := table.Numbered(i); slot != nil && slot.Works() {
+			gpus[i] = slot.Device.GPU
 		}
 	}
 	losses := map[string]int{}
 	most := 0
-	for i, held := range j.gpus {
-		for k, written := range held.Links {
-			if held.Detected || k >= len(gpus) || gpus[i] == nil || gpus[k] == nil || gpus[i] == gpus[k] ||
+	for i, bound := range j.gpus {
+		for k, written := range bound.Links {
+			if bound.Detected || k >= len(gpus) || gpus[i] == nil || gpus[k] == nil || gpus[i] == gpus[k] ||
 				gpus[i].MIG || gpus[k].MIG || !counts(gpus[i]) || !counts(gpus[k]) {
 				continue
 			}

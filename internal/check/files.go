@@ -53,10 +53,10 @@ func (j *judge) findRepeatedDevices(name string) {
 // allows the device under one name and then denies it under the other.
 func (j *judge) findSecondNames() {
 	firstName := map[string]string{}
-	for _, held := range slices.Concat(j.gpus, j.fences) {
-		for i, file := range held.Files {
-			first := cmp.Or(firstName[held.Real[i]], file)
-			firstName[held.Real[i]] = first
+	for _, bound := range slices.Concat(j.gpus, j.fences) {
+		for i, file := range bound.Files {
+			first := cmp.Or(firstName[bound.Real[i]], file)
+			firstName[bound.Real[i]] = first
 			if first == file {
 				continue
 			}
@@ -64,7 +64,7 @@ func (j *judge) findSecondNames() {
 			if j.Lookup != nil && (devfile.IsStable(first) || devfile.IsStable(file)) {
 				fix += "; then run `gresgen link`"
 			}
-			j.report(j.at(held.Record), "one device has two names ("+theSubject+
+			j.report(j.at(bound.Record), "one device has two names ("+theSubject+
 				"), so a job that is given one is denied the device through the other", fix).on(first + " = " + file)
 		}
 	}
@@ -155,21 +155,21 @@ func (j *judge) foundMissing(file string) bool {
 }
 
 func unknownDevice(j *judge) {
-	for _, held := range j.gpus {
-		isKnown := held.Device.GPU != nil || held.Fault != nil || devfile.IsOtherVendors(held.Real[0])
-		if !isKnown && !j.IsUnverifiable(held) {
-			j.report(j.at(held.Record),
+	for _, bound := range j.gpus {
+		isKnown := bound.Device.GPU != nil || bound.Fault != nil || devfile.IsOtherVendors(bound.Real[0])
+		if !isKnown && !j.IsUnverifiable(bound) {
+			j.report(j.at(bound.Record),
 				theSubject+" is not a GPU or slice of this node, so a job that gets it has no device", runSync).
-				on(nameOf(held))
+				on(nameOf(bound))
 		}
 	}
 }
 
 func deviceUnverified(j *judge) {
-	for _, held := range j.gpus {
-		if j.IsUnverifiable(held) {
-			j.report(j.at(held.Record), "an inventory does not show which device "+theSubject+" leads to",
-				"run `gresgen check` on the node itself").on(nameOf(held))
+	for _, bound := range j.gpus {
+		if j.IsUnverifiable(bound) {
+			j.report(j.at(bound.Record), "an inventory does not show which device "+theSubject+" leads to",
+				"run `gresgen check` on the node itself").on(nameOf(bound))
 		}
 	}
 }

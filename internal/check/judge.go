@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/devices"
 	"gresgen/internal/slurm"
 )
 
@@ -12,8 +13,10 @@ import (
 type judge struct {
 	*slurm.Node
 	// gpus has each device in Slurm's order, and fences those that are hidden from jobs.
-	gpus, fences []slurm.Held
+	gpus, fences []slurm.Bound
 
+	// table is set for the rules about hardware.
+	table *devices.Table
 	// targets and options are set when the site as a whole is judged.
 	targets []slurm.Target
 	options Options
@@ -23,7 +26,7 @@ type judge struct {
 }
 
 func newJudge(node *slurm.Node) *judge {
-	return &judge{Node: node, gpus: node.Held(slurm.GPU), fences: node.Fences()}
+	return &judge{Node: node, gpus: node.Bound(slurm.GPU), fences: node.Fences()}
 }
 
 func newSiteJudge(site *slurm.Site, version slurm.Version) *judge {
@@ -46,6 +49,11 @@ func (j *judge) report(at slurm.Pos, message, fix string) *finding {
 	return &j.findings[len(j.findings)-1]
 }
 
+// hasReported reports whether the running rule has found anything.
+func (j *judge) hasReported() bool {
+	return len(j.findings) > 0 && j.findings[len(j.findings)-1].Rule == j.rule.Name
+}
+
 // outcome is a way in which Slurm refuses.
 type outcome string
 
@@ -61,7 +69,7 @@ const (
 func (j *judge) refuse(at slurm.Pos, problem string, result outcome, fix string) *finding {
 	f := j.report(at, problem+"; "+string(result), fix)
 	f.Refused = true
-	f.onlyStopsController = result == slurmctldStops
+	f.sparesThisNode = result == slurmctldStops
 	return f
 }
 
@@ -119,7 +127,7 @@ func (j *judge) readsPlacement(name string) bool {
 func filesOf(r slurm.Record) string { return strings.Join(r.Files, ",") }
 
 // nameOf names a device by the one of its files that is its own.
-func nameOf(held slurm.Held) string { return held.Files[len(held.Files)-1] }
+func nameOf(bound slurm.Bound) string { return bound.Files[len(bound.Files)-1] }
 
 func kindOf(d inventory.Device) string { return strings.TrimSpace(d.GPU.Model + " " + d.Profile()) }
 

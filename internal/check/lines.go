@@ -71,7 +71,7 @@ func badUUID(j *judge) {
 
 func flagsConflict(j *judge) {
 	for _, line := range j.gresLines() {
-		if flags := slurm.ParseFlags(line.Flags); flags.Has(slurm.NoGPUEnv) && flags.Has(slurm.AnyEnv) {
+		if slurm.ParseFlags(line.Flags).IsContradictory() {
 			j.refuse(line.Pos, "no_gpu_env is given with another environment flag", slurmdStops, "keep one of them")
 		}
 	}

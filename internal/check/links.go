@@ -17,51 +17,33 @@ func linksTooWide(j *judge) {
 		return
 	}
 	wanted := j.Wanted.Of(slurm.GPU).Total()
-	for i, held := range j.gpus {
-		if uint64(len(held.Links)) <= max(uint64(len(j.gpus)), wanted) {
+	for i, bound := range j.gpus {
+		if uint64(len(bound.Links)) <= max(uint64(len(j.gpus)), wanted) {
 			continue
 		}
 		problem := fmt.Sprintf("Links= has %d columns, but Gres= has only %s",
-			len(held.Links), text.Count(int(wanted), "GPU"))
+			len(bound.Links), text.Count(int(wanted), "GPU"))
 		fix := "keep one column for each GPU in Gres="
-		if held.Detected {
+		if bound.Detected {
 			problem = "AutoDetect's " + problem
 			fix = "switch to explicit lines with `gresgen migrate`, or offer every GPU in Gres="
 			if lost := slices.IndexFunc(j.Inv.Faults, devfile.DoesNotAnswer); lost >= 0 {
 				fix = j.howToRunWithout(j.Inv.Faults[lost])
 			}
-		} else if held.Device.GPU != nil {
+		} else if bound.Device.GPU != nil {
 			fix = "write Links=" + slurm.FormatLinks(slurm.LinksRow(slurm.DevicesOf(j.gpus), i))
 		}
-		j.refuse(j.at(held.Record), "for "+theSubject+", "+problem, nodeInvalid, fix).on(nameOf(held))
+		j.refuse(j.at(bound.Record), "for "+theSubject+", "+problem, nodeInvalid, fix).on(nameOf(bound))
 	}
 }
 
 func linksUnused(j *judge) {
-	for _, held := range j.gpus {
-		if held.Links != nil && !j.readsPlacement(slurm.GPU) {
-			j.report(j.at(held.Record), "Slurm ignores Links= where no line has Cores= and the files have no types, "+
+	for _, bound := range j.gpus {
+		if bound.Links != nil && !j.readsPlacement(slurm.GPU) {
+			j.report(j.at(bound.Record), "Slurm ignores Links= where no line has Cores= and the files have no types, "+
 				"so jobs will not get linked GPUs", "add Cores=, or types in both files")
 		}
 	}
-}
-
-// trueLinks returns a GPU's true row, and whether its record's differs.
-func (j *judge) trueLinks(i int) (row []int, wrong bool) {
-	given := j.gpus[i].Links
-	anyUnknown := slices.ContainsFunc(j.gpus, func(held slurm.Held) bool { return held.Device.GPU == nil })
-	if given == nil || len(given) > len(j.gpus) || anyUnknown {
-		return nil, false
-	}
-	row = slurm.LinksRow(slurm.DevicesOf(j.gpus), i)
-	given = append(slices.Clone(given), make([]int, len(row)-len(given))...)
-	if slices.Equal(given, row) {
-		return row, false
-	}
-	// Behind a switch every pair is the same, whatever number the admin gives them.
-	others := slices.Delete(slices.Clone(given), i, i+1)
-	describesSwitch := !j.hasDirectLinks() && given[i] == -1 && len(slices.Compact(others)) <= 1
-	return row, !describesSwitch
 }
 
 // hasDirectLinks reports whether any two of the configured GPUs are linked directly.
@@ -72,35 +54,38 @@ func wrongLinks(j *judge) {
 	if j.Detector.On() {
 		order = "by the place of -1 and then by file name"
 	}
-	for i, held := range j.gpus {
-		if row, wrong := j.trueLinks(i); wrong && !held.Detected {
+	gpus := slurm.DevicesOf(j.gpus)
+	for i, bound := range j.gpus {
+		if !bound.Detected && slurm.HasWrongLinks(bound.Links, gpus, i) {
+			row := slurm.LinksRow(gpus, i)
 			if suspects := LostLinks(j.Node, func(*inventory.GPU) bool { return true }); len(suspects) > 0 {
-				j.reportLostLinks(held, suspects)
+				j.reportLostLinks(bound, suspects)
 				continue
 			}
-			j.report(j.at(held.Record), "Links= is not true of "+theSubject+", since Slurm numbers GPUs "+order+
-				"; jobs will get GPUs that are not linked", "write Links="+slurm.FormatLinks(row)).on(nameOf(held))
+			j.report(j.at(bound.Record), "Links= is not true of "+theSubject+", since Slurm numbers GPUs "+order+
+				"; jobs will get GPUs that are not linked", "write Links="+slurm.FormatLinks(row)).on(nameOf(bound))
 		}
 	}
 }
 
-func (j *judge) reportLostLinks(held slurm.Held, suspects []string) {
+func (j *judge) reportLostLinks(bound slurm.Bound, suspects []string) {
 	problem, fix := DescribeLostLinks(suspects)
 	if len(suspects) == 1 {
 		fix += j.howToDrain(inventory.PCIAddress(suspects[0]))
 	}
 	j.report(
-		j.at(held.Record),
+		j.at(bound.Record),
 		problem+", so jobs will get GPUs that are not linked",
 		fix+"; to accept the loss, "+runSync,
 	)
 }
 
 func autodetectLinks(j *judge) {
-	for i, held := range j.gpus {
-		if _, wrong := j.trueLinks(i); wrong && held.Detected && j.hasDirectLinks() {
+	gpus := slurm.DevicesOf(j.gpus)
+	for i, bound := range j.gpus {
+		if bound.Detected && slurm.HasWrongLinks(bound.Links, gpus, i) && j.hasDirectLinks() {
 			j.report(
-				j.at(held.Record),
+				j.at(bound.Record),
 				"AutoDetect's Links= columns are in bus order, which is not Slurm's order here, "+
 					"so jobs may get GPUs that are not linked",
 				"switch to explicit lines with `gresgen migrate`",
@@ -113,7 +98,7 @@ func noLinks(j *judge) {
 	if slices.ContainsFunc(j.Lines, func(line *slurm.GresLine) bool { return line.Value("ChunkSizes") != "" }) {
 		return
 	}
-	if slices.ContainsFunc(j.gpus, func(held slurm.Held) bool { return held.Links != nil }) || !j.hasDirectLinks() {
+	if slices.ContainsFunc(j.gpus, func(bound slurm.Bound) bool { return bound.Links != nil }) || !j.hasDirectLinks() {
 		return
 	}
 	// sync follows a site that has no Links= at all, and corrects any that is there.

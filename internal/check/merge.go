@@ -19,8 +19,8 @@ type finding struct {
 	subject string
 	// gres is the name of the GRES that the finding is about, if it is about only one.
 	gres string
-	// onlyStopsController says that a node's own slurmd is not affected.
-	onlyStopsController bool
+	// sparesThisNode says that only the controller or other nodes are harmed.
+	sparesThisNode bool
 }
 
 // theSubject marks the place of a finding's subject in its message. Files with a
@@ -65,7 +65,7 @@ type sameText struct{ rule, message, fix string }
 type merger struct {
 	hosts  hostlist.Groups[sameText]
 	byText map[sameText]*merged
-	// sparesNode makes warnings of what only stops the controller, since an error would drain every node.
+	// sparesNode makes warnings of what harms only others, since an error would drain every node.
 	sparesNode bool
 }
 
@@ -79,7 +79,7 @@ func (m *merger) add(host string, findings []finding) {
 		m.byText = map[sameText]*merged{}
 	}
 	for i, f := range joinSubjects(findings) {
-		if m.sparesNode && findings[i].onlyStopsController {
+		if m.sparesNode && findings[i].sparesThisNode {
 			f.Severity = Warning
 		}
 		key := sameText{rule: f.Rule, message: f.Message, fix: f.Fix}

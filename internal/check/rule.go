@@ -19,8 +19,6 @@ type Rule struct {
 
 	// hardwareChanged puts the finding first, so that it becomes the reason for a drain.
 	hardwareChanged bool
-	// blamesLine says that the finding's own line must change, whatever Gres= says.
-	blamesLine bool
 	// isToldOtherwise says that a change has its own warning for this, so that Since leaves it out.
 	isToldOtherwise bool
 	run             func(*judge)
@@ -32,18 +30,12 @@ func Rules() []Rule {
 		hardwareRules, laterRules, []Rule{fileOfOtherNodes, hardwareUnknown})
 }
 
-var (
-	rulesByName = map[string]*Rule{}
-	lineRules   []Rule
-)
+var rulesByName = map[string]*Rule{}
 
 // These are filled here, since some rules refer to the tables.
 func init() {
 	for _, rule := range Rules() {
 		rulesByName[rule.Name] = &rule
-		if rule.blamesLine {
-			lineRules = append(lineRules, rule)
-		}
 	}
 }
 

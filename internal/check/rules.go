@@ -62,6 +62,9 @@ var siteRules = []Rule{{
 	Name: "line-ignored", Severity: Warning, run: lineIgnored,
 	Summary: "A line has no `Name=`, or a `NodeName=` that can match nothing.",
 }, {
+	Name: "bad-reminder", Severity: Error, run: badReminder,
+	Summary: "A `# gresgen:` comment has `NodeName=`, and cannot be read.",
+}, {
 	Name: "sync-interrupted", Severity: Warning, run: syncInterrupted,
 	Summary: "`gresgen sync --write` was stopped between two files.",
 }, {
@@ -100,25 +103,25 @@ var refusalRules = []Rule{{
 	Summary:  "Before 24.11, `AutoDetect=nvml` stops slurmd if a GPU is in MIG mode and has no slice with index 0.",
 	Explains: []string{"count-low", "share-mismatch", "sliced-gpu-whole", "gpu-unavailable", "gpu-in-no-gres"},
 }, {
-	Name: "bad-files", Severity: Error, run: badFiles, blamesLine: true,
+	Name: "bad-files", Severity: Error, run: badFiles,
 	Summary:  "`File=` or `MultipleFiles=` is malformed, or a line has both.",
 	Explains: []string{"count-low", "gpu-left-open", "gpu-in-no-gres"},
 }, {
-	Name: "bad-count", Severity: Error, run: badCount, blamesLine: true,
+	Name: "bad-count", Severity: Error, run: badCount,
 	Summary:  "`Count=` is not a number, or disagrees with `File=`.",
 	Explains: []string{"count-low", "count-high", "gpu-left-open", "gpu-in-no-gres"},
 }, {
-	Name: "bad-uuid", Severity: Error, run: badUUID, blamesLine: true,
+	Name: "bad-uuid", Severity: Error, run: badUUID,
 	Summary: "`UUID=` is empty, repeated, a list, or on a line with several GPUs.",
 }, {
-	Name: "flags-conflict", Severity: Error, run: flagsConflict, blamesLine: true,
+	Name: "flags-conflict", Severity: Error, run: flagsConflict,
 	Summary: "`Flags=` contradicts itself or the line before.",
 }, {
-	Name: "mixed-lines", Severity: Error, run: mixedLines, blamesLine: true,
+	Name: "mixed-lines", Severity: Error, run: mixedLines,
 	Summary:  "Only some lines or `Gres=` entries of one name have a type or a file, or a plain count is given twice.",
 	Explains: []string{"type-mismatch", "types-dropped"},
 }, {
-	Name: "duplicate-file", Severity: Error, run: duplicateFile, blamesLine: true,
+	Name: "duplicate-file", Severity: Error, run: duplicateFile,
 	Summary:  "One device is listed twice, or under two names.",
 	Explains: []string{"gpu-left-open", "gpu-in-no-gres", "minor-moved"},
 }, {
@@ -170,17 +173,17 @@ var refusalRules = []Rule{{
 	Summary:  "`Gres=` promises more than gres.conf or AutoDetect gives.",
 	Explains: []string{"gpu-left-open", "gpu-in-no-gres"},
 }, {
-	Name: "cores-out-of-range", Severity: Error, run: coresOutOfRange, blamesLine: true,
+	Name: "cores-out-of-range", Severity: Error, run: coresOutOfRange,
 	Summary: "`Cores=` names no core, or one that the node lacks; often these are Linux CPU numbers.",
 }, {
-	Name: "cores-not-a-socket", Severity: Error, run: coresNotASocket, blamesLine: true,
+	Name: "cores-not-a-socket", Severity: Error, run: coresNotASocket,
 	Summary:  "`Cores=` is not whole sockets (from 24.11), or not one socket or all (from 25.11).",
 	Explains: []string{"node-line-topology", "wrong-socket"},
 }, {
 	Name: "restricted-cores", Severity: Error, run: restrictedCores,
 	Summary: "`RestrictedCoresPerGPU=` has no GPU, no `Cores=`, or too few cores to work with.",
 }, {
-	Name: "links-too-wide", Severity: Error, run: linksTooWide, blamesLine: true,
+	Name: "links-too-wide", Severity: Error, run: linksTooWide,
 	Summary: "`Links=` has more columns than the node has configured GPUs.",
 }}
 
@@ -260,7 +263,7 @@ var hardwareRules = []Rule{{
 	Summary:  "A GPU that does not answer is still offered.",
 	Explains: append([]string{"gpu-unavailable", "count-low", "share-mismatch", "minor-moved"}, staleLineRules...),
 }, {
-	Name: "gpu-gone", Severity: Error, run: gpuGone, blamesLine: true, hardwareChanged: true,
+	Name: "gpu-gone", Severity: Error, run: gpuGone, hardwareChanged: true,
 	Summary:  "The lines were written for more GPUs than are on the PCI bus now.",
 	Explains: append([]string{"minor-moved", "mig-changed", "stale-link"}, staleLineRules...),
 }, {
@@ -268,7 +271,7 @@ var hardwareRules = []Rule{{
 	Summary:  "The node's MIG slices, or their instance ids, are not the ones that the lines were written for.",
 	Explains: append([]string{"minor-moved"}, staleLineRules...),
 }, {
-	Name: "minor-moved", Severity: Error, run: minorMoved, blamesLine: true, hardwareChanged: true,
+	Name: "minor-moved", Severity: Error, run: minorMoved, hardwareChanged: true,
 	Summary:  "A line's file now leads to another GPU than its comment names, and the line is not true of that one.",
 	Explains: staleLineRules,
 }, {
@@ -280,11 +283,11 @@ var hardwareRules = []Rule{{
 	Summary:  "A GPU in MIG mode is offered whole.",
 	Explains: []string{"gpu-left-open", "gpu-in-no-gres"},
 }, {
-	Name: "wrong-caps", Severity: Error, run: wrongCaps, blamesLine: true,
+	Name: "wrong-caps", Severity: Error, run: wrongCaps,
 	Summary:  "A slice's files do not belong together.",
 	Explains: []string{"gpu-left-open", "gpu-in-no-gres"},
 }, {
-	Name: "wrong-uuid", Severity: Error, run: wrongUUID, blamesLine: true,
+	Name: "wrong-uuid", Severity: Error, run: wrongUUID,
 	Summary: "`UUID=` is not that of the line's device.",
 }, {
 	Name: "wrong-profile", Severity: Error, run: wrongProfile,
@@ -299,10 +302,10 @@ var hardwareRules = []Rule{{
 	Summary:  "A type is the full name of another model, or names another of the node's own models.",
 	Explains: []string{"type-names-other-model"},
 }, {
-	Name: "wrong-socket", Severity: Error, run: wrongSocket, blamesLine: true,
+	Name: "wrong-socket", Severity: Error, run: wrongSocket,
 	Summary: "`Cores=` is not where the GPU is.",
 }, {
-	Name: "wrong-links", Severity: Error, run: wrongLinks, blamesLine: true,
+	Name: "wrong-links", Severity: Error, run: wrongLinks,
 	Summary: "`Links=` is not the GPU's links in Slurm's order, or links have gone down.",
 }, {
 	Name: LeftOpenRule, Severity: Error, run: gpuLeftOpen,

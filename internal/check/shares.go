@@ -141,7 +141,7 @@ func mpsOneGPU(j *judge) {
 }
 
 func sharesBesideSlices(j *judge) {
-	i := slices.IndexFunc(j.gpus, func(held slurm.Held) bool { return held.Multiple })
+	i := slices.IndexFunc(j.gpus, func(bound slurm.Bound) bool { return bound.Multiple })
 	if i >= 0 && !j.Version.Has(slurm.SharesSlices) && slices.ContainsFunc(j.Site.GresTypes, slurm.IsShare) {
 		j.report(j.at(j.gpus[i].Record), "with mps or shard in GresTypes=, Slurm "+j.Version.String()+
 			" counts each slice as three GPUs, so slices cannot be shared "+

@@ -3,12 +3,15 @@ package check
 // Findings that stand in for all others on a node.
 
 import (
+	"errors"
 	"slices"
 
+	"gresgen/generator"
 	"gresgen/generator/inventory"
 	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
+	"gresgen/internal/text/errlist"
 	"gresgen/internal/text/hostlist"
 )
 
@@ -23,16 +26,20 @@ func PreventsCheck(fault inventory.Fault) bool {
 	}
 }
 
-// HardwareUnknown returns the finding for a node that a fault keeps from being judged.
-func HardwareUnknown(site *slurm.Site, nodes, cause, remedy string) Finding {
-	return Finding{
-		Pos:      slurm.Pos{File: site.Gres.Path},
-		Severity: hardwareUnknown.Severity,
-		Rule:     hardwareUnknown.Name,
-		Nodes:    text.Line(nodes),
-		Message:  text.Line(cause),
-		Fix:      text.Line(remedy),
+// HardwareUnknown returns a finding for each of the errors that NodeFaults gives.
+func HardwareUnknown(site *slurm.Site, nodes string, faults error) (findings []Finding) {
+	for _, problem := range errlist.Split(faults) {
+		fault, _ := errors.AsType[*generator.HardwareError](problem)
+		findings = append(findings, Finding{
+			Pos:      slurm.Pos{File: site.Gres.Path},
+			Severity: hardwareUnknown.Severity,
+			Rule:     hardwareUnknown.Name,
+			Nodes:    text.Line(nodes),
+			Message:  text.Line(fault.Cause),
+			Fix:      text.Line(fault.Remedy),
+		})
 	}
+	return findings
 }
 
 // blameOtherNodesFile handles a gres.conf that names no node, when many nodes are
@@ -97,8 +104,10 @@ func Obstacles(site *slurm.Site, target slurm.Target) func(inventory.Fault) bool
 		return PreventsCheck
 	}
 	node := site.Resolve(target)
-	gpus := node.Held(slurm.GPU)
-	isUnseen := func(held slurm.Held) bool { return held.Device.GPU == nil || held.Multiple && held.Device.Slice == nil }
+	gpus := node.Bound(slurm.GPU)
+	isUnseen := func(bound slurm.Bound) bool {
+		return bound.Device.GPU == nil || bound.Multiple && bound.Device.Slice == nil
+	}
 	seesAll := len(gpus) > 0 && uint64(len(gpus)) == node.Wanted.Of(slurm.GPU).Total() &&
 		!slices.ContainsFunc(gpus, isUnseen)
 	return func(fault inventory.Fault) bool {

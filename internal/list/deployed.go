@@ -8,6 +8,7 @@ import (
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/check"
+	"gresgen/internal/devices"
 	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/slurm"
 )
@@ -49,7 +50,7 @@ func asOutsideJob(site *slurm.Site, target slurm.Target) (slurm.Target, bool) {
 	outside := target
 	outside.Inv = &inv
 	node := site.Resolve(outside)
-	hasAll := uint64(len(node.Held(slurm.GPU))) == node.Wanted.Of(slurm.GPU).Total()
+	hasAll := uint64(len(node.Bound(slurm.GPU))) == node.Wanted.Of(slurm.GPU).Total()
 	return outside, len(inv.Faults) < len(target.Inv.Faults) && hasAll && (!hidesSlices || !node.Detects())
 }
 
@@ -73,43 +74,49 @@ func (n *Nodes) addDeployed(site *slurm.Site, target slurm.Target) {
 		return
 	}
 
-	node := site.Resolve(target)
-	rows := [][]string{{"INDEX", "NVIDIA-SMI", "PCI", "UUID", "MODEL", "FILES", "GRES"}}
-	unlisted := inv.Devices()
-	addRow := func(index string, held slurm.Held, gres string) {
-		device := describe(inv, held)
-		if isInJob && held.Device.GPU == nil {
+	table := devices.Bind(site.Resolve(target))
+	rows := [][]string{{"INDEX", "NVIDIA-SMI", "PCI", "UUID", "MODEL", "FILES", "GRES", "NOTE"}}
+	listed := map[inventory.Device]bool{}
+	// A row shows the device that jobs get through its files, even if its line was written for another.
+	addRow := func(index string, bound slurm.Bound, gres string) {
+		device := describe(inv, bound)
+		if isInJob && bound.Device.GPU == nil {
 			device = []string{"", "", notInJob, ""}
 		}
-		rows = append(rows, slices.Concat([]string{index}, device, []string{shortFiles(held.Files), gres}))
-		unlisted = slices.DeleteFunc(unlisted, func(d inventory.Device) bool { return d == held.Device })
+		rows = append(rows, slices.Concat([]string{index}, device, []string{shortFiles(bound.Files), gres, noteOn(table, bound)}))
+		listed[bound.Device] = true
 	}
-	for index, held := range node.Held(slurm.GPU) {
-		addRow(strconv.Itoa(index), held, strings.TrimSuffix(slurm.GPU+":"+held.Type, ":"))
+	for index, bound := range table.Node.Bound(slurm.GPU) {
+		addRow(strconv.Itoa(index), bound, strings.TrimSuffix(slurm.GPU+":"+bound.Type, ":"))
 	}
-	for _, held := range node.Fences() {
-		addRow("", held, held.Line.Name)
+	for _, bound := range table.Node.Fences() {
+		addRow("", bound, bound.Line.Name)
 	}
-	for _, d := range slices.Clone(unlisted) {
-		if d.UUID() == notInJob {
-			continue
+	for _, slot := range table.Slots {
+		switch d := slot.Device; {
+		case slot.Works() && !listed[d] && d.UUID() != notInJob:
+			addRow("", slurm.Bound{Record: slurm.Record{Files: d.Files()}, Device: d}, "none: open to every job")
+		case slot.Status == devices.Gone && slot.Written == nil:
+			rows = append(rows, []string{"", "", string(d.GPU.PCI), "", "not on the bus", "", whenBack[slot.Use], slot.Note})
 		}
-		addRow("", slurm.Held{Record: slurm.Record{Files: d.Files()}, Device: d}, "none: open to every job")
+	}
+	if !slices.ContainsFunc(table.Slots, func(slot *devices.Slot) bool { return slot.Note != "" }) {
+		for i := range rows {
+			rows[i] = rows[i][:len(rows[i])-1]
+		}
 	}
 	if len(broken) == 0 && !isInJob && len(check.Errors(site, target)) > 0 {
-		broken = append(
-			broken,
-			errors.New("the files have errors, so Slurm may not have these devices; see `gresgen check`"),
-		)
+		const problem = "the files have errors, so Slurm may not have these devices; see `gresgen check`"
+		broken = append(broken, errors.New(problem))
 	}
 	n.add(target.Name, inv, rows, broken)
 }
 
 // describe returns a device's nvidia-smi index, address, UUID and model.
-func describe(inv *inventory.Inventory, held slurm.Held) []string {
-	d := held.Device
-	if held.Fault != nil {
-		d.GPU = devfile.GPUOf(*held.Fault)
+func describe(inv *inventory.Inventory, bound slurm.Bound) []string {
+	d := bound.Device
+	if bound.Fault != nil {
+		d.GPU = devfile.GPUOf(*bound.Fault)
 	}
 	if d.GPU == nil {
 		return []string{"", "", "", "no such device"}
@@ -120,4 +127,21 @@ func describe(inv *inventory.Inventory, held slurm.Held) []string {
 		index += ":" + strconv.Itoa(d.Slice.Index)
 	}
 	return []string{index, string(d.GPU.PCI), d.UUID(), strings.TrimSpace(d.GPU.Model + " " + d.Profile())}
+}
+
+// whenBack says what the next sync makes of a GPU that is gone, once it has come back.
+var whenBack = map[devices.Use]string{
+	devices.Offer: "none: to be offered",
+	devices.Fence: "none: to be fenced",
+	devices.Omit:  "none: omitted",
+}
+
+// noteOn returns what an admin has written about the device behind a record.
+func noteOn(table *devices.Table, bound slurm.Bound) string {
+	for _, slot := range table.Slots {
+		if slot.Device == bound.Device || bound.Fault != nil && slot.Fault == bound.Fault {
+			return slot.Note
+		}
+	}
+	return ""
 }

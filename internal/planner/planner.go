@@ -4,13 +4,15 @@
 package planner
 
 import (
-	"errors"
 	"slices"
-	"strings"
 
 	"gresgen/generator"
 	"gresgen/generator/inventory"
+	"gresgen/internal/check"
+	"gresgen/internal/gpu/devfile"
+	"gresgen/internal/gpu/selector"
 	"gresgen/internal/notice"
+	"gresgen/internal/policy"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text/errlist"
 )
@@ -21,6 +23,8 @@ type Planner struct {
 	fleet    generator.Fleet
 	// last is the plan of the node that was added last, by itself.
 	last *generator.Plan
+	// usage is of the nodes that Survey has seen.
+	usage selector.Usage
 }
 
 // node returns the verified plan of one node by itself.
@@ -59,64 +63,47 @@ type Survey struct {
 }
 
 // Survey adds a node as Add does, except that broken hardware is a result and not an error.
-func (p *Planner) Survey(source string, inv *inventory.Inventory, policy generator.Policy) (Survey, error) {
-	devices, notices, err := generator.Survey(inv, policy)
+func (p *Planner) Survey(source string, inv *inventory.Inventory, asked policy.Asked) (Survey, error) {
+	if p.usage == nil {
+		p.usage = selector.Usage{}
+	}
+	// type: goes by the types from before the type rules.
+	typeOf := func(d inventory.Device) string {
+		styled, _, _ := generator.Survey(inv, generator.Policy{TypeStyle: asked.TypeStyle})
+		i := slices.IndexFunc(styled, func(s generator.Device) bool { return s.UUID == d.UUID() })
+		if i < 0 {
+			return ""
+		}
+		return styled[i].Type
+	}
+	own := asked.For(devfile.AllDevices(inv), typeOf, p.usage).Policy()
+	devices, notices, err := generator.Survey(inv, own)
 	survey := Survey{Devices: devices, Notices: notices}
 	for _, problem := range errlist.Split(err) {
-		if !IsHardwareError(problem) {
+		if !check.IsHardwareError(problem) {
 			return Survey{}, problem
 		}
 		survey.Broken = append(survey.Broken, problem)
 	}
 
 	// The policy must also be right for what still works.
-	policy.SkipUnavailable = true
-	policy.AllowEmpty = true
-	policy.Expect = 0
-	for _, problem := range errlist.Split(p.Add(source, inv, policy)) {
-		if !IsHardwareError(problem) {
+	own.SkipUnavailable = true
+	own.AllowEmpty = true
+	own.Expect = 0
+	for _, problem := range errlist.Split(p.Add(source, inv, own)) {
+		if !check.IsHardwareError(problem) {
 			return Survey{}, problem
 		}
 	}
 	return survey, nil
 }
 
-// IsAboutSelector reports whether a plan's notice says that a selector picks nothing on its node.
-func IsAboutSelector(message string) bool { return strings.Contains(message, " matches no device") }
-
-// WithoutUsedSelectors drops what single nodes say of a selector that another node of the fleet has a use for.
-func WithoutUsedSelectors(notices []notice.Notice, fleet *generator.Plan) []notice.Notice {
-	return slices.DeleteFunc(notices, func(n notice.Notice) bool {
-		isSame := func(ofFleet generator.Notice) bool { return strings.HasSuffix(ofFleet.Text, ": "+n.Message) }
-		return IsAboutSelector(n.Message) && !slices.ContainsFunc(fleet.Notices, isSame)
-	})
-}
-
-// IsHardwareError reports whether an error is about a node that cannot be trusted.
-func IsHardwareError(err error) bool {
-	_, is := errors.AsType[*generator.HardwareError](err)
-	return is
-}
-
-// FaultErrors returns a HardwareError for each of the node's faults that matters.
-func FaultErrors(inv *inventory.Inventory, matters func(inventory.Fault) bool) error {
-	var all []error
-	for _, fault := range inv.Faults {
-		if matters(fault) {
-			all = append(all, &generator.HardwareError{Cause: fault.Cause(), Remedy: fault.Remedy()})
-		}
+// UnusedSelectors warns of those that pick nothing on any node that Survey has seen.
+func (p *Planner) UnusedSelectors() (warnings []notice.Notice) {
+	for _, message := range p.usage.Warnings() {
+		warnings = append(warnings, notice.Notice{Severity: notice.Warning, Message: message})
 	}
-	return errors.Join(all...)
-}
-
-// NodeFaults is FaultErrors for a node of a site. Having no GPU matters only where the site expects one.
-func NodeFaults(site *slurm.Site, target slurm.Target, matters func(inventory.Fault) bool) error {
-	return FaultErrors(target.Inv, func(fault inventory.Fault) bool {
-		if fault.Kind == inventory.FaultNoGPU {
-			return site.ExpectsNVIDIA(target.Name)
-		}
-		return matters(fault)
-	})
+	return warnings
 }
 
 // CountsOf returns the CPUs of a planned node line.

@@ -7,7 +7,9 @@ import (
 	"gresgen/examples"
 	"gresgen/generator"
 	"gresgen/generator/inventory"
+	"gresgen/internal/check"
 	"gresgen/internal/planner"
+	"gresgen/internal/policy"
 )
 
 func load(t *testing.T, example, host string) *inventory.Inventory {
@@ -57,8 +59,8 @@ func TestANodesVerdictDoesNotDependOnTheNodesBeforeIt(t *testing.T) {
 
 func TestASurveyRefusesWhatGeneratingRefuses(t *testing.T) {
 	var plans planner.Planner
-	_, err := plans.Survey("", slicedInto(t, "1g.5gb", "n1"), typing(t, "all=2g.10gb"))
-	if err == nil || planner.IsHardwareError(err) || !strings.Contains(err.Error(), "[wrong-profile]") {
+	_, err := plans.Survey("", slicedInto(t, "1g.5gb", "n1"), policy.Asked{Types: typing(t, "all=2g.10gb").Types})
+	if err == nil || check.IsHardwareError(err) || !strings.Contains(err.Error(), "[wrong-profile]") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -67,10 +69,10 @@ func TestASurveyShowsBrokenHardwareThatGeneratingRefuses(t *testing.T) {
 	inv := load(t, "cloud-t4", "n1")
 	inv.Faults = []inventory.Fault{{Kind: inventory.FaultLost, PCI: "0000:3b:00.0", File: "/dev/nvidia1"}}
 	var plans planner.Planner
-	if err := new(planner.Planner).Add("", inv, generator.Policy{}); !planner.IsHardwareError(err) {
+	if err := new(planner.Planner).Add("", inv, generator.Policy{}); !check.IsHardwareError(err) {
 		t.Errorf("generating gives %v", err)
 	}
-	survey, err := plans.Survey("", inv, generator.Policy{})
+	survey, err := plans.Survey("", inv, policy.Asked{})
 	if err != nil || len(survey.Broken) != 1 || len(survey.Devices) != 2 {
 		t.Errorf("the survey gives %+v, %v", survey, err)
 	}

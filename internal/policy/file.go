@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -213,6 +214,8 @@ func (p *parser) eachValue(option Option, node *yaml.Node, visit func(*yaml.Node
 	return nil
 }
 
+var selectorKinds = []string{"name", "profile", "type"}
+
 func (p *parser) eachPair(option Option, mapping *yaml.Node, visit func(*yaml.Node, string) error) error {
 	for key, value := range pairs(mapping) {
 		key = followAlias(key)
@@ -221,7 +224,7 @@ func (p *parser) eachPair(option Option, mapping *yaml.Node, visit func(*yaml.No
 				option.Name+" must be a flat list of "+option.Arg+"; a template that starts with {{ needs quotes")
 		}
 		// YAML reads "name: T4" as a pair, but the user means the selector name:T4.
-		isSelector := strings.Contains(option.Arg, "SELECTOR") && (key.Value == "name" || key.Value == "profile")
+		isSelector := strings.Contains(option.Arg, "SELECTOR") && slices.Contains(selectorKinds, key.Value)
 		separator := "="
 		if isSelector {
 			separator = ":"

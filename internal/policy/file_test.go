@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"gresgen/generator"
 	"gresgen/generator/inventory"
 	"gresgen/internal/policy"
 	"gresgen/internal/testkit/expect"
@@ -11,7 +12,7 @@ import (
 
 func TestAFileWithoutKeysSetsNothing(t *testing.T) {
 	for _, yaml := range []string{"", "# expect: 8\n", "---\n", "{}", "---\n---\n"} {
-		expect.Equal(t, yaml, settings(t, yaml), policy.Settings{})
+		expect.Equal(t, yaml, settings(t, yaml), generator.Policy{})
 	}
 }
 

@@ -12,23 +12,8 @@ import (
 	"gresgen/internal/text"
 )
 
-// Settings is everything that options can set.
-type Settings struct {
-	generator.Policy
-	CreateDevices bool
-	// ExcludedAddresses are those of Exclude that are a PCI address.
-	ExcludedAddresses []inventory.PCIAddress
-	// given names the options that were set, even if only to their defaults.
-	given []string
-}
-
-// Gives reports whether a flag or the config file sets any of these options.
-func (s *Settings) Gives(options ...string) bool {
-	return slices.ContainsFunc(options, func(name string) bool { return slices.Contains(s.given, name) })
-}
-
 // Change is one option with its value, ready to apply.
-type Change func(*Settings)
+type Change func(*Asked)
 
 // Option is a flag, and the config key of the same name.
 type Option struct {
@@ -45,11 +30,11 @@ type Option struct {
 var Options = []Option{
 	{Name: "expect", Arg: "N", Usage: "fail unless exactly N physical GPUs answer", parse: parseExpect},
 	toggle("skip-unavailable", "leave out GPUs that are lost, hidden, or in MIG mode without instances",
-		func(s *Settings) *bool { return &s.SkipUnavailable }),
+		func(a *Asked) *Switch { return &a.SkipUnavailable }),
 	toggle("allow-empty", "accept a node with nothing to schedule",
-		func(s *Settings) *bool { return &s.AllowEmpty }),
+		func(a *Asked) *Switch { return &a.AllowEmpty }),
 	toggle("create-devices", "run nvidia-modprobe to create missing device files",
-		func(s *Settings) *bool { return &s.CreateDevices }),
+		func(a *Asked) *Switch { return &a.CreateDevices }),
 	{
 		Name:  "exclude",
 		Arg:   "SELECTOR",
@@ -58,49 +43,49 @@ var Options = []Option{
 		parse: parseExclude,
 	},
 	list("include", "SELECTOR", "schedule these devices even if they are excluded",
-		commaList(parseSelector), func(s *Settings) *[]generator.Selector { return &s.Include }),
+		commaList(parseSelector), func(a *Asked) *[]generator.Selector { return &a.Include }),
 	list("omit", "SELECTOR", "leave these devices out of every GRES, so that every job can open them",
-		commaList(parseSelector), func(s *Settings) *[]generator.Selector { return &s.Omit }),
+		commaList(parseSelector), func(a *Asked) *[]generator.Selector { return &a.Omit }),
 	word("fence", "NAME", `the GRES that hides excluded devices, or off (default "excluded")`,
-		func(s *Settings) *string { return &s.Fence }),
+		func(a *Asked) *string { return &a.Fence }),
 	choice("type-style", "STYLE", "autodetect (default), short or none",
-		func(s *Settings) *generator.TypeStyle { return &s.TypeStyle }),
+		func(a *Asked) *generator.TypeStyle { return &a.TypeStyle }),
 	list("type", "SELECTOR=TEMPLATE", "set the type of the selected devices; the last match wins",
-		parseTypeRule, func(s *Settings) *[]generator.TypeRule { return &s.Types }),
+		parseTypeRule, func(a *Asked) *[]generator.TypeRule { return &a.Types }),
 	list("type-order", "A,B", "list these types first",
-		commaList(parseString), func(s *Settings) *[]string { return &s.TypeOrder }),
+		commaList(parseString), func(a *Asked) *[]string { return &a.TypeOrder }),
 	list("gpu-flags", "A,B", `Flags= of the gpu lines (default "nvidia_gpu_env")`,
-		commaList(parseString), func(s *Settings) *[]string { return &s.GPUFlags }),
+		commaList(parseString), func(a *Asked) *[]string { return &a.GPUFlags }),
 	choice("socket-model", "MODEL", "what Slurm counts as a socket: package (default), numa or l3",
-		func(s *Settings) *inventory.SocketModel { return &s.SocketModel }),
+		func(a *Asked) *inventory.SocketModel { return &a.SocketModel }),
 	toggle("allow-ecores", "count Intel's efficiency cores, for SlurmdParameters=allow_ecores",
-		func(s *Settings) *bool { return &s.AllowECores }),
+		func(a *Asked) *Switch { return &a.AllowECores }),
 	toggle("no-cores", "leave out Cores=",
-		func(s *Settings) *bool { return &s.NoCores }),
+		func(a *Asked) *Switch { return &a.NoCores }),
 	toggle("all-cores", "keep a Cores= that names every core, for RestrictedCoresPerGPU=",
-		func(s *Settings) *bool { return &s.AllCores }),
+		func(a *Asked) *Switch { return &a.AllCores }),
 	toggle("no-links", "leave out Links=",
-		func(s *Settings) *bool { return &s.NoLinks }),
+		func(a *Asked) *Switch { return &a.NoLinks }),
 	list("mps", "[SELECTOR=]AMOUNT", "MPS shares per GPU: a count, 0 for none, or the memory per share, such as 4G",
-		parseShareRule, func(s *Settings) *[]generator.ShareRule { return &s.MPS }),
+		parseShareRule, func(a *Asked) *[]generator.ShareRule { return &a.MPS }),
 	list("shards", "[SELECTOR=]AMOUNT", "shards per device: a count, 0 for none, or the memory per shard, such as 4G",
-		parseShareRule, func(s *Settings) *[]generator.ShareRule { return &s.Shards }),
+		parseShareRule, func(a *Asked) *[]generator.ShareRule { return &a.Shards }),
 	choice("mps-sharing", "one|all", "whether MPS jobs run on one GPU at a time or on all GPUs",
-		func(s *Settings) *generator.Sharing { return &s.MPSSharing }),
+		func(a *Asked) *generator.Sharing { return &a.MPSSharing }),
 	toggle("untyped-shares", "write mps and shard without types, to match an existing Gres=",
-		func(s *Settings) *bool { return &s.UntypedShares }),
+		func(a *Asked) *Switch { return &a.UntypedShares }),
 	list("attr", "NAME=VALUE", "a no_consume GRES: nominal-memory, memory, cuda-cores, or a literal such as 48G",
-		parseAttr, func(s *Settings) *[]generator.Attr { return &s.Attrs }),
+		parseAttr, func(a *Asked) *[]generator.Attr { return &a.Attrs }),
 	list("feature", "VALUE", "add to Features=: model, architecture, compute, nominal-memory, memory, or a template",
-		parseFeature, func(s *Settings) *[]generator.Feature { return &s.Features }),
+		parseFeature, func(a *Asked) *[]generator.Feature { return &a.Features }),
 	word("feature-prefix", "TEXT", `start each feature with this (default "gpu_")`,
-		func(s *Settings) *string { return &s.FeaturePrefix }),
+		func(a *Asked) *string { return &a.FeaturePrefix }),
 	choice("device-names", "minor|stable", "the driver's file names (default), or the links of gresgen link",
-		func(s *Settings) *generator.DeviceNames { return &s.DeviceNames }),
+		func(a *Asked) *generator.DeviceNames { return &a.DeviceNames }),
 	toggle("keep-nvml", "keep Slurm's NVML plugin loaded, for GPU accounting and --gpu-freq",
-		func(s *Settings) *bool { return &s.KeepNVML }),
+		func(a *Asked) *Switch { return &a.KeepNVML }),
 	word("node-name", "NAME", "put NodeName= on each line; a name or a hostlist",
-		func(s *Settings) *string { return &s.NodeName }),
+		func(a *Asked) *string { return &a.NodeName }),
 	{
 		Name:  "slurm-version",
 		Arg:   "X.YY",
@@ -125,14 +110,10 @@ func (o Option) Parse(value, origin string) (Change, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", origin, err)
 	}
-	var alone Settings
-	change(&alone)
+	alone := Apply(change).Policy()
 	err = alone.Validate()
 	if err == nil {
-		return func(s *Settings) {
-			change(s)
-			s.given = append(s.given, o.Name)
-		}, nil
+		return change, nil
 	}
 	// An error about a rule already starts with the rule's origin.
 	if strings.HasPrefix(err.Error(), origin) {
@@ -155,3 +136,6 @@ func quoteIfNeeded(value string) string {
 	}
 	return value
 }
+
+// IsFlag reports whether a value with this origin was given on the command line.
+func IsFlag(origin string) bool { return strings.HasPrefix(origin, "--") }

@@ -34,7 +34,7 @@ func parseFlag(t *testing.T, flag string) (policy.Change, error) {
 }
 
 // resolve returns a host's settings under the file site.yaml and the flags.
-func resolve(t *testing.T, yaml, host string, flags ...string) (policy.Settings, error) {
+func resolve(t *testing.T, yaml, host string, flags ...string) (generator.Policy, error) {
 	t.Helper()
 	file, err := policy.Parse("site.yaml", []byte(yaml))
 	expect.NoError(t, err)
@@ -44,11 +44,12 @@ func resolve(t *testing.T, yaml, host string, flags ...string) (policy.Settings,
 		expect.NoError(t, err)
 		changes = append(changes, change)
 	}
-	return file.Resolve(host, changes)
+	asked, err := file.Resolve(changes, host)
+	return asked.Policy(), err
 }
 
 // settings is resolve for the host gpu1, where it must succeed.
-func settings(t *testing.T, yaml string, flags ...string) policy.Settings {
+func settings(t *testing.T, yaml string, flags ...string) generator.Policy {
 	t.Helper()
 	s, err := resolve(t, yaml, "gpu1", flags...)
 	expect.NoError(t, err)
@@ -76,10 +77,9 @@ func TestAFlagAndItsKeySetTheSameFieldAndNoOther(t *testing.T) {
 		"slurm-version=24.11":      {SlurmVersion: 2411},
 	} {
 		line := strings.Replace(flag, "=", ": ", 1)
-		expect.Equal(t, "--"+flag, settings(t, "", flag), policy.Settings{Policy: want})
-		expect.Equal(t, line, settings(t, line), policy.Settings{Policy: want})
+		expect.Equal(t, "--"+flag, settings(t, "", flag), want)
+		expect.Equal(t, line, settings(t, line), want)
 	}
-	expect.Equal(t, "--create-devices", settings(t, "", "create-devices=true"), policy.Settings{CreateDevices: true})
 }
 
 func TestASwitchAcceptsTheUsualWordsInAnyCase(t *testing.T) {

@@ -4,26 +4,19 @@ import (
 	"fmt"
 	"slices"
 
-	"gresgen/generator"
 	"gresgen/internal/text/hostlist"
 )
 
-// Resolve returns a host's settings. It applies the file's top level, then the
-// matching overrides in order, then the flags. An override matches the host's
-// name, or the node name that the flags or the file's top level give the host.
-func (f *File) Resolve(host string, flags []Change) (Settings, error) {
-	changes, err := f.Changes(flags, host)
-	return Apply(generator.Policy{}, changes), err
-}
-
-// Changes returns what Resolve applies, for a host that may go by several names.
-func (f *File) Changes(flags []Change, hostNames ...string) ([]Change, error) {
+// Resolve returns what is asked for a host, which may go by several names. It applies the file's
+// top level, then the matching overrides in order, then the flags. An override matches one of
+// the names, or the node name that the flags or the file's top level give the host.
+func (f *File) Resolve(flags []Change, hostNames ...string) (Asked, error) {
+	general := Apply(slices.Concat(f.changes, flags)...)
 	if len(f.overrides) == 0 {
-		return slices.Concat(f.changes, flags), nil
+		return general, nil
 	}
-	nodeName := Apply(generator.Policy{}, slices.Concat(f.changes, flags)).NodeName
 	// Options were validated when they were read.
-	nodes, _ := hostlist.Expand(nodeName)
+	nodes, _ := hostlist.Expand(general.NodeName)
 	var matching []int
 	for _, name := range slices.Concat(hostNames, nodes) {
 		matching = append(matching, f.byNode[name]...)
@@ -33,13 +26,13 @@ func (f *File) Changes(flags []Change, hostNames ...string) ([]Change, error) {
 	changes := slices.Clone(f.changes)
 	for _, i := range slices.Compact(matching) {
 		if len(nodes) > 1 && !f.overridesAll(i, nodes) {
-			return nil, fmt.Errorf(
+			return Asked{}, fmt.Errorf(
 				"%s: the override is for only some of %s, which share one probe; run gresgen for each kind of node",
-				f.overrides[i].origin, nodeName)
+				f.overrides[i].origin, general.NodeName)
 		}
 		changes = append(changes, f.overrides[i].changes...)
 	}
-	return append(changes, flags...), nil
+	return Apply(append(changes, flags...)...), nil
 }
 
 // overridesAll reports whether the override with this index names all the nodes.
@@ -50,13 +43,4 @@ func (f *File) overridesAll(index int, nodes []string) bool {
 		}
 	}
 	return true
-}
-
-// Apply returns a policy with changes made to it. It may append to the policy's lists.
-func Apply(base generator.Policy, changes []Change) Settings {
-	settings := Settings{Policy: base}
-	for _, change := range changes {
-		change(&settings)
-	}
-	return settings
 }

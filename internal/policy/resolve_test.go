@@ -69,9 +69,9 @@ func TestAnOverrideForOnlySomeOfTheNodeNamesIsRefused(t *testing.T) {
 func TestResolvingOneHostDoesNotAffectAnother(t *testing.T) {
 	file, err := policy.Parse("site.yaml", []byte(site))
 	expect.NoError(t, err)
-	first, err := file.Resolve("gpu1", nil)
+	first, err := file.Resolve(nil, "gpu1")
 	expect.NoError(t, err)
-	second, err := file.Resolve("login", nil)
+	second, err := file.Resolve(nil, "login")
 	expect.NoError(t, err)
 	expect.Equal(t, "gpu1", first.TypeOrder, []string{"all", "rack"})
 	expect.Equal(t, "login", second.TypeOrder, []string{"all", "special"})

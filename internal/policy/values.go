@@ -14,30 +14,30 @@ import (
 type parseFunc[T any] func(value, origin string) (T, error)
 
 // toggle makes an option that is on or off.
-func toggle(name, usage string, field func(*Settings) *bool) Option {
+func toggle(name, usage string, field func(*Asked) *Switch) Option {
 	parse := func(value, _ string) (Change, error) {
-		on, err := parseBool(value)
+		state, err := parseSwitch(value)
 		if err != nil {
 			return nil, err
 		}
-		return func(s *Settings) { *field(s) = on }, nil
+		return func(a *Asked) { *field(a) = state }, nil
 	}
 	return Option{Name: name, Usage: usage, parse: parse}
 }
 
 // word makes an option that holds one string.
-func word[S ~string](name, arg, usage string, field func(*Settings) *S) Option {
+func word[S ~string](name, arg, usage string, field func(*Asked) *S) Option {
 	parse := func(value, _ string) (Change, error) {
 		if value == "" {
 			return nil, errors.New("the value is empty")
 		}
-		return func(s *Settings) { *field(s) = S(value) }, nil
+		return func(a *Asked) { *field(a) = S(value) }, nil
 	}
 	return Option{Name: name, Arg: arg, Usage: usage, parse: parse}
 }
 
 // choice makes an option that holds a word from a fixed set, ignoring case.
-func choice[S ~string](name, arg, usage string, field func(*Settings) *S) Option {
+func choice[S ~string](name, arg, usage string, field func(*Asked) *S) Option {
 	option := word(name, arg, usage, field)
 	parseWord := option.parse
 	option.parse = func(value, origin string) (Change, error) { return parseWord(strings.ToLower(value), origin) }
@@ -45,13 +45,13 @@ func choice[S ~string](name, arg, usage string, field func(*Settings) *S) Option
 }
 
 // list makes an option whose values are added to the earlier ones.
-func list[T any](name, arg, usage string, parseItems parseFunc[[]T], field func(*Settings) *[]T) Option {
+func list[T any](name, arg, usage string, parseItems parseFunc[[]T], field func(*Asked) *[]T) Option {
 	parse := func(value, origin string) (Change, error) {
 		items, err := parseItems(value, origin)
 		if err != nil {
 			return nil, err
 		}
-		return func(s *Settings) { *field(s) = append(*field(s), items...) }, nil
+		return func(a *Asked) { *field(a) = append(*field(a), items...) }, nil
 	}
 	return Option{Name: name, Arg: arg, Usage: usage, List: true, parse: parse}
 }
@@ -75,14 +75,14 @@ func commaList[T any](parseItem parseFunc[T]) parseFunc[[]T] {
 	}
 }
 
-func parseBool(value string) (bool, error) {
+func parseSwitch(value string) (Switch, error) {
 	switch strings.ToLower(value) {
 	case "true", "yes", "on":
-		return true, nil
+		return On, nil
 	case "false", "no", "off":
-		return false, nil
+		return Off, nil
 	}
-	return false, errors.New("write true or false")
+	return Unset, errors.New("write true or false")
 }
 
 func parseString(value, _ string) (string, error) { return value, nil }
@@ -116,12 +116,12 @@ func parseExpect(value, _ string) (Change, error) {
 	if err != nil || n < 1 || n > 256 {
 		return nil, errors.New("write a number of GPUs from 1 to 256; for a node with none, use allow-empty")
 	}
-	return func(s *Settings) { s.Expect = n }, nil
+	return func(a *Asked) { a.Expect = n }, nil
 }
 
 func parseSlurmVersion(value, _ string) (Change, error) {
 	version, err := slurm.ParseVersion(value)
-	return func(s *Settings) { s.SlurmVersion = int(version) }, err
+	return func(a *Asked) { a.SlurmVersion = int(version) }, err
 }
 
 // parseFeature accepts a list of names, or one template, which may have commas of its own.
@@ -146,8 +146,8 @@ func parseExclude(value, origin string) (Change, error) {
 			addresses = append(addresses, pci)
 		}
 	}
-	return func(s *Settings) {
-		s.Exclude = append(s.Exclude, selectors...)
-		s.ExcludedAddresses = append(s.ExcludedAddresses, addresses...)
+	return func(a *Asked) {
+		a.Exclude = append(a.Exclude, selectors...)
+		a.ExcludedAddresses = append(a.ExcludedAddresses, addresses...)
 	}, err
 }

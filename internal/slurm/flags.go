@@ -47,6 +47,9 @@ func ParseFlags(value string) Flags {
 // Has reports whether any of the wanted flags is set.
 func (f Flags) Has(wanted Flags) bool { return f&wanted != 0 }
 
+// IsContradictory reports whether no_gpu_env stands beside another environment flag, at which slurmd stops.
+func (f Flags) IsContradictory() bool { return f.Has(NoGPUEnv) && f.Has(AnyEnv) }
+
 // Names returns the flags as the manual spells them.
 func (f Flags) Names() []string {
 	var names []string

@@ -197,3 +197,18 @@ func inSlurmOrder(lines []*GresLine) []*GresLine {
 	}
 	return ordered
 }
+
+// SameAs reports whether two values mean the same. Only for GPUs does the order matter.
+func (g Gres) SameAs(other Gres) bool {
+	return slices.Equal(g.Sorted(), other.Sorted()) && slices.Equal(g.Of(GPU), other.Of(GPU))
+}
+
+// GPUTypes returns the type of each gpu entry that has a count. An entry without a type gives "".
+func (g Gres) GPUTypes() (types []string) {
+	for _, entry := range g {
+		if entry.Name == GPU && entry.Count > 0 {
+			types = append(types, entry.Type)
+		}
+	}
+	return types
+}

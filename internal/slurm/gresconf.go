@@ -5,13 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/gpu/devfile"
-	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/text"
 	"gresgen/internal/text/hostlist"
 )
@@ -32,10 +30,21 @@ type GresConf struct {
 	HasOtherVendors bool
 	Lines           []*GresLine
 	Reminders       []*ReminderLine
+	// BadReminders are the comments that are meant as reminders, and cannot be read.
+	BadReminders []*ReminderLine
+	// Comments are the others that have a line to themselves.
+	Comments []Statement
 
 	remindersByNode map[string][]*ReminderLine
 	unscoped        []*GresLine
 	byNode          map[string][]*GresLine
+	// lastEnd is where the paragraph that is being read ends so far.
+	lastEnd offset
+}
+
+type offset struct {
+	file  string
+	bytes int
 }
 
 // GresLine is one statement of gres.conf.
@@ -44,11 +53,15 @@ type GresLine struct {
 	*Meaning
 	// Order is the line's place among all of gres.conf's, includes too.
 	Order int
+	// Paragraph is the same for lines that have no blank line or comment between them.
+	Paragraph int
 	// Scoped says that the line starts with NodeName=. Nodes are those it names.
 	Scoped bool
 	Nodes  []string
 
-	commentedPCI inventory.PCIAddress
+	address inventory.PCIAddress
+	// Note is what an admin has written in the comment beside the address.
+	Note string
 }
 
 // Meaning is what a line says, whichever nodes it is for. A fleet's lines
@@ -89,7 +102,7 @@ func ReadGresConf(files Files, path, dir string, version Version) (*GresConf, er
 func readGresConf(r *reader, path string) (*GresConf, error) {
 	conf := &GresConf{Path: path, byNode: map[string][]*GresLine{}, remindersByNode: map[string][]*ReminderLine{}}
 	r.meanings = map[Values]*Meaning{}
-	r.handleComment = func(statement Statement) { conf.addReminder(r, statement) }
+	r.handleComment = func(statement Statement) { conf.addComment(r, statement) }
 	r.handle = func(statement Statement) error {
 		if !startsGresLine(r, statement) {
 			return nil
@@ -110,6 +123,11 @@ func readGresConf(r *reader, path string) (*GresConf, error) {
 
 func (c *GresConf) add(line *GresLine) error {
 	line.Order = len(c.Lines)
+	line.Paragraph = line.Order
+	if line.Order > 0 && c.lastEnd == (offset{line.File, line.Start}) {
+		line.Paragraph = c.Lines[line.Order-1].Paragraph
+	}
+	c.lastEnd = offset{line.File, line.End}
 	c.Lines = append(c.Lines, line)
 	c.HasOtherVendors = c.HasOtherVendors || line.isOtherVendors()
 	if !line.Scoped {
@@ -163,7 +181,7 @@ func startsGresLine(r *reader, statement Statement) bool {
 }
 
 func parseGresLine(r *reader, statement Statement) (*GresLine, error) {
-	line := &GresLine{Statement: statement, commentedPCI: addressIn(statement.Comment)}
+	line := &GresLine{Statement: statement}
 	single := statement.Value("File", "Files")
 	multiple := statement.Value("MultipleFiles")
 	values := Values{
@@ -197,6 +215,9 @@ func parseGresLine(r *reader, statement Statement) (*GresLine, error) {
 	}
 	var err error
 	line.Meaning, err = r.meaningOf(values)
+	if err == nil {
+		line.readComment()
+	}
 	return line, err
 }
 
@@ -260,55 +281,3 @@ func (l *GresLine) Amount() uint64 {
 	}
 	return max(l.Devices(), 1)
 }
-
-// CommentedPCI returns the address in the comment that gresgen ends a device's line with, or "".
-func (l *GresLine) CommentedPCI() inventory.PCIAddress {
-	if l == nil || l.Devices() != 1 {
-		return ""
-	}
-	return l.commentedPCI
-}
-
-func addressIn(comment string) inventory.PCIAddress {
-	if strings.Count(comment, ":") != 2 {
-		return ""
-	}
-	pci, _ := inventory.ParsePCIAddress(strings.TrimSpace(strings.TrimPrefix(comment, "#")))
-	return pci
-}
-
-// The comments by which gresgen marks an attribute that it made from the hardware.
-const (
-	MemoryComment        = "GPU memory"
-	NominalMemoryComment = "nominal GPU memory"
-	CUDACoresComment     = "CUDA cores"
-)
-
-// HasComment reports whether the line's comment is exactly this text.
-func (l *GresLine) HasComment(comment string) bool { return l.Comment == "# "+comment }
-
-// HasGeneratedComment reports whether the line's comment is one that gresgen writes.
-func (l *GresLine) HasGeneratedComment() bool {
-	return l.commentedPCI != "" ||
-		slices.ContainsFunc([]string{MemoryComment, NominalMemoryComment, CUDACoresComment}, l.HasComment)
-}
-
-// StatesGPUMemory reports whether the line is an attribute for the GPUs' memory.
-// Older files lack the comment, so the usual names count too.
-func (l *GresLine) StatesGPUMemory() bool {
-	if l.FileList != "" || !ParseFlags(l.Flags).Has(CountOnly) {
-		return false
-	}
-	return l.HasComment(MemoryComment) || l.HasComment(NominalMemoryComment) || NamesGPUMemory(l.Name)
-}
-
-// NamesGPUMemory reports whether a GRES has one of the usual names for the GPUs' memory.
-func NamesGPUMemory(name string) bool {
-	return gpuMemoryName.MatchString(otherMemories.Replace(gpuname.Bare(name)))
-}
-
-var (
-	gpuMemoryName = regexp.MustCompile("vram|gmem|gpuram|gpumem")
-	// otherMemories contain those letters by chance.
-	otherMemories = strings.NewReplacer("bigmem", "", "nvram", "")
-)

@@ -1,39 +1,44 @@
 package slurm
 
 import (
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/text/hostlist"
 )
 
-// Reminder is what an admin has decided about a GPU where no line can record it.
-// gresgen keeps it in a comment of gres.conf, which Slurm ignores.
+// Reminder is something about a node's GPUs that no line can record. gresgen keeps it
+// in a comment of gres.conf, which Slurm ignores.
 type Reminder struct {
-	Decision Decision
-	PCI      inventory.PCIAddress
-	// Profile limits the decision to the GPU's slices of this profile that have no line. It may be empty.
+	Kind ReminderKind
+	PCI  inventory.PCIAddress
+	// Profile limits the reminder to the GPU's slices of this profile that have no line. It may be empty.
 	Profile string
 	// Fence is the GRES that an excluded GPU goes back into, or "" for the default.
 	Fence string
 	// GPUs is set in place of PCI for HadGPUs.
 	GPUs int
+	// Note is what an admin has written about the GPU.
+	Note string
 }
 
-// Decision is the key under which a reminder has its address.
-type Decision string
+// ReminderKind is the key under which a reminder has its value.
+type ReminderKind string
 
-// The decisions, named after their flags.
+// The kinds.
 const (
 	// Exclude is for a fenced GPU that has no file at the moment.
-	Exclude Decision = "Exclude"
-	Omit    Decision = "Omit"
-	// HadGPUs is no decision of an admin's. It stays until all of a node's GPUs are back, and keeps stable names pinned.
-	HadGPUs Decision = "HadGPUs"
+	Exclude ReminderKind = "Exclude"
+	// Omit is for a GPU that is in no GRES on purpose.
+	Omit ReminderKind = "Omit"
+	// Absent only keeps the note of a GPU that is offered again when it comes back.
+	Absent ReminderKind = "Absent"
+	// HadGPUs stays until all of a node's GPUs are back, and keeps stable names pinned.
+	HadGPUs ReminderKind = "HadGPUs"
 )
-
-const reminderStart = "# gresgen: "
 
 // ReminderLine is a reminder in a file, with the nodes that it is for.
 type ReminderLine struct {
@@ -42,10 +47,10 @@ type ReminderLine struct {
 	Nodes []string
 }
 
-// CommentFor returns the reminder as a line of gres.conf.
-func (r Reminder) CommentFor(nodes []string) string {
-	comment := reminderStart + "NodeName=" + hostlist.Compress(nodes) + " " + string(r.Decision) + "=" + string(r.PCI)
-	if r.Decision == HadGPUs {
+// CommentFor returns the reminder as a line of gres.conf, for the nodes in a hostlist.
+func (r Reminder) CommentFor(nodes string) string {
+	comment := "# gresgen: NodeName=" + nodes + " " + string(r.Kind) + "=" + string(r.PCI)
+	if r.Kind == HadGPUs {
 		comment += strconv.Itoa(r.GPUs)
 	}
 	if r.Fence != "" {
@@ -54,41 +59,96 @@ func (r Reminder) CommentFor(nodes []string) string {
 	if r.Profile != "" {
 		comment += " Profile=" + r.Profile
 	}
+	if r.Note != "" {
+		comment += " # " + r.Note
+	}
 	return comment
 }
 
-// addReminder reads a comment that stands alone. One that is not a whole reminder is only a comment.
-func (c *GresConf) addReminder(r *reader, statement Statement) {
-	code, isOurs := strings.CutPrefix(statement.Comment, reminderStart)
-	if !isOurs {
+// reminderForm matches a comment that is meant as a reminder, however it is spaced. The colon
+// may be missing only where NodeName= follows at once.
+var reminderForm = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)^[#\s]*gresgen(?:\s*:(.*nodename\s*=.*)|\s+(nodename\s*=.*))$`)
+})
+
+// addComment reads a comment that has a line to itself.
+func (c *GresConf) addComment(r *reader, statement Statement) {
+	// Text that was copied from a web page may have non-breaking spaces.
+	comment := strings.ReplaceAll(statement.Comment, "\u00a0", " ")
+	match := reminderForm().FindStringSubmatch(comment)
+	if match == nil {
+		c.Comments = append(c.Comments, statement)
 		return
 	}
-	statement.Pairs, _ = cutPairs(code)
-	nodes, _ := r.expand(statement.Value("NodeName"))
-	reminder, isWhole := reminderIn(statement)
-	if !isWhole || len(nodes) == 0 {
+	line := &ReminderLine{Statement: statement}
+	isWhole := line.read(r, match[1]+match[2])
+	if !isWhole || len(line.Nodes) == 0 {
+		c.BadReminders = append(c.BadReminders, line)
 		return
 	}
-	line := &ReminderLine{Statement: statement, Reminder: reminder, Nodes: nodes}
+	if c.lastEnd == (offset{line.File, line.Start}) {
+		c.lastEnd.bytes = line.End
+	}
 	c.Reminders = append(c.Reminders, line)
-	for _, node := range nodes {
+	for _, node := range line.Nodes {
 		c.remindersByNode[node] = append(c.remindersByNode[node], line)
 	}
 }
 
-func reminderIn(statement Statement) (reminder Reminder, isWhole bool) {
-	for _, decision := range []Decision{Exclude, Omit} {
-		if pci, err := inventory.ParsePCIAddress(statement.Value(string(decision))); err == nil {
-			return Reminder{
-				Decision: decision,
-				PCI:      pci,
-				Profile:  statement.Value("Profile"),
-				Fence:    statement.Value("Fence"),
-			}, true
+// read takes a reminder's keys from the start of code. What follows them is a note.
+func (l *ReminderLine) read(r *reader, code string) (isWhole bool) {
+	kinds := 0
+	end := 0
+	for _, span := range spansIn(code) {
+		value := strings.TrimRight(span.Value, aroundNote)
+		kind, isKind := reminderKindOf(span.Pair)
+		var err error
+		switch {
+		case span.Is("NodeName"):
+			l.Nodes, err = r.expand(value)
+		case span.Is("Profile"):
+			l.Profile = value
+		case span.Is("Fence"):
+			l.Fence = value
+		case kind == HadGPUs:
+			l.GPUs, err = strconv.Atoi(value)
+		case isKind:
+			l.PCI, err = inventory.ParsePCIAddress(value)
+		default:
+			return l.readNote(code[end:]) && kinds == 1
+		}
+		if err != nil {
+			return false
+		}
+		if isKind {
+			l.Kind = kind
+			kinds++
+		}
+		end = span.End
+	}
+	return l.readNote(code[end:]) && kinds == 1
+}
+
+// readNote refuses a note that hides one of the keys, since that key would be ignored in silence.
+func (l *ReminderLine) readNote(rest string) (isNote bool) {
+	l.Note = strings.TrimRight(strings.TrimLeft(rest, aroundNote), space)
+	if strings.HasPrefix(strings.TrimLeft(rest, space), "#") {
+		return true
+	}
+	return !slices.ContainsFunc(strings.Fields(l.Note), func(word string) bool {
+		key, _, isPair := strings.Cut(word, "=")
+		_, isKind := reminderKindOf(Pair{Key: key})
+		return isPair && (isKind || Pair{Key: key}.Is("NodeName", "Profile", "Fence"))
+	})
+}
+
+func reminderKindOf(pair Pair) (ReminderKind, bool) {
+	for _, kind := range []ReminderKind{Exclude, Omit, Absent, HadGPUs} {
+		if pair.Is(string(kind)) {
+			return kind, true
 		}
 	}
-	count, err := strconv.Atoi(statement.Value(string(HadGPUs)))
-	return Reminder{Decision: HadGPUs, GPUs: count}, err == nil
+	return "", false
 }
 
 // RemindersOf returns the reminders about one node.

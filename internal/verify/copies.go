@@ -69,8 +69,8 @@ func (t *nodeTest) howToRenewCopy(path string) string {
 func (t *nodeTest) changedSinceSlurmdStarted() (maybe, surely bool) {
 	for _, path := range t.site.Gres.Paths {
 		modified := t.first.copies[path].modified
-		maybe = maybe || !modified.Before(t.held.StartedAt)
-		surely = surely || modified.After(t.held.StartedAt)
+		maybe = maybe || !modified.Before(t.live.StartedAt)
+		surely = surely || modified.After(t.live.StartedAt)
 	}
 	// A configless slurmd writes its copies just after it starts.
 	return maybe && !t.first.isConfigless, surely && !t.first.isConfigless

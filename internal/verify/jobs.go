@@ -109,7 +109,7 @@ func (t *nodeTest) judgeFence(p promise, job string, open []string, isExclusive 
 	version := t.site.Version
 	isExplicit := slices.ContainsFunc(
 		t.model.Fences(),
-		func(held slurm.Held) bool { return held.Flags.Has(slurm.Explicit) },
+		func(bound slurm.Bound) bool { return bound.Flags.Has(slurm.Explicit) },
 	)
 	switch {
 	case !version.Enforces(p.fence.Name):
@@ -212,9 +212,9 @@ func (t *nodeTest) judgeShareJob(p promise, job, name string, s sight) {
 		return
 	}
 	got := p.openTo(s)
-	hasShares := func(share slurm.Held) bool { return share.Count > 0 && slices.Equal(t.filesOf(share), got[0].files) }
+	hasShares := func(share slurm.Bound) bool { return share.Count > 0 && slices.Equal(t.filesOf(share), got[0].files) }
 	if len(got) != 1 || !slices.Equal(s.opens(p.scheduled), filesOf(got)) ||
-		!slices.ContainsFunc(t.model.Held(name), hasShares) {
+		!slices.ContainsFunc(t.model.Bound(name), hasShares) {
 		s.numbers = nil
 		t.reportWrongDevices(p, job, s, got, "one device that has "+name)
 		return

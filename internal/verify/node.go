@@ -2,22 +2,18 @@ package verify
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"gresgen/generator"
 	"gresgen/generator/inventory"
 	"gresgen/internal/check"
 	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/notice"
-	"gresgen/internal/planner"
 	"gresgen/internal/slurm"
 	"gresgen/internal/slurm/control"
-	"gresgen/internal/text/errlist"
 )
 
 // nodeTest is one node while it is tested.
@@ -26,7 +22,7 @@ type nodeTest struct {
 	slurm.Target
 	// site is the controller's files, or the node's own if it keeps its own gres.conf.
 	site  *slurm.Site
-	held  control.Node
+	live  control.Node
 	model *slurm.Node
 	// first is what the job without GRES saw.
 	first sight
@@ -57,8 +53,8 @@ func (t *nodeTest) skip(why, fix string) {
 
 func (t *nodeTest) run(ctx context.Context) {
 	defer t.leaveFree(ctx)
-	t.held = t.nodes[t.Name]
-	t.DynamicGres = t.held.Gres
+	t.live = t.nodes[t.Name]
+	t.DynamicGres = t.live.Gres
 	t.setAsideUnknownHardware()
 	t.model = t.site.Resolve(t.Target)
 	if !t.compareWithController() || !t.isWorthJobs() {
@@ -94,10 +90,7 @@ func (t *nodeTest) setAsideUnknownHardware() {
 	stopsJobs := func(fault inventory.Fault) bool {
 		return check.PreventsCheck(fault) && !devfile.IsHidden(fault) && fault.Kind != inventory.FaultNoCgo
 	}
-	for _, problem := range errlist.Split(planner.NodeFaults(t.site, t.Target, stopsJobs)) {
-		fault, _ := errors.AsType[*generator.HardwareError](problem)
-		t.findings = append(t.findings, check.HardwareUnknown(t.site, "", fault.Cause, fault.Remedy))
-	}
+	t.findings = append(t.findings, check.HardwareUnknown(t.site, "", check.NodeFaults(t.site, t.Target, stopsJobs))...)
 	t.Inv = nil
 }
 
@@ -106,26 +99,26 @@ func (t *nodeTest) compareWithController() bool {
 	def := t.site.Conf.Def(t.Name)
 	at := t.model.Def.Pos
 	switch {
-	case t.held.Name == "" && def != nil && !strings.EqualFold(def.State, "future"):
+	case t.live.Name == "" && def != nil && !strings.EqualFold(def.State, "future"):
 		t.report(controllerDiffers, at, "the controller does not know the node",
 			"stop every slurmd, restart slurmctld, and start every slurmd")
-	case t.held.Name == "":
+	case t.live.Name == "":
 		t.skip("the controller has no such node", "if it has another name in Slurm, give that with --node-name")
-	case slices.Contains(t.held.Flags, "INVALID_REG"):
+	case slices.Contains(t.live.Flags, "INVALID_REG"):
 		t.report(
 			nodeInvalid,
 			at,
-			"the controller has marked the node invalid: "+t.held.Reason,
+			"the controller has marked the node invalid: "+t.live.Reason,
 			"if `gresgen check` finds nothing on the node, Slurm has not read the same files everywhere; "+restartInOrder,
 		)
 	// Until a node registers, the controller shows the Gres= that it has saved.
-	case def != nil && !t.held.StartedAt.IsZero() && !t.holdsSameGres():
+	case def != nil && !t.live.StartedAt.IsZero() && !t.holdsSameGres():
 		t.report(
 			controllerDiffers,
 			def.Gres.Pos,
 			fmt.Sprintf(
 				"the controller has Gres=%s, but slurm.conf has Gres=%s",
-				withoutSockets(t.held.Gres),
+				withoutSockets(t.live.Gres),
 				t.model.Wanted,
 			),
 			restartInOrder,
@@ -141,11 +134,11 @@ func withoutSockets(gres string) string { return strings.Join(slurm.GresTokens(g
 
 // holdsSameGres allows for the types that the controller learns from the node where slurm.conf has none.
 func (t *nodeTest) holdsSameGres() bool {
-	held, _ := slurm.ParseGres(t.held.Gres)
+	live, _ := slurm.ParseGres(t.live.Gres)
 	wanted := t.model.Wanted
-	for _, name := range slices.Concat(held, wanted).Names() {
+	for _, name := range slices.Concat(live, wanted).Names() {
 		ours := wanted.Of(name).Sorted()
-		theirs := held.Of(name).Sorted()
+		theirs := live.Of(name).Sorted()
 		sameEntry := func(a, b slurm.GresEntry) bool { return a.SameKey(b) && a.Count == b.Count }
 		isSame := ours.Total() == theirs.Total() && (!ours.Typed() || slices.EqualFunc(ours, theirs, sameEntry))
 		if !isSame && !t.miscountsSlices() {
@@ -158,7 +151,7 @@ func (t *nodeTest) holdsSameGres() bool {
 // miscountsSlices reports whether this Slurm takes each file of a slice for a GPU on the node.
 func (t *nodeTest) miscountsSlices() bool {
 	isSlice := func(entry slurm.GresEntry) bool { return gpuname.HasProfile(entry.Type) }
-	hasSlices := slices.ContainsFunc(t.model.Held(slurm.GPU), func(held slurm.Held) bool { return held.Multiple }) ||
+	hasSlices := slices.ContainsFunc(t.model.Bound(slurm.GPU), func(bound slurm.Bound) bool { return bound.Multiple }) ||
 		slices.ContainsFunc(t.model.Wanted, isSlice)
 	return hasSlices && !t.site.Version.Has(slurm.SharesSlices) && slices.ContainsFunc(t.site.GresTypes, slurm.IsShare)
 }
@@ -167,23 +160,23 @@ func (t *nodeTest) miscountsSlices() bool {
 // exact.
 func (t *nodeTest) compareFeatures() {
 	wanted := t.model.Def.Features()
-	isMissing := func(feature string) bool { return !slices.Contains(t.held.Features, feature) }
+	isMissing := func(feature string) bool { return !slices.Contains(t.live.Features, feature) }
 	isLeftOver := func(feature string) bool {
 		return strings.HasPrefix(feature, slurm.DefaultFeaturePrefix) && !slices.Contains(wanted, feature)
 	}
 	isStatic := t.site.Conf.Def(t.Name) != nil
-	hasLeftOvers := t.config.HasOtherText && slices.ContainsFunc(t.held.Features, isLeftOver)
+	hasLeftOvers := t.config.HasOtherText && slices.ContainsFunc(t.live.Features, isLeftOver)
 	if isStatic && (slices.ContainsFunc(wanted, isMissing) || hasLeftOvers) {
 		t.report(controllerDiffers, t.model.Def.Pos,
 			fmt.Sprintf("the controller has Features=%s, but slurm.conf has Features=%s",
-				strings.Join(t.held.Features, ","), strings.Join(wanted, ",")),
+				strings.Join(t.live.Features, ","), strings.Join(wanted, ",")),
 			"restart slurmctld")
 	}
 }
 
 // isWorthJobs reports whether the node has anything for a job to show, and can run one now.
 func (t *nodeTest) isWorthJobs() bool {
-	switch why := t.whyNotIdle(t.held); {
+	switch why := t.whyNotIdle(t.live); {
 	case t.site.HasOtherVendors(t.Name):
 		t.skip("its GPUs are not NVIDIA's", "nothing is needed")
 	case t.model.Wanted.Of(slurm.GPU).Total() == 0 && len(t.model.Fences()) == 0:

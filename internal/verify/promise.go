@@ -12,7 +12,7 @@ import (
 
 // device is a GPU or slice, with the driver's names for its files.
 type device struct {
-	slurm.Held
+	slurm.Bound
 	// number is Slurm's.
 	number int
 	files  []string
@@ -35,14 +35,14 @@ type promise struct {
 func (t *nodeTest) readPromise() promise {
 	var p promise
 	if t.model.GPUsKnown() {
-		for number, held := range t.model.Held(slurm.GPU) {
-			p.gpus = append(p.gpus, device{Held: held, number: number, files: t.filesOf(held)})
+		for number, bound := range t.model.Bound(slurm.GPU) {
+			p.gpus = append(p.gpus, device{Bound: bound, number: number, files: t.filesOf(bound)})
 		}
 	}
 	p.scheduled = filesOf(p.gpus)
-	for _, held := range t.model.Fences() {
-		p.fence = held.Line
-		p.fenced = append(p.fenced, without(t.filesOf(held), p.scheduled)...)
+	for _, bound := range t.model.Fences() {
+		p.fence = bound.Line
+		p.fenced = append(p.fenced, without(t.filesOf(bound), p.scheduled)...)
 	}
 	var present []string
 	for file := range t.first.isOpen {
@@ -61,8 +61,8 @@ func (t *nodeTest) readPromise() promise {
 }
 
 // filesOf goes by the inventory where there is one, and else by where the node's links lead.
-func (t *nodeTest) filesOf(held slurm.Held) []string {
-	files := slices.Clone(held.Real)
+func (t *nodeTest) filesOf(bound slurm.Bound) []string {
+	files := slices.Clone(bound.Real)
 	for i, file := range files {
 		files[i], _ = t.first.lookup(file)
 	}

@@ -57,7 +57,7 @@ func (t *nodeTest) usablePartitions() []string {
 		return []string{""}
 	}
 	isDown := func(name string) bool { return !t.cluster.partitions[name].IsUp }
-	names := slices.DeleteFunc(slices.Clone(t.held.Partitions), isDown)
+	names := slices.DeleteFunc(slices.Clone(t.live.Partitions), isDown)
 	slices.SortStableFunc(
 		names,
 		func(a, b string) int { return t.cluster.partitions[a].Tier - t.cluster.partitions[b].Tier },

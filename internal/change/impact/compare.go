@@ -50,7 +50,7 @@ type state struct {
 	detector slurm.Detector
 	// The others are set only for a node whose hardware is known.
 	model        *slurm.Node
-	gpus, fences []slurm.Held
+	gpus, fences []slurm.Bound
 }
 
 func stateOf(site *slurm.Site, target slurm.Target) state {
@@ -58,7 +58,7 @@ func stateOf(site *slurm.Site, target slurm.Target) state {
 	s.detector, _ = slurm.DetectorOf(s.lines, site.Version)
 	if target.Inv != nil {
 		s.model = site.Resolve(target)
-		s.gpus = s.model.Held(slurm.GPU)
+		s.gpus = s.model.Bound(slurm.GPU)
 		s.fences = s.model.Fences()
 	}
 	return s
@@ -208,10 +208,13 @@ func effectsOf(fresh, old []check.Finding) (effects []Effect) {
 	}
 	for _, f := range old {
 		if f.Severity == check.Error {
-			add(OldError, f)
+			effects = append(effects, Effect{Kind: OldError, What: Unfixed(f), Fix: f.Fix})
 		} else {
 			add(OldFinding, f)
 		}
 	}
 	return effects
 }
+
+// Unfixed describes an error that is there both before and after a change.
+func Unfixed(f check.Finding) string { return "this error stays: " + f.Message + " [" + f.Rule + "]" }

@@ -21,31 +21,31 @@ var typeMapChanged = Effect{Kind: TypeMapChanged, What: "Slurm's GPU numbers com
 func (c *comparison) compareDevices() {
 	old := c.before.gpus
 	fresh := c.after.gpus
-	sameType := func(a, b slurm.Held) bool { return strings.EqualFold(a.Type, b.Type) }
+	sameType := func(a, b slurm.Bound) bool { return strings.EqualFold(a.Type, b.Type) }
 	if !slices.EqualFunc(old, fresh, sameType) {
 		c.add(typeMapChanged)
 	}
 	oldOrder := slurm.DevicesOf(old)
 	var moves, droppedLinks []string
 	isSameSet := len(old) == len(fresh)
-	for index, held := range fresh {
-		oldIndex := slices.Index(oldOrder, held.Device)
-		if oldIndex >= 0 && isRename(old[oldIndex], held.Type) {
-			c.add(renamed(old[oldIndex].Type, held.Type))
+	for index, bound := range fresh {
+		oldIndex := slices.Index(oldOrder, bound.Device)
+		if oldIndex >= 0 && isRename(old[oldIndex], bound.Type) {
+			c.add(renamed(old[oldIndex].Type, bound.Type))
 		}
-		if oldIndex < 0 || held.Device.GPU == nil || !sameType(old[oldIndex], held) {
+		if oldIndex < 0 || bound.Device.GPU == nil || !sameType(old[oldIndex], bound) {
 			isSameSet = false
 			continue
 		}
 		if oldIndex != index {
 			moves = append(moves, strconv.Itoa(oldIndex)+" becomes "+strconv.Itoa(index))
 		}
-		c.compareCores(old[oldIndex], held)
-		c.compareFlags(old[oldIndex], held)
-		if c.dropsWrittenLinks(old[oldIndex], held) {
+		c.compareCores(old[oldIndex], bound)
+		c.compareFlags(old[oldIndex], bound)
+		if c.dropsWrittenLinks(old[oldIndex], bound) {
 			droppedLinks = append(droppedLinks, "Links="+old[oldIndex].Line.Links)
 		} else {
-			c.compareLinks(old[oldIndex], held)
+			c.compareLinks(old[oldIndex], bound)
 		}
 	}
 	if suspects := c.lostLinks(); len(suspects) > 0 {
@@ -84,7 +84,7 @@ func (c *comparison) compareDevices() {
 // lostLinks returns the GPUs whose dead links the new lines would take for the truth.
 func (c *comparison) lostLinks() []string {
 	staysOffered := func(gpu *inventory.GPU) bool {
-		return slices.ContainsFunc(c.after.gpus, func(held slurm.Held) bool { return held.Device.GPU == gpu })
+		return slices.ContainsFunc(c.after.gpus, func(bound slurm.Bound) bool { return bound.Device.GPU == gpu })
 	}
 	stillWritten := check.LostLinks(c.after.model, staysOffered)
 	// A site may describe a switch by links that NVML does not show, and such lines stay.
@@ -95,12 +95,12 @@ func (c *comparison) lostLinks() []string {
 }
 
 // coresOf returns the cores near a device. A line without Cores= means all of them.
-func coresOf(held slurm.Held, total int) []inventory.Core {
-	cores, _ := slurm.ParseCores(cmp.Or(held.Cores, fmt.Sprint("0-", total-1)), total)
+func coresOf(bound slurm.Bound, total int) []inventory.Core {
+	cores, _ := slurm.ParseCores(cmp.Or(bound.Cores, fmt.Sprint("0-", total-1)), total)
 	return cores
 }
 
-func (c *comparison) compareCores(old, fresh slurm.Held) {
+func (c *comparison) compareCores(old, fresh slurm.Bound) {
 	model := c.after.model
 	if old.Cores == fresh.Cores || !model.NodeLineHasRealSockets() {
 		return
@@ -135,7 +135,7 @@ func (c *comparison) compareCores(old, fresh slurm.Held) {
 	}
 }
 
-func (c *comparison) compareFlags(old, fresh slurm.Held) {
+func (c *comparison) compareFlags(old, fresh slurm.Bound) {
 	const compared = slurm.AnyEnv | slurm.Explicit
 	spell := func(flags slurm.Flags) string {
 		return "Flags=" + cmp.Or(strings.Join((flags&compared).Names(), ","), "no_gpu_env")
@@ -147,7 +147,7 @@ func (c *comparison) compareFlags(old, fresh slurm.Held) {
 }
 
 // linkedPeers reads a row of Links=, whose columns are the devices in Slurm's order.
-func linkedPeers(row []int, order []slurm.Held) (peers map[inventory.Device]int) {
+func linkedPeers(row []int, order []slurm.Bound) (peers map[inventory.Device]int) {
 	for column, links := range row {
 		if links <= 0 || column >= len(order) {
 			continue
@@ -161,13 +161,13 @@ func linkedPeers(row []int, order []slurm.Held) (peers map[inventory.Device]int)
 }
 
 // dropsWrittenLinks reports whether a line had links to GPUs that are still there, and no longer has them.
-func (c *comparison) dropsWrittenLinks(old, fresh slurm.Held) bool {
+func (c *comparison) dropsWrittenLinks(old, fresh slurm.Bound) bool {
 	if old.Line == nil || len(c.before.gpus) != len(c.after.gpus) {
 		return false
 	}
 	newPeers := linkedPeers(fresh.Links, c.after.gpus)
 	for peer, links := range linkedPeers(slurm.ParseLinks(old.Line.Links), c.before.gpus) {
-		isOffered := slices.ContainsFunc(c.after.gpus, func(held slurm.Held) bool { return held.Device == peer })
+		isOffered := slices.ContainsFunc(c.after.gpus, func(bound slurm.Bound) bool { return bound.Device == peer })
 		if isOffered && newPeers[peer] != links {
 			return true
 		}
@@ -175,7 +175,7 @@ func (c *comparison) dropsWrittenLinks(old, fresh slurm.Held) bool {
 	return false
 }
 
-func (c *comparison) compareLinks(old, fresh slurm.Held) {
+func (c *comparison) compareLinks(old, fresh slurm.Bound) {
 	switch {
 	case maps.Equal(linkedPeers(old.Links, c.before.gpus), linkedPeers(fresh.Links, c.after.gpus)):
 	case old.Links == nil:
@@ -191,9 +191,9 @@ func (c *comparison) compareLinks(old, fresh slurm.Held) {
 // sharesOf returns each device's count of mps or shard.
 func sharesOf(n *slurm.Node) map[inventory.Device]uint64 {
 	counts := map[inventory.Device]uint64{}
-	for _, held := range slices.Concat(n.Held(slurm.MPS), n.Held(slurm.Shard)) {
-		if held.Device.GPU != nil && held.Count > 0 {
-			counts[held.Device] = held.Count
+	for _, bound := range slices.Concat(n.Bound(slurm.MPS), n.Bound(slurm.Shard)) {
+		if bound.Device.GPU != nil && bound.Count > 0 {
+			counts[bound.Device] = bound.Count
 		}
 	}
 	return counts
@@ -210,7 +210,7 @@ func (c *comparison) compareShares() {
 }
 
 func (c *comparison) compareUUIDs() {
-	isSliceWithout := func(held slurm.Held) bool { return held.Multiple && !held.GivesUUID() }
+	isSliceWithout := func(bound slurm.Bound) bool { return bound.Multiple && !bound.GivesUUID() }
 	if slices.ContainsFunc(c.after.gpus, isSliceWithout) && !slices.ContainsFunc(c.before.gpus, isSliceWithout) {
 		c.add(Effect{
 			Kind: UUIDsLost,
@@ -218,7 +218,7 @@ func (c *comparison) compareUUIDs() {
 			Fix:  c.howToAddTaskProlog(),
 		})
 	}
-	asksForUUID := func(held slurm.Held) bool { return held.Flags.Has(slurm.EnvUUID) && !held.Multiple }
+	asksForUUID := func(bound slurm.Bound) bool { return bound.Flags.Has(slurm.EnvUUID) && !bound.Multiple }
 	if slices.ContainsFunc(c.before.gpus, asksForUUID) && !slices.ContainsFunc(c.after.gpus, asksForUUID) {
 		c.add(Effect{Kind: UUIDsLost, What: "Flags=env_uuid needs AutoDetect's UUIDs, and will be lost"})
 	}
@@ -234,9 +234,9 @@ func (c *comparison) howToAddTaskProlog() string {
 
 // findDroppedFences is for a fenced GPU that has left the bus, and whose address nothing remembers.
 func (c *comparison) findDroppedFences() {
-	isGone := func(held slurm.Held) bool { return held.Device.GPU == nil && held.Fault == nil }
+	isGone := func(bound slurm.Bound) bool { return bound.Device.GPU == nil && bound.Fault == nil }
 	isRemembered := slices.ContainsFunc(c.After.Gres.RemindersOf(c.Name), func(reminder *slurm.ReminderLine) bool {
-		return reminder.Decision == slurm.Exclude
+		return reminder.Kind == slurm.Exclude
 	})
 	if len(c.after.fences) < len(c.before.fences) && slices.ContainsFunc(c.before.fences, isGone) && !isRemembered {
 		c.add(Effect{

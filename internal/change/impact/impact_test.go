@@ -69,7 +69,7 @@ func TestAChangeHasAnEffectOnlyWhereItChangesThatThing(t *testing.T) {
 	absent := files{isAbsent: true}
 	onFirst := files{gres: sharded, gresConf: allGPUs + "Name=shard Count=6 File=/dev/nvidia0\n"}
 	unlinked := files{gresConf: "Name=gpu File=/dev/nvidia[0-1] Cores=0-7\nName=gpu File=/dev/nvidia[2-3] Cores=8-15\n"}
-	reminder := slurm.Reminder{Decision: slurm.Exclude, PCI: "0000:ff:00.0"}.CommentFor([]string{"n1"}) + "\n"
+	reminder := slurm.Reminder{Kind: slurm.Exclude, PCI: "0000:ff:00.0"}.CommentFor("n1") + "\n"
 	withFence := files{gres: "gpu:4,excluded:1", gresConf: allGPUs + fenced}
 	otherNode := func(gres, line string) files {
 		return files{more: "NodeName=n2 Gres=" + gres + "\n", gresConf: "NodeName=n1 " + allGPUs + "NodeName=n2 " + line}

@@ -38,13 +38,8 @@ func Dropped(old string) Effect {
 
 const otherGres = "the GRES, their types, counts or order would change"
 
-// sameGres reports whether two values mean the same. Only for GPUs does the order matter.
-func sameGres(a, b slurm.Gres) bool {
-	return slices.Equal(a.Sorted(), b.Sorted()) && slices.Equal(a.Of(slurm.GPU), b.Of(slurm.GPU))
-}
-
 func (c *comparison) compareGres(old, fresh *slurm.NodeDef) {
-	if sameGres(old.Offers, fresh.Offers) {
+	if old.Offers.SameAs(fresh.Offers) {
 		return
 	}
 	shown := func(def *slurm.NodeDef) string {

@@ -26,7 +26,7 @@ func (c *comparison) compareSockets() {
 	})
 	// People often write a Cores= that is not a socket. gresgen does not, so its lines can be believed.
 	oldIsGresgens := slices.ContainsFunc(c.before.lines, func(line *slurm.GresLine) bool {
-		return line.CommentedPCI() != ""
+		return line.Address() != ""
 	})
 	needsNewParameter := need.SlurmdParameters != "" && (oldIsGresgens || oldShowsOtherSockets)
 	switch {

@@ -15,7 +15,7 @@ import (
 
 // isRename reports whether a device gets another name for what it was already. A type
 // that was not true of it, as after a change of hardware, says nothing about the new one.
-func isRename(old slurm.Held, newType string) bool {
+func isRename(old slurm.Bound, newType string) bool {
 	return old.Type != "" && !strings.EqualFold(old.Type, newType) && old.Device.GPU != nil && check.IsTypeTrue(old)
 }
 

@@ -63,10 +63,8 @@ func (t typeChange) weights(old []string) (items []string) {
 				if slurm.NameIn(item) != slurm.TRESOf(name, rename.Old) {
 					continue
 				}
-				isGone = !slices.ContainsFunc(
-					t.offered,
-					func(typ string) bool { return strings.EqualFold(typ, rename.Old) },
-				)
+				isOldName := func(typ string) bool { return strings.EqualFold(typ, rename.Old) }
+				isGone = !slices.ContainsFunc(t.offered, isOldName)
 				if indexOf(slices.Concat(old, items, heirs), name, rename.New) < 0 {
 					heirs = append(heirs, withType(item, rename.New))
 				}
@@ -96,7 +94,8 @@ func (t typeChange) tracked(items []string) []string {
 		}
 		for _, typ := range wanted {
 			if indexOf(items, name, typ) < 0 {
-				items = append(items, withType(items[example], typ))
+				isLater := func(item string) bool { return isTyped(item) && slurm.NameIn(item) > slurm.TRESOf(name, typ) }
+				items = insertFromEnd(items, withType(items[example], typ), isLater)
 			}
 		}
 	}

@@ -96,11 +96,13 @@ func TestNewNodesShareTheNameAndTheLinesOfTheirPeers(t *testing.T) {
 }
 
 func TestANewModelGetsANameInTheSitesStyle(t *testing.T) {
-	newCluster(t).changes("", only(sitetest.Named("cloud-t4", "t1")), `
+	result := newCluster(t).changes("", only(sitetest.Named("cloud-t4", "t1")), `
 +NodeName=t1 CPUs=4 Sockets=1 CoresPerSocket=2 ThreadsPerCore=2 RealMemory=14336 Gres=gpu:t4:1
-+NodeName=t1 Name=gpu Type=t4 File=/dev/nvidia0 # 0000:00:1e.0
++# Added by `+"`gresgen sync`"+`.
++NodeName=t1 Name=gpu Type=t4 File=/dev/nvidia0 Flags=nvidia_gpu_env # 0000:00:1e.0
 +
 `)
+	says(t, result, "gets gresgen's defaults", "--like NODE")
 }
 
 func TestANewNodeGetsTheFenceAndSharesOfItsPeers(t *testing.T) {

@@ -76,14 +76,14 @@ func (s *site) expectNoHarm(node *sim.Node, excluded map[string]bool, isStable b
 	s.t.Helper()
 	loaded := s.load()
 	model := loaded.Resolve(s.targets(loaded, only(node))[0])
-	gpus := model.Held(slurm.GPU)
+	gpus := model.Bound(slurm.GPU)
 	listed := slices.Concat(gpus, model.Fences())
-	isMissing := func(held slurm.Held) bool { return held.Device.GPU == nil && held.Fault == nil }
+	isMissing := func(bound slurm.Bound) bool { return bound.Device.GPU == nil && bound.Fault == nil }
 	if slices.ContainsFunc(listed, isMissing) || !isStable && strings.Contains(s.findings(node), "error ") {
 		return
 	}
 	for _, gpu := range node.GPUs {
-		hasFile := func(held slurm.Held) bool { return held.Real[0] == gpu.File() }
+		hasFile := func(bound slurm.Bound) bool { return bound.Real[0] == gpu.File() }
 		if excluded[gpu.PCI] && slices.ContainsFunc(gpus, hasFile) ||
 			gpu.State == sim.Working && !slices.ContainsFunc(listed, hasFile) {
 			s.t.Fatalf("jobs can open %s after\n%s\n%s", gpu.PCI, story, s)
@@ -169,7 +169,7 @@ func TestABrokenNodeHidesNoOtherNodesChange(t *testing.T) {
 	result, err := s.try("", sitetest.WithLostGPU(quad("g1"), 0), withoutGPU(quad("g2"), 3))
 	s.must(err)
 	expect.Contains(t, result.Broken.Error(), "g1: GPU 0000:17:00.0")
-	expect.Equal(t, "the other nodes", result.Others.String(), "g2")
+	expect.Equal(t, "the other nodes", result.Working.String(), "g2")
 	expect.Contains(t, result.Files[etc+"gres.conf"], "NodeName=g1 Name=gpu Type=a100 File=/dev/nvidia[0-3]", "nvidia[0-2]")
 }
 

@@ -1,6 +1,7 @@
 package sitesync
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -15,9 +16,7 @@ func (s *syncer) edit(changes []*change, elsewhere map[string]bool) (slurm.Files
 	editor := edit.New(s.Site.Files)
 	gresLines := editor.GresLines(s.Site)
 	gresLines.NotFor = elsewhere
-	if s.migrates() {
-		gresLines.Heading = "# Explicit GPUs, from `gresgen migrate`."
-	}
+	gresLines.Heading = s.heading
 	nodeLines := editor.NodeLines(s.Site.Conf)
 	for _, c := range changes {
 		if c.inGresConf != nil {
@@ -40,7 +39,7 @@ func (s *syncer) edit(changes []*change, elsewhere map[string]bool) (slurm.Files
 	if s.Like != "" {
 		s.addLike(editor, nodeLines, added)
 	} else {
-		s.addNodeLines(editor, added)
+		s.addNodeLines(nodeLines, added)
 	}
 	nodeLines.Apply()
 	s.addGresTypes(editor, changes)
@@ -61,11 +60,9 @@ func (s *syncer) edit(changes []*change, elsewhere map[string]bool) (slurm.Files
 func (s *syncer) addGresTypes(editor *edit.Editor, changes []*change) {
 	names := slices.Clone(s.Site.GresTypes)
 	for _, c := range changes {
-		gres, _ := slurm.ParseGres(c.gres)
-		planned, _ := slurm.ParseGres(c.planned.Gres)
-		for _, name := range planned.Names() {
-			if !slices.Contains(names, name) && len(gres.Of(name)) > 0 && !s.migrates() {
-				names = append(names, name)
+		for _, name := range c.newNames {
+			if !slices.Contains(names, name) {
+				names = insertFromEnd(names, name, func(other string) bool { return compareGresNames(name, other) < 0 })
 			}
 		}
 	}
@@ -86,4 +83,22 @@ func (s *syncer) addGresTypes(editor *edit.Editor, changes []*change) {
 		}
 	}
 	editor.Append(conf.Path, line)
+}
+
+// compareGresNames puts GPUs first, then their shares, and then the other names in alphabetical order.
+func compareGresNames(a, b string) int {
+	rank := func(name string) int {
+		return slices.Index([]string{slurm.Shard, slurm.MPS, slurm.GPU}, name)
+	}
+	return cmp.Or(rank(b)-rank(a), strings.Compare(a, b))
+}
+
+// insertFromEnd adds an item before those at the end of a list that it should precede. So
+// the list comes out the same in whichever order nodes bring new items.
+func insertFromEnd(list []string, item string, precedes func(other string) bool) []string {
+	at := len(list)
+	for at > 0 && precedes(list[at-1]) {
+		at--
+	}
+	return slices.Insert(list, at, item)
 }

@@ -6,7 +6,6 @@ import (
 
 	"gresgen/examples"
 	"gresgen/internal/change/sitesync"
-	"gresgen/internal/change/verdict"
 	"gresgen/internal/check"
 	"gresgen/internal/slurm"
 	"gresgen/internal/testkit/sim"
@@ -54,15 +53,15 @@ func FuzzSite(f *testing.F) {
 				t.Fatalf("a malformed finding: %+v", finding)
 			}
 		}
-		for _, command := range []verdict.Command{verdict.Migrate, verdict.Sync} {
-			request := sitesync.Request{Site: site, Targets: targets, Asked: asking(t, ""), Command: command}
-			once, err := sitesync.Run(request)
-			if err != nil || command == verdict.Sync {
+		for _, run := range []func(sitesync.Request) (*sitesync.Result, error){sitesync.Migrate, sitesync.Sync} {
+			request := sitesync.Request{Site: site, Targets: targets, Asked: asking(t, "")}
+			once, err := run(request)
+			if err != nil || once.Broken != nil {
 				continue
 			}
 			request.Site = once.Impact.After
-			if twice, err := sitesync.Run(request); err != nil || len(twice.Files) > 0 {
-				t.Fatalf("migrating again gives %v, %+v after:\n%s", err, twice, once.Files)
+			if twice, err := run(request); err != nil || len(twice.Files) > 0 {
+				t.Fatalf("running again gives %v, %+v after:\n%s", err, twice, once.Files)
 			}
 		}
 	})

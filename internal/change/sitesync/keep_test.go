@@ -51,8 +51,11 @@ func TestWithoutANeighborTheGuessIsNamed(t *testing.T) {
 
 func TestANewNodeGetsEachTypeThatItsPeersHaveForOneModel(t *testing.T) {
 	s := dgxSite(t, "n[1-3]", "gpu:short:4,gpu:long:4", twoDGXTypes)
-	s.sync("", dgx("n4"))
-	expect.Equal(t, "Gres=", s.load().Conf.Def("n4").Gres.Value, "gpu:short:4,gpu:long:4")
+	s.sync("", dgx("n1"), dgx("n4"))
+	expect.Equal(t, "Gres= beside a twin's inventory", s.load().Conf.Def("n4").Gres.Value, "gpu:short:4,gpu:long:4")
+	s.like = "n2"
+	s.sync("", dgx("n5"))
+	expect.Equal(t, "Gres= under --like", s.load().Conf.Def("n5").Gres.Value, "gpu:short:4,gpu:long:4")
 }
 
 func TestANodesOwnGresConfIsNotSpreadToNodesThatItDoesNotFit(t *testing.T) {
@@ -64,15 +67,30 @@ func TestANodesOwnGresConfIsNotSpreadToNodesThatItDoesNotFit(t *testing.T) {
 	expect.Contains(t, stepsOf(result), "put the new /etc/slurm/slurm.conf on")
 }
 
-func TestAWorkingGPUCannotBeExcludedUnderAutoDetect(t *testing.T) {
-	for _, gres := range []string{"gpu:v100:2", "gpu:v100:1"} {
-		s := pairSite(t, gres, "AutoDetect=nvml\n")
-		s.refuses("--exclude /dev/nvidia1", pair("n1"), "run `gresgen migrate`")
+func TestANodeLeavesAutoDetectOnlyIfTheRequestNeedsThat(t *testing.T) {
+	for _, c := range []struct {
+		flags, wantGres   string
+		staysOnAutoDetect bool
+	}{
+		{"--exclude /dev/nvidia1", "gpu:v100:1,excluded:1", false},
+		{"--omit /dev/nvidia1", "gpu:v100:1", false},
+		{"--type all=big", "gpu:big:2", false},
+		{"--type all=v100-sxm2", "gpu:v100-sxm2:2", true},
+		{"--exclude name:T400", twoV100s, true},
+		{"--device-names stable --no-links", twoV100s, true},
+		{"--mps 100", twoV100s + ",mps:200", true},
+		{"--mps 100 --mps-sharing all", twoV100s + ",mps:200", true},
+		{"--mps /dev/nvidia0=100", twoV100s + ",mps:100", true},
+		{"--attr vram=memory", twoV100s + ",vram:no_consume:32G", true},
+	} {
+		s := newSite(t, "GresTypes=gpu\nNodeName=n[1-2] "+pairCounts+" Gres="+twoV100s+"\n", "AutoDetect=nvml\n")
+		s.sync(c.flags, pair("n1"))
+		loaded := s.load()
+		expect.Equal(t, c.flags, loaded.Conf.Def("n1").Gres.Value, c.wantGres)
+		expect.Equal(t, "AutoDetect after "+c.flags, loaded.DetectorOf("n1").On(), c.staysOnAutoDetect)
+		expect.Equal(t, "AutoDetect on the other node", loaded.DetectorOf("n2").On(), true)
+		expect.Lacks(t, s.findings(pair("n1"), pair("n2")), "error ")
 	}
-	s := pairSite(t, "gpu:v100:2", "AutoDetect=nvml\n")
-	s.isTrue("--exclude name:T400", pair("n1"))
-	s.sync("--exclude /dev/nvidia1", pair("new1"))
-	expect.Contains(t, s.files["gres.conf"], "NodeName=new1 Name=excluded File=/dev/nvidia1 ")
 }
 
 func TestANewNodeThatCannotUseAutoDetectIsToldSo(t *testing.T) {
@@ -111,14 +129,11 @@ func TestAFenceWhoseAddressIsNotKnownGoesWithAWarning(t *testing.T) {
 	s.offersExactly(pair("n1"), "0000:85:00.0")
 }
 
-func TestLinksThatTheHardwareDoesNotReportAreDroppedOnlyUnderForce(t *testing.T) {
+func TestLinksThatMayDescribeASwitchStayWhenTheirLinesChange(t *testing.T) {
 	s := pairSite(t, "gpu:v100:2",
 		"Name=gpu Type=v100 File=/dev/nvidia0 Links=-1,4\nName=gpu Type=v100 File=/dev/nvidia1 Links=4,-1\n")
-	expect.Contains(
-		t,
-		s.sync("--device-names stable", withT4(pair("n1"))).Verdict.Kept.Report,
-		"NVLinks that Links= has are down",
-	)
+	s.sync("--device-names stable", withT4(pair("n1")))
+	expect.Contains(t, s.files["gres.conf"], "gpu0 Links=-1,4\n", "gpu1 Links=4,-1\n")
 }
 
 func TestFeaturesThatGoOrGoStaleAreNamed(t *testing.T) {

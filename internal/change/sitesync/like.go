@@ -59,7 +59,9 @@ func (c *change) lineLike(like *slurm.NodeDef, line edit.Text) (edit.Text, []str
 			line = line.With(pair.Key, pair.Value)
 		}
 	}
-	if like.RealMemory > c.planned.RealMemory {
+	// A site may keep some memory back from jobs, but not a third of it.
+	fitsMemory := like.RealMemory <= c.Inv.MemoryMiB && c.Inv.MemoryMiB < like.RealMemory*3/2
+	if like.RealMemory > 0 && !fitsMemory {
 		line = line.With("RealMemory", strconv.Itoa(c.planned.RealMemory))
 	}
 	if !c.getsGresOf(like) {

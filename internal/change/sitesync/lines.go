@@ -5,212 +5,271 @@ import (
 	"slices"
 
 	"gresgen/generator"
-	"gresgen/internal/check"
+	"gresgen/internal/devices"
 	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/slurm"
 	"gresgen/internal/slurm/edit"
 )
 
-// What each of a node's lines must say. A line that is true keeps its own words, and the plan gives the rest.
+// What each of a node's lines must say. A line keeps every value that is true of its device and
+// that nobody asks about. The plan has the values for the others, and for new lines.
 
-// reconcile returns what has to change in a model's lines for them to say what the
-// node's plan says. The model is the node's own, or a neighbor's lines on its hardware.
-func (n *node) reconcile(model *slurm.Node) edit.Revision {
-	r := reconciler{node: n, model: model}
-	if !model.Detects() {
-		r.untrue = check.UntrueLines(model)
+// editLines works out the node's change in gres.conf.
+func (n *node) editLines() {
+	own := n.editorFor(n.table)
+	n.lines = own.revise()
+	n.keepsShares = own.keepsShares
+	if shared, canShare := n.linesOfFollowedNode(own); canShare {
+		n.lines = shared
 	}
-	lines := r.managedLines()
-	isUntidy := func(line *slurm.GresLine) bool { return r.isSpelledDifferently(line) || r.hasStaleComment(line) }
-	// A comment alone is no reason to split a line that other nodes share.
-	isOwnStale := func(line *slurm.GresLine) bool { return len(line.Nodes) == 1 && r.hasStaleComment(line) }
-	// Nor may a name be left that would mean another GPU once a missing one is back.
-	changesPin := func(line *slurm.GresLine) bool {
-		return slices.ContainsFunc(line.Files, func(file string) bool { return devfile.IsPinned(file) != r.isPinned() })
+
+	change := edit.NodeChange{Node: n.Name, Revision: n.lines}
+	change.Reminders = n.table.Reminders(n.hasLine, cmp.Or(n.policy.Fence, slurm.DefaultFence))
+	if n.hadGPUs > 0 {
+		change.Reminders = append(change.Reminders, slurm.Reminder{Kind: slurm.HadGPUs, GPUs: n.hadGPUs})
 	}
-	r.tidies = slices.ContainsFunc(lines, isOwnStale) || slices.ContainsFunc(lines, changesPin)
-	revision := r.all()
-	if r.tidies || revision.IsEmpty() || !slices.ContainsFunc(lines, isUntidy) || hasOnlyOwnNames(lines, revision) {
-		return revision
+	if !n.detects() {
+		change.Detector = slurm.Detector(n.plan.AutoDetect)
 	}
-	r.tidies = true
-	return r.all()
+	had := n.model.Site.Gres.RemindersOf(n.Name)
+	isUnwanted := func(line *slurm.ReminderLine) bool { return !slices.Contains(change.Reminders, line.Reminder) }
+	sameReminders := len(had) >= len(change.Reminders) && !slices.ContainsFunc(had, isUnwanted)
+	sameDetector := n.detects() || n.model.Detector.SameAs(change.Detector)
+	if !n.lines.IsEmpty() || !sameReminders || !sameDetector {
+		n.inGresConf = &change
+	}
 }
 
-// hasOnlyOwnNames reports whether the site's own file names, such as links from udev, serve the changed lines too.
-func hasOnlyOwnNames(lines []*slurm.GresLine, revision edit.Revision) bool {
-	var files []string
-	for _, line := range lines {
-		files = append(files, line.Files...)
+// linesOfFollowedNode lets a node that gains a device share the lines of the node that it follows, if
+// those need no change for it. So a new node joins its twins, and undoing a change gives back the old text.
+func (n *node) linesOfFollowedNode(own *lineEditor) (shared edit.Revision, canShare bool) {
+	follows := n.table.Follows
+	if !n.table.FollowsLayout || n.lines.IsEmpty() || n.detects() || !n.table.Style.WritesLike(follows) {
+		return shared, false
 	}
-	for _, line := range revision.Add {
-		for _, pair := range line.Text.Pairs() {
-			if pair.Is("File", "Files", "MultipleFiles") {
-				files = append(files, slurm.ExpandList(pair.Key, pair.Value)...)
+	theirs := n.editorFor(follows)
+	ourLines := own.managedLines()
+	theirLines := theirs.managedLines()
+	// Lines in another paragraph are about another group of nodes, even if they say the same.
+	isBesideTheirs := func(line *slurm.GresLine) bool {
+		return slices.ContainsFunc(theirLines, func(other *slurm.GresLine) bool { return other.Paragraph == line.Paragraph })
+	}
+	isApart := n.table.IsConfigured() && len(ourLines) > 0 && !slices.ContainsFunc(ourLines, isBesideTheirs)
+	// These are what lines can have without being untrue, and the node would gain or lose with them.
+	differs := func(slot *devices.Slot) bool {
+		other := theirs.slotFor(slot)
+		needsAddress := slot.Use == devices.Fence && (slot.IsDecided || slot.Line().Address() != "")
+		return needsAddress && other.Line().Address() == "" || other.Note != slot.Note ||
+			other.Shares != uint64(n.plannedDevice(slot).Shares)
+	}
+	losesComment := func(line *slurm.GresLine) bool {
+		hasSame := func(other *slurm.GresLine) bool { return other.Comment == line.Comment }
+		return line.HasOwnComment() && !slices.ContainsFunc(theirLines, hasSame)
+	}
+	theirs.isRewritten = true
+	if isApart || slices.ContainsFunc(ourLines, losesComment) || slices.ContainsFunc(n.table.Slots, differs) || !theirs.all().IsEmpty() {
+		return shared, false
+	}
+	return edit.Share(n.model.Site.Files, ourLines, theirLines), true
+}
+
+// lineEditor compares the lines in one table with the node's plan. The table is the
+// node's own, or that of the node which it follows.
+type lineEditor struct {
+	*node
+	written *devices.Table
+	// isRewritten says that the node's lines change anyway. Their addresses are then
+	// made true, and their slices get all three files.
+	isRewritten bool
+	keepsShares bool
+
+	// names has the name by which the lines know each of the driver's files.
+	names map[string]string
+	spell func(file string) string
+}
+
+func (n *node) editorFor(table *devices.Table) *lineEditor {
+	e := &lineEditor{node: n, written: table, names: map[string]string{}}
+	isStable := n.policy.DeviceNames == generator.NamesStable
+	spelling := devfile.SpellingFor(isStable, n.policy.KeepNVML)
+	if isStable && n.hadGPUs > 0 {
+		spelling = devfile.Pinned
+	}
+	e.spell = spelling.Speller(n.Inv)
+	if n.asked.AboutFileNames() && !n.detects() || n.model.Detects() && !n.detects() {
+		return e
+	}
+	// Slurm compares files by their text, so a file keeps the name that the lines first give it.
+	for _, slot := range slices.Backward(table.Written) {
+		for i, name := range slot.Written.Files {
+			if devfile.IsPinned(name) == (spelling == devfile.Pinned) {
+				e.names[slot.Written.Real[i]] = name
 			}
 		}
 	}
-	return !slices.ContainsFunc(files, func(file string) bool { return devfile.SpellingOf(file) != devfile.Other })
+	return e
 }
 
-type reconciler struct {
-	*node
-	model  *slurm.Node
-	untrue map[slurm.Pos]bool
-	// tidies says that the node changes anyway. Its comments are then made true, and its
-	// files get one spelling, since Slurm compares them by their text.
-	tidies bool
+func (e *lineEditor) revise() edit.Revision {
+	revision := e.all()
+	// An old address alone is no reason to split a line that other nodes share.
+	hasOwnOldAddress := func(slot *devices.Slot) bool {
+		return slot.Written != nil && hasOldAddress(slot, slot.Written) || slot.Share != nil && hasOldAddress(slot, slot.Share)
+	}
+	if revision.IsEmpty() && !slices.ContainsFunc(e.written.Slots, hasOwnOldAddress) {
+		return revision
+	}
+	e.isRewritten = true
+	return e.all()
 }
 
-func (r *reconciler) all() edit.Revision {
-	revision := r.gpus()
-	revision.Include(r.shares(!revision.IsEmpty()))
-	revision.Include(r.fences())
-	revision.Include(r.attrs())
+func hasOldAddress(slot *devices.Slot, record *slurm.Bound) bool {
+	address := record.Line.Address()
+	return address != "" && address != slot.Device.GPU.PCI && len(record.Line.Nodes) == 1 && !record.Detected
+}
+
+func (e *lineEditor) all() edit.Revision {
+	revision := e.gpus()
+	revision.Include(e.shares(!revision.IsEmpty()))
+	revision.Include(e.fences())
+	revision.Include(e.attrs())
 	return revision
 }
 
-func (r *reconciler) shareLines() []*slurm.GresLine {
-	return slices.Concat(r.model.LinesOf(slurm.MPS), r.model.LinesOf(slurm.Shard))
-}
-
 // managedLines returns the lines that are about the node's GPUs.
-func (r *reconciler) managedLines() []*slurm.GresLine {
-	lines := slices.Concat(r.model.LinesOf(slurm.GPU), r.shareLines(), r.model.FenceLines())
-	for _, attr := range r.plannedLines(isAttr) {
-		lines = append(lines, r.model.LinesOf(attr.Name)...)
+func (e *lineEditor) managedLines() []*slurm.GresLine {
+	model := e.written.Node
+	lines := slices.Concat(model.LinesOf(slurm.GPU), e.shareLines(), model.FenceLines())
+	for _, attr := range e.plannedLines(isAttr) {
+		lines = append(lines, model.LinesOf(attr.Name)...)
 	}
 	return lines
 }
 
 func (n *node) plannedLines(isWanted func(generator.Line) bool) []generator.Line {
-	var lines []generator.Line
-	for _, line := range n.plan.Lines {
-		if isWanted(line) {
-			lines = append(lines, line)
-		}
-	}
-	return lines
+	return slices.DeleteFunc(slices.Clone(n.plan.Lines), func(line generator.Line) bool { return !isWanted(line) })
 }
 
-func isGPU(line generator.Line) bool   { return line.Name == slurm.GPU }
 func isShare(line generator.Line) bool { return slurm.IsShare(line.Name) }
 func isAttr(line generator.Line) bool  { return !isShare(line) && line.File+line.MultipleFiles == "" }
-func isFence(line generator.Line) bool { return !isGPU(line) && !isShare(line) && !isAttr(line) }
 
-func (r *reconciler) isSpelledDifferently(line *slurm.GresLine) bool {
-	return slices.ContainsFunc(line.Files, func(file string) bool { return devfile.SpellingOf(file) != r.spelling() })
+// slotFor returns the slot that this editor's table has for one of the node's own devices.
+func (e *lineEditor) slotFor(own *devices.Slot) *devices.Slot {
+	return cmp.Or(e.written.SlotOf(own.Device), &devices.Slot{Device: own.Device, Number: -1})
 }
 
-// hasStaleComment reports whether a line's comment names another GPU than its file leads to.
-func (r *reconciler) hasStaleComment(line *slurm.GresLine) bool {
-	if line.CommentedPCI() == "" {
-		return false
-	}
-	held := r.model.IdentifyLines([]*slurm.GresLine{line})[0]
-	if held.Fault != nil {
-		return held.Fault.PCI != "" && held.Fault.PCI != line.CommentedPCI()
-	}
-	return held.Device.GPU != nil && held.Device.GPU.PCI != line.CommentedPCI()
-}
-
-func (r *reconciler) gpus() edit.Revision {
-	g := group{reconciler: r, old: r.model.LinesOf(slurm.GPU), planned: r.plannedLines(isGPU), keep: r.keepOfGPU}
-	if r.model.Detects() {
-		// Beside AutoDetect a line only picks devices, so none of it is kept but its other keys.
-		return edit.Revise(r.model.Site.Files, g.old, recordsOf(r.withWholeSockets(g.planned)), true)
-	}
-	for i := range g.planned {
-		if !r.asked.Gives("gpu-flags") && g.planned[i].UUID == "" && !r.chosen.HasUUIDs() {
-			g.planned[i].Flags = r.chosen.GPUFlagsText()
+// recordFor returns what a line says of a device, with the files that lead to it now. Written may be nil.
+func (e *lineEditor) recordFor(slot *devices.Slot, written *slurm.Bound) edit.Record {
+	record := edit.Record{Multiple: slot.Device.Slice != nil}
+	files := slot.Device.Files()
+	if written != nil {
+		record = edit.AsWritten(written.Record)
+		isOthers := func(file string) bool { return !slices.Contains(files, file) }
+		hasAll := len(written.Real) == len(files) && written.Multiple == (slot.Device.Slice != nil)
+		if slices.ContainsFunc(written.Real, isOthers) || e.isRewritten && !hasAll {
+			record.Multiple = slot.Device.Slice != nil
+		} else {
+			files = written.Real
 		}
 	}
-	hasLinks := slices.ContainsFunc(g.old, func(line *slurm.GresLine) bool { return line.Links != "" })
-	needsLinks := slices.ContainsFunc(g.planned, func(line generator.Line) bool { return line.Links != "" })
-	// Jobs that are not confined get the right GPUs only while Slurm numbers them as CUDA does.
-	g.isOrdered = hasLinks || needsLinks || !r.model.Site.ConstrainsDevices()
-	// The columns of Links= follow the order of Gres=, so they go stale with it.
-	planned, _ := slurm.ParseGres(r.planned.Gres)
-	renumbers := !slices.Equal(planned.Of(slurm.GPU), r.model.Def.Offers.Of(slurm.GPU)) ||
-		r.model.KeepsNVML() != r.settings.KeepNVML
-	if hasLinks && renumbers {
-		records, _ := g.records()
-		return g.asOne(records)
+	record.Files = make([]string, len(files))
+	for i, file := range files {
+		record.Files[i] = cmp.Or(e.names[file], e.spell(file))
 	}
-	return g.revise()
+	if written == nil || e.isRewritten || record.Address == "" {
+		record.Address = slot.Device.GPU.PCI
+	}
+	return record
 }
 
-// keepOfGPU keeps what a true line says, or leaves out, unless an option asks for something else.
-func (r *reconciler) keepOfGPU(line *slurm.GresLine, wanted *generator.Line) {
-	asks := r.asked.Gives
-	// Slurm drops the lines' types under an untyped Gres=, so then they do no harm.
-	if wanted.Type == "" && !asks("type-style") {
-		wanted.Type = line.Type
-	}
-	asksAboutCores := asks("no-cores", "all-cores", "socket-model", "allow-ecores")
-	if !asksAboutCores || sameNumbers(line.Cores, wanted.Cores, r.model.Layout.Cores()) {
-		wanted.Cores = line.Cores
-	}
-	if !asks("no-links") {
-		wanted.Links = line.Links
-	}
-	gainsUUID := wanted.UUID != "" && line.UUID == ""
-	if !gainsUUID && (!asks("gpu-flags") || r.flagsInForce(line) == slurm.ParseFlags(wanted.Flags)) {
-		wanted.Flags = line.Flags
-	}
-	wanted.UUID = cmp.Or(wanted.UUID, line.UUID)
+func (e *lineEditor) reviseLines(old []*slurm.GresLine, records []edit.Record, inOrder bool) edit.Revision {
+	return edit.Revise(e.model.Site.Files, old, records, inOrder)
 }
 
-func (r *reconciler) flagsInForce(line *slurm.GresLine) slurm.Flags {
-	for _, record := range r.model.Merged[line.Name] {
-		if record.Line == line && line.Flags == "" {
-			return record.Flags &^ slurm.DefaultEnv
+func (e *lineEditor) fences() edit.Revision {
+	var records []edit.Record
+	for _, own := range e.table.Slots {
+		if e.plannedDevice(own).State != generator.Fenced {
+			continue
+		}
+		name := cmp.Or(e.policy.Fence, slurm.DefaultFence)
+		var record edit.Record
+		if slot := e.slotFor(own); slot.HasFence() {
+			record = e.recordFor(own, slot.Written)
+			record.Cores = e.coresIfAccepted(record.Cores)
+			name = cmp.Or(e.asked.Fence, e.model.Site.SpellingOf(record.Name))
+		} else {
+			record = e.recordFor(own, nil)
+			record.Flags = "explicit"
+		}
+		record.Name = name
+		record.Note = own.Note
+		records = append(records, record)
+	}
+	e.makeAlike(records, "explicit")
+	revision := e.reviseLines(e.written.Node.FenceLines(), records, false)
+	// A fence under nic comes after the real network cards, which so keep their numbers.
+	for i, added := range revision.Add {
+		if others := e.written.Node.LinesOf(added.Name); added.Line == nil && len(others) > 0 {
+			revision.Add[i].Line = others[len(others)-1]
 		}
 	}
-	return slurm.ParseFlags(line.Flags)
+	return revision
 }
 
-func sameNumbers(a, b string, cores int) bool {
-	if a == b || a == "" || b == "" {
-		return a == b
+// coresIfAccepted drops a value of Cores= for which Slurm would refuse the node, on a line that needs none.
+func (e *lineEditor) coresIfAccepted(cores string) string {
+	if cores == "" || e.model.FaultOfCores(cores) != slurm.CoresAccepted {
+		return ""
 	}
-	first, _ := slurm.ParseCores(a, cores)
-	second, _ := slurm.ParseCores(b, cores)
-	return slices.Equal(first, second)
+	return cores
 }
 
-func (r *reconciler) fences() edit.Revision {
-	keep := func(line *slurm.GresLine, wanted *generator.Line) {
-		if !r.asked.Gives("fence") {
-			wanted.Name = r.model.Site.SpellingOf(line.Name)
+// makeAlike gives the lines of one GRES what Slurm wants to be the same on all: a type or none, and their flags.
+// A line may inherit its flags from the one before it, so they may differ only while no line comes or goes.
+func (e *lineEditor) makeAlike(records []edit.Record, flags string) {
+	if len(records) == 0 {
+		return
+	}
+	model := e.written.Node
+	first := records[0]
+	hasNoFlags := func(r edit.Record) bool { return r.Flags == "" }
+	hasFlags := func(line *slurm.GresLine) bool { return line.Flags != "" && len(line.Files) > 0 }
+	mayInherit := slices.ContainsFunc(records, hasNoFlags) && slices.ContainsFunc(model.LinesOf(first.Name), hasFlags)
+	differ := slices.ContainsFunc(records, func(r edit.Record) bool { return r.Flags != first.Flags })
+	isRefused := slices.ContainsFunc(model.Clashes, func(clash slurm.Clash) bool { return clash.Line.Is(first.Name) }) ||
+		slices.ContainsFunc(records, func(r edit.Record) bool { return slurm.ParseFlags(r.Flags).IsContradictory() })
+	isUntyped := slices.ContainsFunc(records, func(r edit.Record) bool { return r.Type == "" })
+	for i := range records {
+		if isUntyped {
+			records[i].Type = ""
 		}
-		wanted.Type = line.Type
-		wanted.Cores = line.Cores
-		wanted.Flags = line.Flags
+		if isRefused || e.isRewritten && (differ || mayInherit) {
+			records[i].Flags = flags
+		}
 	}
-	return group{reconciler: r, old: r.model.FenceLines(), planned: r.plannedLines(isFence), keep: keep}.revise()
 }
 
-func (r *reconciler) attrs() (revision edit.Revision) {
-	for _, wanted := range r.plannedLines(isAttr) {
-		old := r.model.LinesOf(wanted.Name)
+func (e *lineEditor) attrs() (revision edit.Revision) {
+	model := e.written.Node
+	for _, wanted := range e.plannedLines(isAttr) {
+		old := model.LinesOf(wanted.Name)
 		count, _ := slurm.ParseCount(wanted.Count)
-		isTrue := len(old) == 0 && r.model.Def.Offers.Of(wanted.Name).Total() == count ||
-			len(old) == 1 && saysTotal(old[0], wanted)
-		if !isTrue && !r.keepsAllElse {
-			revision.Include(r.reviseTotal(old, wanted))
+		isInGres := len(old) == 0 && model.Def.Offers.Of(wanted.Name).Total() == count
+		if !isInGres && (len(old) != 1 || !saysTotal(old[0], wanted)) {
+			revision.Include(e.reviseTotal(old, wanted))
 		}
 	}
 	return revision
 }
 
 // reviseTotal makes one line without files of some lines.
-func (r *reconciler) reviseTotal(old []*slurm.GresLine, total generator.Line) edit.Revision {
-	record := edit.Record{Line: total}
+func (e *lineEditor) reviseTotal(old []*slurm.GresLine, total generator.Line) edit.Revision {
+	record := edit.Record{Values: edit.Values{Name: total.Name, Count: total.Count, Flags: total.Flags}, Fact: total.Comment}
 	if len(old) > 0 {
 		record.Old = old[0]
 	}
-	return edit.Revise(r.model.Site.Files, old, []edit.Record{record}, false)
+	return e.reviseLines(old, []edit.Record{record}, false)
 }
 
 func saysTotal(line *slurm.GresLine, total generator.Line) bool {

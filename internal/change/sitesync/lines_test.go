@@ -108,9 +108,9 @@ func TestSharesKeepTheirForm(t *testing.T) {
 		"lines that give more than Slurm reads": {
 			gres: shards, lines: v100Range + "Name=shard Count=16\n", wantLines: v100Range + "Name=shard Count=8\n",
 		},
-		"a stale address": {
+		"an address that has another file now": {
 			gres: shards, lines: v100Range + "NodeName=n1 Name=shard Count=8 File=/dev/nvidia0 # 0000:85:00.0\n",
-			wantLines: v100Range + "NodeName=n1 Name=shard Count=8 File=/dev/nvidia0 # 0000:06:00.0\n",
+			wantLines: v100Range + "NodeName=n1 Name=shard Count=8 File=/dev/nvidia1 # 0000:85:00.0\n",
 		},
 		"a total in Gres=": {gres: shards, flags: "--shards 8", lines: v100Range, wantGres: twoV100s + ",shard:16"},
 		"a total that gains a flag": {
@@ -142,7 +142,7 @@ func TestSharesKeepTheirForm(t *testing.T) {
 		},
 		"a total beside AutoDetect": {
 			gres: shards, lines: "AutoDetect=nvml\nName=shard Count=8\n", node: withOneGPU(pair("n1")),
-			wantGres: "gpu:v100:1,shard:8",
+			wantGres: "gpu:v100:1,shard:4", wantLines: "AutoDetect=nvml\nName=shard Count=4\n",
 		},
 		"AutoDetect alone": {
 			gres: shards, lines: "AutoDetect=nvml\n", node: withOneGPU(pair("n1")), wantGres: "gpu:v100:1,shard:4",
@@ -233,7 +233,7 @@ func TestALineThatLeadsNowhereMayBeForTheLostGPU(t *testing.T) {
 }
 
 func TestTypesLeaveAllLinesWhenOneLineGetsNone(t *testing.T) {
-	s := pairSite(t, "gpu:2", firstGPU+"\nName=gpu Type=v100 File=/dev/nvidia9\n")
+	s := pairSite(t, "gpu:2", firstGPU+"\n")
 	s.sync("", pair("n1"))
 	expect.Lacks(t, s.files["gres.conf"], "Type=")
 }
@@ -288,10 +288,10 @@ func TestASitesOwnFileNamesAreFollowedOnTheNodeItself(t *testing.T) {
 	expect.Equal(t, "gres.conf", result.Files[etc+"gres.conf"], "Name=gpu Type=big File=/dev/ours/gpu[0-1]\n")
 	says(t, result, "the type v100 becomes big")
 
-	// Slurm matches a share with its GPU by the text of the name, and gresgen cannot write the site's.
+	// Slurm matches a share with its GPU by the text of the name.
 	result, err = s.tryAdjusted("--mps 100", pair("n1"), withLinks)
 	s.must(err)
-	expect.Lacks(t, result.Files[etc+"gres.conf"], "ours")
+	expect.Contains(t, result.Files[etc+"gres.conf"], "Name=mps Type=v100 File=/dev/ours/gpu0 ")
 }
 
 func TestStableNamesNeedNotExistYetOnTheNodeItself(t *testing.T) {

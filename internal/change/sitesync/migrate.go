@@ -1,37 +1,70 @@
 package sitesync
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"gresgen/generator"
-	"gresgen/generator/inventory"
-	"gresgen/internal/change/choices"
-	"gresgen/internal/gpu/gpuname"
+	"gresgen/internal/change/printconfig"
+	"gresgen/internal/change/verdict"
+	"gresgen/internal/check"
+	"gresgen/internal/devices"
 	"gresgen/internal/notice"
+	"gresgen/internal/parallel"
 	"gresgen/internal/slurm"
+	"gresgen/internal/text/errlist"
 )
 
-// The preset behind `gresgen migrate`: explicit lines that give Slurm the devices that AutoDetect gives it today.
-
-// admitToMigration returns the targets as a migration sees them.
-func (s *syncer) admitToMigration() (targets []slurm.Target, err error) {
-	site := s.Site
+// Migrate is the request for explicit lines that give Slurm the devices that AutoDetect gives it today.
+func Migrate(request Request) (*Result, error) {
+	site := request.Site
+	if err := cmp.Or(check.Unreadable(site), check.BadReminders(site)); err != nil {
+		return nil, err
+	}
 	if content, exists := site.Files[site.Gres.Path]; exists && content == "" && len(site.GPUNodesBesides(nil)) > 0 {
 		return nil, fmt.Errorf("%s is empty, although slurm.conf has GPU nodes; "+
 			"if a shell's > has just emptied it, restore it and use --output instead", site.Gres.Path)
 	}
-	var problems []error
-	for _, target := range s.Targets {
+	s := &syncer{
+		Request: request,
+		command: verdict.Migrate,
+		heading: "# Explicit GPUs, from `gresgen migrate`.",
+		modeled: site,
+		tell:    (*node).tellOfMigration,
+	}
+	targets, err := s.admit()
+	if err != nil {
+		return nil, err
+	}
+	return s.run(targets)
+}
+
+// admit returns the nodes that have GPUs to migrate, if Slurm has all of those as slurm.conf says.
+func (s *syncer) admit() (targets []slurm.Target, err error) {
+	type model struct {
+		*slurm.Node
+		mismatch error
+	}
+	resolve := func(target slurm.Target) model {
 		// What the site meant is what AutoDetect would find if nothing kept it from working.
 		target.LacksNVMLPlugin = false
 		target.DetectsTrueCores = true
-		targets = append(targets, target)
-		if site.Conf.Def(target.Name) == nil {
+		node := s.Site.Resolve(target)
+		return model{Node: node, mismatch: matchesHardware(node)}
+	}
+	var problems []error
+	for target, node := range parallel.Map(s.Targets, resolve) {
+		if faults := check.NodeFaults(s.Site, target, check.EveryFault); faults != nil {
+			problems = append(problems, errlist.Prefix(target.Name, faults))
+		} else if s.Site.Conf.Def(target.Name) == nil {
 			problems = append(problems, fmt.Errorf("%s: %s has no such node; say which it is with --node-name",
-				target.Name, site.Conf.Path))
+				target.Name, s.Site.Conf.Path))
+		} else if s.hasGPUsToMigrate(node.Node) {
+			targets = append(targets, node.Target)
+			problems = append(problems, errlist.Prefix(target.Name, node.mismatch))
 		}
 	}
 	return targets, errors.Join(problems...)
@@ -78,75 +111,31 @@ func matchesHardware(n *slurm.Node) error {
 }
 
 func mismatch(n *slurm.Node) string {
-	gpus := n.Held(slurm.GPU)
+	gpus := n.Bound(slurm.GPU)
 	if want := n.Wanted.Of(slurm.GPU).Total(); uint64(len(gpus)) < want {
 		return fmt.Sprintf("Slurm finds only %d of the %d devices%s", len(gpus), want, n.WhyUndetected())
 	}
-	devices := slurm.DevicesOf(gpus)
-	for i, d := range devices {
+	offered := slurm.DevicesOf(gpus)
+	for i, d := range offered {
 		switch files := strings.Join(gpus[i].Files, ","); {
 		case d.GPU == nil:
 			return files + " is not one of its NVIDIA devices " +
 				"(a node that also has another vendor's GPUs has to be migrated by hand)"
 		case d.GPU.MIG && d.Slice == nil:
 			return files + " is offered whole but is in MIG mode"
-		case slices.Contains(devices[:i], d):
+		case slices.Contains(offered[:i], d):
 			return files + " is offered twice"
 		}
 	}
+	if len(n.Site.Gres.RemindersOf(n.Name)) == 0 {
+		return ""
+	}
+	for _, slot := range devices.Bind(n).Slots {
+		if slot.Number >= 0 && slot.Reminder != nil {
+			return slot.Reminder.String() + " keeps a GPU out of service that Slurm offers"
+		}
+	}
 	return ""
-}
-
-func (s *syncer) tellOfMigration(n *node) {
-	if n.model.HasGapInCPUNumbers() {
-		s.notices.Warn(n.Name, "offline CPUs leave gaps in the CPU numbers, so AutoDetect may have found wrong cores, "+
-			"or missed GPUs", "the new lines follow the hardware, so compare them with today's `slurmd -G`")
-	}
-	if !n.plan.StableNames {
-		s.notices.Hint(n.Name, "minors can move between boots",
-			"enable gresgen-check.service on the nodes, or migrate with --device-names stable instead")
-	}
-	for _, held := range n.model.Held(slurm.GPU) {
-		if gpu := held.Device.GPU; gpuname.HasActiveDisplay(gpu) {
-			s.notices.Hint(n.Name, inventory.Device{GPU: gpu}.String()+" drives a display and is still offered",
-				"afterwards, `gresgen sync --exclude "+string(gpu.PCI)+"` hides it")
-		}
-	}
-}
-
-// withWholeSockets keeps a detected Cores= that gresgen would not write but this Slurm accepts:
-// several whole sockets and not all, as for a NUMA node under l3cache_as_socket.
-func (r *reconciler) withWholeSockets(planned []generator.Line) []generator.Line {
-	layout := r.model.Layout
-	if r.settings.NoCores || !r.keepsAllElse || r.model.Version.Has(slurm.NeedsOneSocket) {
-		return planned
-	}
-	for _, held := range r.model.Held(slurm.GPU) {
-		cores, _ := slurm.ParseCores(held.Cores, layout.Cores())
-		sockets := map[int]bool{}
-		for _, core := range cores {
-			sockets[int(core)/layout.CoresPerSocket] = true
-		}
-		isWhole := len(cores) == len(sockets)*layout.CoresPerSocket
-		for i := range planned {
-			if isWhole && 1 < len(sockets) && len(sockets) < layout.Sockets && planned[i].PCI == held.Device.GPU.PCI {
-				planned[i].Cores = held.Cores
-			}
-		}
-	}
-	return planned
-}
-
-// sharesWouldMove reports whether a total of shares needs a line for each GPU, for each to keep its
-// count. Slurm spreads a total in the order of the GPUs, which explicit lines may change.
-func (r *reconciler) sharesWouldMove(old []*slurm.GresLine, planned []generator.Line) bool {
-	if len(planned) == 0 || planned[0].File == "" || !r.usesTotal(old, planned[0].Name) {
-		return false
-	}
-	// A line without NodeName= cannot be taken from one node while dynamic nodes may use it.
-	isForDynamicNodes := r.model.Site.Dynamic() && len(old) > 0 && !old[0].Scoped
-	total, spreadsAsPlanned := r.plannedTotal()
-	return total == r.model.Def.Offers.Of(planned[0].Name).Total() && !spreadsAsPlanned && !isForDynamicNodes
 }
 
 // ConfigOf returns the gresgen config under which a site's lines are generated again, and what it cannot cover.
@@ -157,15 +146,12 @@ func ConfigOf(site *slurm.Site, targets []slurm.Target) ([]byte, []notice.Notice
 		switch model := site.Resolve(target); {
 		case model.Wanted.Of(slurm.GPU).Total() == 0 || site.HasOtherVendors(target.Name) || len(target.Inv.GPUs) == 0:
 		case matchesHardware(model) != nil:
-			notices.Warn(
-				target.Name,
-				"the config leaves out the node, since its explicit lines do not fit its hardware",
-				"see `gresgen check`",
-			)
+			const problem = "the config leaves out the node, since its explicit lines do not fit its hardware"
+			notices.Warn(target.Name, problem, "see `gresgen check`")
 		default:
 			described = append(described, target)
 		}
 	}
-	config, err := choices.Read(site, described, choices.AsIs).Config(described, &notices)
+	config, err := printconfig.Write(site, described, &notices)
 	return config, notices.All(len(targets) > 1), err
 }

@@ -10,7 +10,6 @@ import (
 	"gresgen/examples"
 	"gresgen/generator/inventory"
 	"gresgen/internal/change/sitesync"
-	"gresgen/internal/change/verdict"
 	"gresgen/internal/slurm"
 	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sitetest"
@@ -51,8 +50,8 @@ func (s detected) try(t *testing.T) (*sitesync.Result, error) {
 }
 
 func migrate(t *testing.T, site *slurm.Site, flags string, targets ...slurm.Target) (*sitesync.Result, error) {
-	return sitesync.Run(
-		sitesync.Request{Site: site, Targets: targets, Asked: asking(t, flags), Command: verdict.Migrate},
+	return sitesync.Migrate(
+		sitesync.Request{Site: site, Targets: targets, Asked: asking(t, flags)},
 	)
 }
 
@@ -274,8 +273,8 @@ func TestMigrationFor2611KeepsTheUUIDsThatJobsGet(t *testing.T) {
 		s := newSite(t, "GresTypes=gpu\nNodeName=n1 "+node.Topology()+" "+files[0]+"\n", files[1])
 		s.version = "26.11"
 		loaded := s.load()
-		result, err := sitesync.Run(sitesync.Request{
-			Site: loaded, Targets: s.targets(loaded, only(node)), Asked: asking(t, ""), Command: verdict.Migrate,
+		result, err := sitesync.Migrate(sitesync.Request{
+			Site: loaded, Targets: s.targets(loaded, only(node)), Asked: asking(t, ""),
 		})
 		s.must(err)
 		for _, d := range node.Devices() {

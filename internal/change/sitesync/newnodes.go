@@ -10,34 +10,17 @@ import (
 	"gresgen/internal/planner"
 	"gresgen/internal/slurm"
 	"gresgen/internal/slurm/edit"
-	"gresgen/internal/text/hostlist"
 )
 
-// newNodeLine is the line for some new nodes, and the line that it follows. That is nil in a site without nodes.
-type newNodeLine struct {
-	after *slurm.NodeDef
-	keys  string
-}
-
 // addNodeLines puts each new node after the last line of its kind, so that it gets the same NodeName=DEFAULT.
-func (s *syncer) addNodeLines(editor *edit.Editor, added []*change) {
-	var lines hostlist.Groups[newNodeLine]
+func (s *syncer) addNodeLines(lines *edit.NodeLines, added []*change) {
 	for _, c := range added {
-		line := newNodeLine{after: s.lastDefLike(c.similar)}
-		line.keys = c.nodeKeys(line.after)
-		lines.Add(line, c.Name)
+		after := s.lastDefLike(c.similar)
+		lines.Add(after, c.Name, edit.Text("NodeName="+c.Name+" "+c.nodeKeys(after)))
 		s.notices.Hint(c.Name, "a new node gets no partition by name, and no keys such as Weight=", c.howToServe())
-		if inherited := c.inheritedFromOtherNodes(line.after); inherited != "" {
+		if inherited := c.inheritedFromOtherNodes(after); inherited != "" {
 			s.notices.Warn(c.Name, "the new line gets "+inherited+" from a NodeName=DEFAULT that was written "+
 				"for other nodes", "make sure that this is true of it")
-		}
-	}
-	for line, names := range lines.All() {
-		text := edit.Text("NodeName=" + names.String() + " " + line.keys)
-		if line.after == nil {
-			editor.Append(s.Site.Conf.Path, text)
-		} else {
-			editor.InsertAfter(line.after.Statement, text)
 		}
 	}
 }
@@ -79,11 +62,7 @@ func (s *syncer) tellOfNewNodes(added []*change) {
 				", run sync for it alone with --node-name "+aliases[0])
 		}
 		if s.Site.Dynamic() {
-			s.notices.Warn(
-				c.Name,
-				"a node line makes a node static",
-				"if this is a dynamic node, leave its inventory out",
-			)
+			s.notices.Warn(c.Name, "a node line makes a node static", "if this is a dynamic node, leave its inventory out")
 		}
 		if s.Site.HasTopology() {
 			s.notices.Hint(c.Name, "the site has a topology", "give the new node its place in topology.conf")
@@ -132,4 +111,10 @@ func (c *change) countKeys(defaults slurm.Defaults) string {
 		return strings.Replace(keys, "Sockets=", "Boards=1 SocketsPerBoard=", 1)
 	}
 	return keys
+}
+
+// getsGresOf reports whether the node's new Gres= means the same as another line's.
+func (c *change) getsGresOf(def *slurm.NodeDef) bool {
+	gres, _ := slurm.ParseGres(c.gres)
+	return gres.SameAs(def.Offers)
 }

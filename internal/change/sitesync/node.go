@@ -5,7 +5,13 @@ import (
 	"slices"
 
 	"gresgen/generator"
+	"gresgen/generator/inventory"
 	"gresgen/internal/change/impact"
+	"gresgen/internal/check"
+	"gresgen/internal/devices"
+	"gresgen/internal/gpu/selector"
+	"gresgen/internal/notice"
+	"gresgen/internal/policy"
 	"gresgen/internal/slurm"
 	"gresgen/internal/slurm/edit"
 )
@@ -17,8 +23,10 @@ type change struct {
 	// def is the node's line today. isNew says that it is made up, since slurm.conf has none.
 	def   *slurm.NodeDef
 	isNew bool
-	// similar is the line of the nodes that a new node follows, or nil.
+	// similar is the line of the node that a new node follows, or nil.
 	similar *slurm.NodeDef
+	// newNames are the node's GRES that GresTypes= lacks.
+	newNames []string
 	// inGresConf is nil if nothing changes there.
 	inGresConf *edit.NodeChange
 	// gres and features are the new values of those keys.
@@ -29,11 +37,12 @@ type change struct {
 	featurePrefix string
 }
 
-func (c *change) changesGres() bool     { return c.gres != c.def.Gres.Value }
+func (c *change) changesGres() bool { return c.gres != c.def.Gres.Value }
+
 func (c *change) changesFeatures() bool { return c.features != c.def.Text("Features") }
 
 func (c *change) isEmpty() bool {
-	return !c.isNew && c.inGresConf == nil && !c.changesGres() && !c.changesFeatures()
+	return !c.isNew && c.inGresConf == nil && !c.changesGres() && !c.changesFeatures() && c.newNames == nil
 }
 
 func subjectsOf(changes []*change) []impact.Subject {
@@ -47,77 +56,125 @@ func subjectsOf(changes []*change) []impact.Subject {
 // node is one node while its change is worked out.
 type node struct {
 	*change
-	intent
 	model *slurm.Node
-	plan  generator.Group
-	// notices are the plan's.
-	notices []generator.Notice
-	lines   edit.Revision
+	table *devices.Table
+	asked policy.Asked
+	// like is the line of the node that --like names, or nil.
+	like *slurm.NodeDef
+
+	// policy is what is asked over what the table has, and plan is the generator's answer to it.
+	policy      generator.Policy
+	plan        generator.Group
+	planNotices []generator.Notice
+	// coresDoNotFit says that Cores= is left out only because of the node line.
+	coresDoNotFit bool
+	// whyExplicit says why the node has to do without AutoDetect, where that was not asked for.
+	whyExplicit string
 	// hadGPUs is set while a GPU that has no line may come back.
 	hadGPUs int
+	lines   edit.Revision
+	// keepsShares says that the node's shares stay as they are written.
+	keepsShares bool
+
+	usage   selector.Usage
+	notices []notice.Notice
+	// remainingErrors are those of a node that does not change.
+	remainingErrors []check.Finding
+	err             error
 }
 
 // planNode works out one node's change. The plan is not verified by itself: check judges the files that come of it.
-func (s *syncer) planNode(model *slurm.Node) (*node, error) {
-	n := &node{model: model}
-	n.change = &change{Target: model.Target, def: model.Def, isNew: s.Site.Conf.Def(model.Name) == nil}
-	var err error
-	n.intent, err = s.intentFor(n)
+func (s *syncer) planNode(target slurm.Target) *node {
+	asked, err := s.Asked(target)
 	if err != nil {
-		return nil, err
+		return &node{err: err}
 	}
-	plan, err := generator.Generate(n.Inv, n.settings.Policy)
-	if err != nil {
-		return nil, err
+	model := s.modeled.Resolve(target)
+	n := s.decide(model, asked)
+	if why, needsLines := n.needsExplicitLines(); needsLines {
+		asked.ExplicitLines = true
+		n = s.decide(model, asked)
+		n.whyExplicit = why
 	}
-	n.plan = plan.Groups[0]
-	n.notices = plan.Notices
-	n.planned = plan.Nodes[0]
-	n.similar = n.chosen.Similar
-	if len(n.settings.Features) > 0 {
-		n.featurePrefix = cmp.Or(n.settings.FeaturePrefix, slurm.DefaultFeaturePrefix)
+	n.err = cmp.Or(n.refuseImpossible(), n.err)
+	if n.err != nil {
+		return n
 	}
-	if !n.detects {
-		n.awaitMissingGPUs()
-		n.keepUUIDs()
-		n.setLines(n.reconcile(model))
-	}
+
+	n.awaitMissingGPUs()
+	n.editLines()
 	n.gres = n.newGres()
 	n.features = n.newFeatures()
-	return n, nil
+	if n.similar != nil && n.changesGres() && n.getsGresOf(n.similar) {
+		// The same spelling lets the two lines join.
+		n.gres = n.similar.Gres.Value
+	}
+	for _, name := range n.plannedGres().Names() {
+		if !slices.Contains(s.Site.GresTypes, name) {
+			n.newNames = append(n.newNames, name)
+		}
+	}
+	s.tell(n)
+	if n.isEmpty() {
+		n.remainingErrors = check.OfNode(model).Errors()
+	}
+	return n
 }
 
-// keepUUIDs is for a node of whole GPUs, whose lines the generator gives no UUID= by itself.
-func (n *node) keepUUIDs() {
-	if !n.chosen.HasUUIDs() || n.SharesInventory || slices.ContainsFunc(n.plan.Lines, isSlice) {
+// decide settles the use, type and shares of each of a node's devices.
+func (s *syncer) decide(model *slurm.Node, asked policy.Asked) *node {
+	n := &node{model: model, table: devices.Bind(model), like: s.Site.Conf.Def(s.Like), usage: selector.Usage{}}
+	n.change = &change{Target: model.Target, def: model.Def, isNew: s.Site.Conf.Def(model.Name) == nil}
+	if s.learned == nil {
+		n.asked = asked
+		n.table.Freeze()
+	} else {
+		s.learned.DropUntrueTypes(n.table)
+		n.askUses(asked)
+		s.learned.Fill(n.table, devices.FillOptions{Like: s.Like, ExplicitLines: asked.ExplicitLines})
+	}
+	n.err = n.askTheRest()
+	if follows := n.table.Follows; follows != nil {
+		n.similar = follows.Node.Def
+	}
+	return n
+}
+
+func (n *node) detects() bool { return n.table.Style.Detects }
+
+func (n *node) plannedGres() slurm.Gres {
+	gres, _ := slurm.ParseGres(n.planned.Gres)
+	return gres
+}
+
+// awaitMissingGPUs records how many GPUs the node had. Stable names count GPUs in bus order, so one that
+// comes back would shift them. Until then the lines use names that exist only for the GPUs that are here now.
+// With minor names, check stops the node when a GPU comes back that has no line.
+func (n *node) awaitMissingGPUs() {
+	if n.isNew || n.SharesInventory || n.detects() {
 		return
 	}
-	for i := range n.plan.Lines {
-		line := &n.plan.Lines[i]
-		at := slices.IndexFunc(n.plan.Devices, func(d generator.Device) bool { return d.PCI == line.PCI })
-		if !isGPU(*line) || at < 0 {
-			continue
-		}
-		line.UUID = n.plan.Devices[at].UUID
-		if n.chosen.GivesUUIDs() {
-			line.Flags += ",env_uuid"
-		}
+	// A lost GPU that has no fence would be open to every job once it answers again.
+	isLeftOut := func(slot *devices.Slot) bool {
+		return slot.Fault != nil && slot.Fault.Kind == inventory.FaultLost && !n.hasLine(slot)
+	}
+	if count := n.table.Count(); count.IsShort() || slices.ContainsFunc(n.table.Slots, isLeftOut) {
+		n.hadGPUs = count.Most
 	}
 }
 
-// setLines records a revision of the node's lines, with the detector and the reminders that go with the plan.
-func (n *node) setLines(revision edit.Revision) {
-	n.lines = revision
-	wanted := edit.NodeChange{
-		Node:      n.Name,
-		Revision:  revision,
-		Detector:  slurm.Detector(n.plan.AutoDetect),
-		Reminders: n.reminders(),
+// plannedDevice returns what the generator has made of a slot's device. It is zero for a GPU that is gone.
+func (n *node) plannedDevice(slot *devices.Slot) generator.Device {
+	for _, d := range n.plan.Devices {
+		if d.PCI == slot.Device.GPU.PCI && (slot.Device.Slice == nil || d.UUID == slot.Device.UUID()) {
+			return d
+		}
 	}
-	had := n.model.Site.Gres.RemindersOf(n.Name)
-	isUnwanted := func(line *slurm.ReminderLine) bool { return !slices.Contains(wanted.Reminders, line.Reminder) }
-	sameReminders := len(had) >= len(wanted.Reminders) && !slices.ContainsFunc(had, isUnwanted)
-	if !revision.IsEmpty() || !sameReminders || !n.model.Detector.SameAs(wanted.Detector) {
-		n.inGresConf = &wanted
-	}
+	return generator.Device{}
+}
+
+// hasLine reports whether a device gets a gpu or fence line.
+func (n *node) hasLine(slot *devices.Slot) bool {
+	state := n.plannedDevice(slot).State
+	return state == generator.Scheduled || state == generator.Fenced
 }

@@ -26,7 +26,7 @@ func (s *site) tryAdjusted(flags string, node *sim.Node, adjust func(*slurm.Targ
 	loaded := s.load()
 	targets := s.targets(loaded, only(node))
 	adjust(&targets[0])
-	return sitesync.Run(sitesync.Request{Site: loaded, Targets: targets, Asked: asking(s.t, flags)})
+	return sitesync.Sync(sitesync.Request{Site: loaded, Targets: targets, Asked: asking(s.t, flags)})
 }
 
 func TestAFaultIsNamedAtEveryRunAndAChoiceOnlyOnce(t *testing.T) {
@@ -140,10 +140,10 @@ func TestAConfigFilesSelectorIsCalledUnusedOnlyIfTheRunSeesEveryNode(t *testing.
 	file, err := policy.Parse("config.yaml", []byte("exclude: name:H100\n"))
 	s := newSite(t, withDBD+quadNodes, quadLines)
 	s.must(err)
-	asked := func(target slurm.Target) ([]policy.Change, error) { return file.Changes(nil, target.Name) }
+	asked := func(target slurm.Target) (policy.Asked, error) { return file.Resolve(nil, target.Name) }
 	for _, nodes := range [][]*sim.Node{only(quad("g1")), only(quad("g1"), quad("g2"))} {
 		loaded := s.load()
-		result, err := sitesync.Run(sitesync.Request{Site: loaded, Targets: s.targets(loaded, nodes), Asked: asked})
+		result, err := sitesync.Sync(sitesync.Request{Site: loaded, Targets: s.targets(loaded, nodes), Asked: asked})
 		s.must(err)
 		saysOnlyIf(t, len(nodes) == 2, result, "matches no device")
 	}

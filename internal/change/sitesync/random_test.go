@@ -57,7 +57,15 @@ func TestRandomChangesAreSyncedAndUndone(t *testing.T) {
 			s.sync(strings.Join(change.UndoFlags, " "), append(others, group.Node(host))...)
 			s.offersExactly(group.Node(host), group.Fenced)
 			expect.Equal(t, "the other nodes in the end", s.knownOfOthers(host), known)
-			for _, name := range []string{"slurm.conf", "nodes.conf"} {
+			restored := []string{"slurm.conf", "nodes.conf"}
+			// A reminder waits for a GPU that was added and is gone again, and a node does not go back to AutoDetect.
+			// Lines that are written anew for moved minors keep their addresses, and lose a Links= that has only zeros.
+			hasMoved := change.Name == "minors move"
+			waits := strings.Contains(s.files["gres.conf"], "HadGPUs")
+			if !waits && !hasMoved && s.load().DetectorOf(host).On() == group.Detects {
+				restored = append(restored, "gres.conf")
+			}
+			for _, name := range restored {
 				expect.Equal(t, name, s.files[name], original[name])
 			}
 		})
@@ -105,8 +113,8 @@ func (s *site) offersExactly(node *sim.Node, fenced string) {
 		s.t.Fatalf("check finds %s [%s] in\n%s", finding.Message, finding.Rule, s)
 	}
 	var got, want []string
-	for _, held := range loaded.Resolve(target).Held(slurm.GPU) {
-		got = append(got, strings.Join(held.Real, ","))
+	for _, bound := range loaded.Resolve(target).Bound(slurm.GPU) {
+		got = append(got, strings.Join(bound.Real, ","))
 	}
 	for _, d := range node.Devices() {
 		if d.GPU.State == sim.Working && d.GPU.PCI != fenced {

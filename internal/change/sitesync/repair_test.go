@@ -226,9 +226,9 @@ func TestAFenceFollowsADisplayCardToItsNewMinor(t *testing.T) {
 -NodeName=viz[1-2] Name=gpu Type=rtx2080ti File=/dev/nvidia1
 -NodeName=viz[1-2] Name=excluded File=/dev/nvidia0 Flags=explicit   # the screen
 +NodeName=viz1 Name=gpu Type=rtx2080ti File=/dev/nvidia1
-+NodeName=viz2 Name=gpu Type=rtx2080ti File=/dev/nvidia0 # 0000:02:00.0
++NodeName=viz2 Name=gpu Type=rtx2080ti File=/dev/nvidia0
 +NodeName=viz1 Name=excluded File=/dev/nvidia0 Flags=explicit   # the screen
-+NodeName=viz2 Name=excluded File=/dev/nvidia1 Flags=explicit # 0000:01:00.0
++NodeName=viz2 Name=excluded File=/dev/nvidia1 Flags=explicit   # the screen
 `)
 }
 
@@ -249,7 +249,7 @@ func TestLinesForAllNodesGetNamesOnceTheNodesDiffer(t *testing.T) {
 
 func TestCountsThatCannotCarryCoresAreKeptAndCoresAreLeftOut(t *testing.T) {
 	s := newSite(t, "GresTypes=gpu\nNodeName=n1 CPUs=80 Gres=gpu:v100:2\n", "")
-	result := s.changes("", only(withT4(pair("n1"))), `
+	result := s.changes("", only(withT4(pair("n1"))), "\n+# Added by `gresgen sync`."+`
 +NodeName=n1 Name=gpu Type=v100 File=/dev/nvidia0 Flags=nvidia_gpu_env # 0000:06:00.0
 +NodeName=n1 Name=gpu Type=v100 File=/dev/nvidia1 Flags=nvidia_gpu_env # 0000:85:00.0
 `)

@@ -3,98 +3,113 @@ package sitesync
 import (
 	"cmp"
 	"slices"
-	"strconv"
 
 	"gresgen/generator"
+	"gresgen/internal/devices"
 	"gresgen/internal/slurm"
 	"gresgen/internal/slurm/edit"
 )
 
-func (r *reconciler) asksAboutShares() bool {
-	return r.asked.Gives("mps", "shards", "mps-sharing", "untyped-shares")
+func (e *lineEditor) shareLines() []*slurm.GresLine {
+	return slices.Concat(e.written.Node.LinesOf(slurm.MPS), e.written.Node.LinesOf(slurm.Shard))
 }
 
-func (r *reconciler) shares(gpusChange bool) edit.Revision {
-	old := r.shareLines()
-	planned := r.plannedLines(isShare)
-	if r.keepsAllElse && !r.sharesWouldMove(old, planned) {
-		return r.respell(old)
-	}
-	isUntrue := func(line *slurm.GresLine) bool { return r.untrue[line.Pos] }
+func (e *lineEditor) shares(gpuLinesChange bool) edit.Revision {
+	old := e.shareLines()
+	planned := e.plannedLines(isShare)
+	gpus := e.plannedGPUs()
 	// Slurm accepts forms that gresgen would not write, such as a total that does not divide evenly.
-	if !gpusChange && !r.asksAboutShares() && r.sharesAddUp() && !slices.ContainsFunc(old, isUntrue) {
-		return r.respell(old)
+	e.keepsShares = !e.asked.AboutShares() && e.offersTheSame(gpus) && e.keepsTypes(gpus) && e.sharesAddUp() &&
+		(!gpuLinesChange || !e.remainderWouldMove(old, planned))
+	if e.keepsShares {
+		return e.followFiles(old)
 	}
 	for i := range planned {
-		sameKind := len(old) > 0 && old[0].Name == planned[i].Name
-		if sameKind && !r.asked.Gives("mps-sharing") {
+		if len(old) > 0 && old[0].Name == planned[i].Name && e.asked.MPSSharing == "" {
 			planned[i].Flags = old[0].Flags
 		}
 	}
-	if total, isTotal := r.asOneTotal(old, planned); isTotal {
-		return r.reconcileTotal(old, total)
+	if total, isTotal := e.asOneTotal(old, planned); isTotal {
+		return e.editTotal(old, total)
+	}
+
+	records := make([]edit.Record, len(planned))
+	for i, line := range planned {
+		slot := e.slotOfLine(line)
+		record := e.recordFor(slot, e.slotFor(slot).Share)
+		if record.Name != line.Name || sharesAllGPUs(record.Flags) != sharesAllGPUs(line.Flags) {
+			record.Flags = line.Flags
+		}
+		record.Name = line.Name
+		record.Type = cmp.Or(line.Type, record.Type)
+		record.Count = line.Count
+		record.Cores = e.coresIfAccepted(record.Cores)
+		records[i] = record
+	}
+	if len(planned) > 0 {
+		e.makeAlike(records, planned[0].Flags)
 	}
 	// Slurm reads only until it has the total, so lines without shares must come first.
-	isEmpty := func(line generator.Line) bool { return line.Count == "0" }
-	g := group{reconciler: r, old: old, planned: planned, keep: keepOfShare}
-	g.isOrdered = slices.ContainsFunc(planned, isEmpty)
-	return g.revise()
-}
-
-func keepOfShare(line *slurm.GresLine, wanted *generator.Line) {
-	wanted.Type = cmp.Or(wanted.Type, line.Type)
-	wanted.Cores = line.Cores
-	if line.Name == wanted.Name && sharesAllGPUs(line.Flags) == sharesAllGPUs(wanted.Flags) {
-		wanted.Flags = line.Flags
-	}
+	hasEmptyLine := slices.ContainsFunc(planned, func(line generator.Line) bool { return line.Count == "0" })
+	return e.reviseLines(old, records, hasEmptyLine)
 }
 
 func sharesAllGPUs(flags string) bool { return slurm.ParseFlags(flags).Has(slurm.AllSharing) }
 
-// respell changes nothing in some lines but how they name their files, and their comments.
-func (r *reconciler) respell(lines []*slurm.GresLine) (revision edit.Revision) {
-	for _, line := range lines {
-		own := []*slurm.GresLine{line}
-		var records []edit.Record
-		for _, held := range r.model.IdentifyLines(own) {
-			record := edit.Record{Old: line, Line: generator.Line{
-				Name: line.Name, Type: line.Type, Cores: line.Cores, Links: line.Links, Flags: line.Flags,
-				Count: strconv.FormatUint(held.Count, 10),
-			}}
-			if held.Device.GPU != nil {
-				record.PCI = held.Device.GPU.PCI
-			}
-			r.keepFiles(held, &record.Line)
-			records = append(records, record)
-		}
-		if len(records) > 0 && (r.isSpelledDifferently(line) || r.hasStaleComment(line)) {
-			revision.Include(edit.Revise(r.model.Site.Files, own, records, false))
+// followFiles changes nothing in the share lines but their files and addresses.
+func (e *lineEditor) followFiles(old []*slurm.GresLine) edit.Revision {
+	var records []edit.Record
+	for _, slot := range e.written.Slots {
+		if slot.Share != nil && slot.Works() {
+			records = append(records, e.recordFor(slot, slot.Share))
 		}
 	}
-	return revision
+	hasNoFiles := func(line *slurm.GresLine) bool { return line.Files == nil }
+	return e.reviseLines(slices.DeleteFunc(old, hasNoFiles), records, false)
 }
 
 // sharesAddUp reports whether Slurm has all the shares that Gres= and the lines give.
-func (r *reconciler) sharesAddUp() bool {
+func (e *lineEditor) sharesAddUp() bool {
+	model := e.written.Node
 	for _, name := range []string{slurm.MPS, slurm.Shard} {
-		offered := r.model.Def.Offers.Of(name).Total()
-		lines := r.model.LinesOf(name)
-		if slurm.Total(r.model.Reported[name]) != offered || len(lines) > 0 && r.model.TotalOf(lines) != offered {
+		offered := model.Def.Offers.Of(name).Total()
+		lines := model.LinesOf(name)
+		isOfName := func(clash slurm.Clash) bool { return clash.Line.Is(name) }
+		if slurm.Total(model.Reported[name]) != offered || len(lines) > 0 && model.TotalOf(lines) != offered ||
+			slices.ContainsFunc(model.Clashes, isOfName) {
 			return false
 		}
 	}
-	return !r.isNew
+	isStranded := func(slot *devices.Slot) bool { return slot.Share != nil && slot.Shares > 0 && !slot.WasOffered() }
+	return e.written.IsConfigured() && !slices.ContainsFunc(e.written.Slots, isStranded)
 }
 
-// usesTotal reports whether the node's shares are one total, on a line or only in Gres=.
-func (r *reconciler) usesTotal(old []*slurm.GresLine, name string) bool {
-	return len(old) == 1 && old[0].Files == nil || len(old) == 0 && !r.isNew && r.model.Def.Offers.Of(name).Total() > 0
+// remainderWouldMove reports whether a total needs a line for each GPU, for each to keep its
+// count. Slurm spreads a total in the order of the GPUs, which new gpu lines may change.
+func (e *lineEditor) remainderWouldMove(old []*slurm.GresLine, planned []generator.Line) bool {
+	if len(planned) == 0 || planned[0].File == "" || !e.usesTotal(old) {
+		return false
+	}
+	// A line without NodeName= cannot be taken from one node while dynamic nodes may use it.
+	isForDynamicNodes := e.model.Site.Dynamic() && len(old) > 0 && !old[0].Scoped
+	total, spreadsAsPlanned := e.plannedTotal()
+	return total == e.def.Offers.Of(planned[0].Name).Total() && !spreadsAsPlanned && !isForDynamicNodes
+}
+
+// usesTotal reports whether the node's shares are one total, on a line or only in Gres=. The first shares
+// of a node on AutoDetect are too, since files would tie them to minors.
+func (e *lineEditor) usesTotal(old []*slurm.GresLine) bool {
+	if len(old) > 0 {
+		return len(old) == 1 && old[0].Files == nil
+	}
+	offers := e.written.Node.Def.Offers
+	return e.detects() || e.written.IsConfigured() && offers.Of(slurm.MPS).Total()+offers.Of(slurm.Shard).Total() > 0
 }
 
 // plannedTotal returns the plan's number of shares, and whether Slurm would spread that number as the plan does.
-func (r *reconciler) plannedTotal() (total uint64, spreadsAsPlanned bool) {
-	counts := make([]uint64, len(r.plannedLines(isGPU)))
-	for _, d := range r.plan.Devices {
+func (e *lineEditor) plannedTotal() (total uint64, spreadsAsPlanned bool) {
+	counts := make([]uint64, e.plannedGres().Of(slurm.GPU).Total())
+	for _, d := range e.plan.Devices {
 		if d.Index >= 0 {
 			counts[d.Index] = uint64(d.Shares)
 			total += uint64(d.Shares)
@@ -104,7 +119,7 @@ func (r *reconciler) plannedTotal() (total uint64, spreadsAsPlanned bool) {
 }
 
 // asOneTotal returns the shares as one line without files, if the plan or the site writes them that way.
-func (r *reconciler) asOneTotal(old []*slurm.GresLine, planned []generator.Line) (generator.Line, bool) {
+func (e *lineEditor) asOneTotal(old []*slurm.GresLine, planned []generator.Line) (generator.Line, bool) {
 	if len(planned) == 0 {
 		return generator.Line{}, false
 	}
@@ -112,18 +127,20 @@ func (r *reconciler) asOneTotal(old []*slurm.GresLine, planned []generator.Line)
 	if first.File == "" {
 		return first, true
 	}
-	total, spreadsAsPlanned := r.plannedTotal()
+	total, spreadsAsPlanned := e.plannedTotal()
+	// Gres= alone can give a total one type.
+	fitsTypes := first.Type == "" || len(old) == 0 && !sharesAllGPUs(first.Flags) && len(e.plannedGres().Of(slurm.GPU)) == 1
 	line := generator.Line{Name: first.Name, Count: slurm.FormatCount(total), Flags: first.Flags}
-	return line, r.usesTotal(old, first.Name) && spreadsAsPlanned && first.Type == ""
+	return line, e.usesTotal(old) && spreadsAsPlanned && fitsTypes
 }
 
-func (r *reconciler) reconcileTotal(old []*slurm.GresLine, total generator.Line) edit.Revision {
+func (e *lineEditor) editTotal(old []*slurm.GresLine, total generator.Line) edit.Revision {
 	allSharing := sharesAllGPUs(total.Flags)
 	// Gres= alone gives a total, unless there is a flag to set.
-	isInGres := len(old) == 0 && !allSharing && r.usesTotal(old, total.Name)
+	isInGres := len(old) == 0 && !allSharing && e.usesTotal(old)
 	isOnLine := len(old) == 1 && saysTotal(old[0], total) && sharesAllGPUs(old[0].Flags) == allSharing
 	if isInGres || isOnLine {
 		return edit.Revision{}
 	}
-	return r.reviseTotal(old, total)
+	return e.reviseTotal(old, total)
 }

@@ -1,23 +1,26 @@
 // Package sitesync works out the change that makes a site's own gres.conf and node
-// lines true to its hardware. It writes nothing. Run is the whole way, from the
-// inventories to the verdict; each of its steps has a file of its own.
+// lines true to its hardware. It writes nothing. Each node takes one way: bind its lines to
+// its devices, fill in what new devices get, apply what is asked, and edit what differs.
 package sitesync
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	"gresgen/generator/inventory"
-	"gresgen/internal/change/choices"
 	"gresgen/internal/change/impact"
 	"gresgen/internal/change/verdict"
 	"gresgen/internal/check"
+	"gresgen/internal/devices"
+	"gresgen/internal/gpu/selector"
 	"gresgen/internal/notice"
 	"gresgen/internal/parallel"
-	"gresgen/internal/planner"
 	"gresgen/internal/policy"
 	"gresgen/internal/slurm"
+	"gresgen/internal/slurm/edit"
 	"gresgen/internal/text"
 	"gresgen/internal/text/errlist"
 	"gresgen/internal/text/hostlist"
@@ -26,15 +29,14 @@ import (
 // Request is a site, and the nodes to make it true for.
 type Request struct {
 	Site *slurm.Site
-	// Targets must have inventories.
-	Targets []slurm.Target
+	// Targets must have inventories. So must Others, which are not changed, and only show what the site's types mean.
+	Targets, Others []slurm.Target
 	// Asked returns what the flags and the config file ask for on a node.
-	Asked func(slurm.Target) ([]policy.Change, error)
-	// Command is the column of the table of verdicts. Migrate is also a preset:
-	// explicit lines for the nodes on AutoDetect, and nothing else changes.
-	Command verdict.Command
-	// Like is the node that new nodes take after, or "".
+	Asked func(slurm.Target) (policy.Asked, error)
+	// Like is the node that new nodes follow, or "".
 	Like string
+	// IsScripted says that the change goes into a script, which holds the nodes while it changes them.
+	IsScripted bool
 }
 
 // Result is the change. It has no files if the site is already true.
@@ -45,97 +47,63 @@ type Result struct {
 	Verdict verdict.Verdict
 	// Notices include the verdict's.
 	Notices []notice.Notice
-	// Broken says why the hardware of some nodes cannot be trusted, or is nil. The change is then for Others alone.
-	Broken error
-	Others hostlist.Group
+	// Broken says why the hardware of some nodes cannot be trusted, or is nil. The change is then for Working alone.
+	Broken  error
+	Working hostlist.Group
 }
 
 // syncer is a request while it is worked on.
 type syncer struct {
 	Request
-	chosen  *choices.Site
+	command verdict.Command
+	// heading goes above the lines of nodes that had none.
+	heading edit.Text
+	// modeled is the site by which nodes are modeled. It may have more names in GresTypes= than Site.
+	modeled *slurm.Site
+	// learned fills in what new devices get. It is nil where Slurm is to keep the devices that it has.
+	learned *devices.Site
+	// tell says what there is to say about a node's change.
+	tell func(*node)
+
 	notices notice.List
-	// isUsed says, by its origin, whether a selector that was asked for picks a device on any node.
-	isUsed map[string]bool
-	// broken has an error for each node that is left alone, and working has the others.
-	broken  []error
-	working hostlist.Group
 }
 
-// Run returns the change, or the reason why there can be none.
-func Run(request Request) (*Result, error) {
-	if err := check.Unreadable(request.Site); err != nil {
+// Sync returns the change, or the reason why there can be none.
+func Sync(request Request) (*Result, error) {
+	site := request.Site
+	if err := cmp.Or(check.Unreadable(site), check.BadReminders(site)); err != nil {
 		return nil, err
 	}
-	if request.Like != "" && request.Site.Conf.Def(request.Like) == nil {
-		return nil, fmt.Errorf("--like %s: %s has no such node", text.Quote(request.Like), request.Site.Conf.Path)
+	if request.Like != "" && site.Conf.Def(request.Like) == nil {
+		return nil, fmt.Errorf("--like %s: %s has no such node", text.Quote(request.Like), site.Conf.Path)
 	}
-	s := &syncer{Request: request, isUsed: map[string]bool{}}
-
-	// 1. Read what the site has chosen, from its files and all of the hardware.
-	targets, err := s.readChoices()
-	if err != nil {
-		return nil, err
+	s := &syncer{Request: request, command: verdict.Sync, heading: "# Added by `gresgen sync`.", tell: (*node).tellOfSync}
+	if request.IsScripted {
+		s.command = verdict.Script
 	}
-	// 2. For each node: its intent, its plan, and what must change for its lines to say that.
-	changes, err := s.planNodes(targets)
-	if err != nil {
-		return nil, err
-	}
-	if err := s.followNeighbors(changes); err != nil {
-		return nil, err
-	}
-
-	// 3. Edit the text.
-	subjects := subjectsOf(changes)
-	elsewhere := check.NodesWithOwnGresConf(s.Site, s.Targets)
-	files, err := s.edit(changes, elsewhere)
-	if err != nil {
-		return nil, err
-	}
-
-	// 4. Compare the site before and after. If prices must follow the types, that is one more edit.
-	result := &Result{Files: slurm.Files{}, Impact: &impact.Impact{Before: s.Site, After: s.Site}}
-	for ; len(files) > 0; files = followTypes(result.Impact) {
-		maps.Copy(result.Files, files)
-		after, err := s.Site.With(result.Files)
-		if err != nil {
-			return nil, err
-		}
-		result.Impact = impact.Compare(
-			impact.Change{Before: s.Site, After: after, Subjects: subjects, Elsewhere: elsewhere},
-		)
-	}
-
-	result.Broken = errors.Join(s.broken...)
-	result.Others = s.working
-
-	// 5. Look the effects up in the table of verdicts.
-	withNodes := len(s.Targets) > 1
-	result.Verdict = verdict.Judge(s.Command, result.Impact, withNodes)
-	result.Notices = append(s.notices.All(withNodes), result.Verdict.Notices...)
-	return result, result.Verdict.Refusal
-}
-
-func (s *syncer) migrates() bool { return s.Command == verdict.Migrate }
-
-// readChoices returns the nodes that can be worked on, and says why the others cannot.
-func (s *syncer) readChoices() (targets []slurm.Target, err error) {
-	if s.migrates() {
-		// Every device keeps what it has, so nothing needs to be learned from other nodes.
-		s.chosen = choices.Read(s.Site, nil, choices.AsIs)
-		return s.admitToMigration()
-	}
-	for _, target := range s.Targets {
-		if s.canSync(target) {
-			targets = append(targets, target)
-		}
-	}
-	s.chosen = choices.Read(s.Site, targets, choices.Updated)
-	for _, odd := range check.OddNodes(s.Site, targets) {
+	targets := slices.DeleteFunc(slices.Clone(request.Targets), func(target slurm.Target) bool { return !s.canSync(target) })
+	for _, odd := range check.OddNodes(site, targets) {
 		s.notices.Warn("", odd.Message, odd.Fix)
 	}
-	return targets, nil
+	s.modeled = withGresTypesOf(site, targets)
+	s.learned = devices.Learn(s.modeled, slices.Concat(targets, request.Others))
+	return s.run(targets)
+}
+
+// withGresTypesOf returns the site as it is once GresTypes= has the GPUs and shares of some nodes.
+// Slurm ignores what it lacks, but the lines still say what the admin means.
+func withGresTypesOf(site *slurm.Site, targets []slurm.Target) *slurm.Site {
+	completed := *site
+	completed.GresTypes = slices.Clone(site.GresTypes)
+	for _, target := range targets {
+		def := cmp.Or(site.Conf.Def(target.Name), &slurm.NodeDef{})
+		for _, entry := range def.Offers {
+			if slices.Contains(slurm.TypedNames, entry.Name) && !slices.Contains(completed.GresTypes, entry.Name) {
+				completed.GresTypes = append(completed.GresTypes, entry.Name)
+			}
+		}
+	}
+	return &completed
 }
 
 func (s *syncer) canSync(target slurm.Target) bool {
@@ -155,33 +123,86 @@ func (s *syncer) canSync(target slurm.Target) bool {
 	return false
 }
 
-// planNodes returns a change for each node that needs one.
-func (s *syncer) planNodes(targets []slurm.Target) (changes []*change, err error) {
-	var problems []error
-	var fence spreadingFence
-	for target, model := range parallel.Map(targets, s.Site.Resolve) {
-		if s.migrates() && !s.hasGPUsToMigrate(model) {
-			continue
-		}
-		n, err := s.planNode(model)
-		if planner.IsHardwareError(err) && !s.migrates() {
-			s.broken = append(s.broken, errlist.Prefix(target.Name, err))
-			continue
-		}
+func (s *syncer) run(targets []slurm.Target) (*Result, error) {
+	result := &Result{Files: slurm.Files{}, Impact: &impact.Impact{Before: s.Site, After: s.Site}}
+	changes, err := s.planNodes(targets, result)
+	if err != nil {
+		return nil, err
+	}
+	change := impact.Change{
+		Before:    s.Site,
+		Subjects:  subjectsOf(changes),
+		Elsewhere: check.NodesWithOwnGresConf(s.Site, s.Targets),
+	}
+	files, err := s.edit(changes, change.Elsewhere)
+	if err != nil {
+		return nil, err
+	}
+	if len(files) == 0 {
+		s.warnOfErrors("", check.OfSite(s.Site, targets).Errors())
+	}
+	// If prices must follow the types, that is one more edit.
+	for ; len(files) > 0; files = followTypes(result.Impact) {
+		maps.Copy(result.Files, files)
+		change.After, err = s.Site.With(result.Files)
 		if err != nil {
-			problems = append(problems, errlist.Prefix(target.Name, err))
+			return nil, err
+		}
+		result.Impact = impact.Compare(change)
+	}
+
+	withNodes := len(s.Targets) > 1
+	result.Verdict = verdict.Judge(s.command, result.Impact, withNodes)
+	result.Notices = append(s.notices.All(withNodes), result.Verdict.Notices...)
+	return result, result.Verdict.Refusal
+}
+
+// planNodes returns a change for each node that needs one, and records which nodes are broken.
+func (s *syncer) planNodes(targets []slurm.Target, result *Result) (changes []*change, err error) {
+	var problems, broken []error
+	var fence spreadingFence
+	usage := selector.Usage{}
+	for target, n := range parallel.Map(targets, s.planNode) {
+		usage.Include(n.usage)
+		switch {
+		case check.IsHardwareError(n.err):
+			broken = append(broken, errlist.Prefix(target.Name, n.err))
+			continue
+		case n.err != nil:
+			problems = append(problems, errlist.Prefix(target.Name, n.err))
 			continue
 		}
-		s.working = append(s.working, target.Name)
-		s.tellOf(n)
+		result.Working = append(result.Working, target.Name)
+		for _, said := range n.notices {
+			s.notices.Add(said, target.Name)
+		}
+		s.warnOfErrors(target.Name, n.remainingErrors)
 		fence.add(n)
 		if !n.isEmpty() {
 			changes = append(changes, n.change)
 		}
 	}
-	s.warnOfUnusedSelectors()
-	if len(problems) > 0 || len(s.working) == 0 {
-		problems = append(problems, s.broken...)
+	s.warnOfUnusedSelectors(usage)
+	result.Broken = errors.Join(broken...)
+	if len(problems) > 0 || len(result.Working) == 0 {
+		problems = append(problems, broken...)
 	}
 	return changes, errors.Join(append(problems, fence.refusal())...)
+}
+
+// warnOfErrors is for the errors that check finds where nothing changes. The verdict has those of the changed nodes.
+func (s *syncer) warnOfErrors(node string, findings []check.Finding) {
+	for _, f := range findings {
+		s.notices.Warn(node, impact.Unfixed(f), f.Fix)
+	}
+}
+
+// warnOfUnusedSelectors leaves out those of a config file, if it may be for nodes that this run does not see.
+func (s *syncer) warnOfUnusedSelectors(usage selector.Usage) {
+	if len(s.Site.GPUNodesBesides(s.Targets)) > 0 {
+		maps.DeleteFunc(usage, func(origin string, _ bool) bool { return !policy.IsFlag(origin) })
+	}
+	for _, warning := range usage.Warnings() {
+		s.notices.Warn("", warning, "")
+	}
 }

@@ -70,13 +70,18 @@ func (s *site) targets(loaded *slurm.Site, nodes []*sim.Node) (targets []slurm.T
 }
 
 // asking takes flags as on a command line.
-func asking(t *testing.T, flags string) func(slurm.Target) ([]policy.Change, error) {
+func asking(t *testing.T, flags string) func(slurm.Target) (policy.Asked, error) {
 	t.Helper()
 	var changes []policy.Change
+	var reason string
 	for _, flag := range strings.Split(flags, "--")[1:] {
 		name, value, hasValue := strings.Cut(strings.TrimSpace(flag), " ")
 		if !hasValue {
 			value = "true"
+		}
+		if name == "reason" {
+			reason = value
+			continue
 		}
 		option, _ := policy.Find(name)
 		change, err := option.Flag(value)
@@ -85,7 +90,11 @@ func asking(t *testing.T, flags string) func(slurm.Target) ([]policy.Change, err
 		}
 		changes = append(changes, change)
 	}
-	return func(slurm.Target) ([]policy.Change, error) { return changes, nil }
+	return func(slurm.Target) (policy.Asked, error) {
+		asked := policy.Apply(changes...)
+		asked.Reason = reason
+		return asked, nil
+	}
 }
 
 func stepsOf(result *sitesync.Result) string {
@@ -95,7 +104,7 @@ func stepsOf(result *sitesync.Result) string {
 func (s *site) try(flags string, nodes ...*sim.Node) (*sitesync.Result, error) {
 	s.t.Helper()
 	loaded := s.load()
-	return sitesync.Run(sitesync.Request{
+	return sitesync.Sync(sitesync.Request{
 		Site:    loaded,
 		Targets: s.targets(loaded, nodes),
 		Asked:   asking(s.t, flags),

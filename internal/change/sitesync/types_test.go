@@ -127,8 +127,8 @@ func TestNewNodesTakeAfterAnother(t *testing.T) {
 		t,
 		s.String(),
 		"NodeName=g[3-4] ",
-		"Nodes=c1,g[1-2],g[3-4],h1\n",
-		"DEFAULT Nodes=g1,g[3-4],h1\n",
+		"Nodes=c1,g[1-4],h1\n",
+		"DEFAULT Nodes=g[1,3-4],h1\n",
 		"b Nodes=g2,c1\n",
 	)
 

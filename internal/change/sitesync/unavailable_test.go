@@ -5,7 +5,7 @@ import (
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/change/sitesync"
-	"gresgen/internal/planner"
+	"gresgen/internal/check"
 	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sitetest"
 )
@@ -22,7 +22,7 @@ func TestALostGPUNeedsADecisionOnlyWhileTheSiteOffersIt(t *testing.T) {
 	} {
 		s := newSite(t, "GresTypes=gpu\nNodeName=g1"+quadCPUs+"Gres="+c.gres+"\n", c.lines)
 		_, err := s.try("", sitetest.WithLostGPU(quad("g1"), 3))
-		expect.Equal(t, name, planner.IsHardwareError(err), c.needsDecision)
+		expect.Equal(t, name, check.IsHardwareError(err), c.needsDecision)
 	}
 }
 
@@ -33,6 +33,6 @@ func TestSlicesThatAJobCannotSeeAreNotTakenToBeGone(t *testing.T) {
 	loaded := s.load()
 	targets := s.targets(loaded, only(node))
 	targets[0].Inv.Faults = []inventory.Fault{{Kind: inventory.FaultSlicesHidden, PCI: "0000:ca:00.0"}}
-	_, err := sitesync.Run(sitesync.Request{Site: loaded, Targets: targets, Asked: asking(t, "")})
-	expect.Equal(t, "whether it is a hardware error", planner.IsHardwareError(err), true)
+	_, err := sitesync.Sync(sitesync.Request{Site: loaded, Targets: targets, Asked: asking(t, "")})
+	expect.Equal(t, "whether it is a hardware error", check.IsHardwareError(err), true)
 }

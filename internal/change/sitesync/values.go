@@ -12,14 +12,11 @@ import (
 
 // newGres returns the node's Gres=. Entries that stay keep their place and their spelling.
 func (n *node) newGres() string {
-	planned, _ := slurm.ParseGres(n.planned.Gres)
+	planned := n.plannedGres()
 	if n.isNew {
 		return n.withOtherLines(planned).String()
 	}
 	old := n.model.Def.Gres.Value
-	if n.keepsAllElse {
-		return old
-	}
 	tokens := slurm.GresTokens(old)
 	changed := false
 	for _, name := range n.managedNames(planned) {
@@ -53,19 +50,10 @@ func (n *node) managedNames(planned slurm.Gres) []string {
 func (n *node) entriesFor(name string, planned slurm.Gres) slurm.Gres {
 	current := n.model.Def.Offers.Of(name)
 	lines := n.model.LinesOf(name)
-	gpusChange := n.lines.Touches(slurm.GPU) || !n.hasEntries(slurm.GPU, planned.Of(slurm.GPU))
 	switch {
-	case name == slurm.GPU:
-		return planned.Of(name)
-	case n.detects && (len(lines) > 0 || !slurm.IsShare(name)):
-		// gres.conf stays as it is for such a node, so what it gives must too.
+	case slurm.IsShare(name) && n.keepsShares:
 		return current
-	case slurm.IsShare(name):
-		asked := n.asked.Gives("mps", "shards", "untyped-shares")
-		linesAgree := len(lines) == 0 || n.model.TotalOf(lines) == current.Total()
-		if !gpusChange && !asked && !n.lines.Touches(name) && linesAgree {
-			return current
-		}
+	case name == slurm.GPU, slurm.IsShare(name):
 		return planned.Of(name)
 	case len(lines) > 0 && !n.lines.Touches(name):
 		// These lines stay, and may have types or a name that the plan does not know of.

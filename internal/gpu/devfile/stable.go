@@ -90,6 +90,17 @@ func ListedGPUs(inv *inventory.Inventory) []*inventory.GPU {
 	return listed
 }
 
+// AllDevices returns the node's working devices, and then a stand-in for each GPU that is unavailable.
+func AllDevices(inv *inventory.Inventory) []inventory.Device {
+	devices := inv.Devices()
+	for _, fault := range inv.Faults {
+		if fault.Unavailable() {
+			devices = append(devices, inventory.Device{GPU: GPUOf(fault)})
+		}
+	}
+	return devices
+}
+
 // DoesNotAnswer reports whether a fault is about a GPU that is missing from the inventory's list.
 func DoesNotAnswer(fault inventory.Fault) bool {
 	return fault.Kind == inventory.FaultLost || fault.Kind == inventory.FaultHidden ||

@@ -24,6 +24,8 @@ type Choice struct {
 type Matched struct {
 	// Targets are sorted by name.
 	Targets []slurm.Target
+	// Others are the nodes that have an inventory and were not chosen.
+	Others []slurm.Target
 	// Missing are the GPU nodes that were meant to have an inventory, and have none.
 	Missing []string
 	Notices []notice.Notice
@@ -43,6 +45,7 @@ func Match(site *slurm.Site, items []Item, choice Choice) (Matched, error) {
 		}
 		for _, name := range names {
 			if choice.Only != nil && !isChosen[name] && !isChosen[item.Label] {
+				matched.Others = append(matched.Others, slurm.Target{Name: name, Inv: item.Inv})
 				continue
 			}
 			if other, taken := sourceOf[name]; taken {
@@ -65,6 +68,20 @@ func Match(site *slurm.Site, items []Item, choice Choice) (Matched, error) {
 		problems = append(problems, NoInventoryOf(choice.Only))
 	}
 	return matched, errors.Join(problems...)
+}
+
+// FromFiles returns the chosen nodes, or else all of slurm.conf's, without inventories.
+func FromFiles(site *slurm.Site, choice Choice) (Matched, error) {
+	names := site.Conf.Nodes
+	if choice.Only != nil {
+		names = choice.Only
+	} else if choice.As != nil {
+		names = choice.As
+	}
+	if len(names) == 0 && !site.Dynamic() && len(site.Conf.Errors) == 0 {
+		return Matched{}, fmt.Errorf("%s defines no node, so it is empty or is not a slurm.conf", site.Conf.Path)
+	}
+	return Matched{Targets: slurm.TargetsNamed(names)}, nil
 }
 
 // NoInventoryOf is the error for a --nodes that leaves nothing to work on.

@@ -102,3 +102,13 @@ func (s System) FetchConfig(ctx context.Context, o SlurmdOptions) (string, error
 	}
 	return "", fmt.Errorf("slurmd could not fetch Slurm's files from the controller: %s", text.Line(cause))
 }
+
+// ConfigAtStart returns the slurm.conf that slurmd will read when it starts, or "" for the usual one.
+// On a configless node it has slurmd fetch the controller's files, and reports that it did.
+func (s System) ConfigAtStart(ctx context.Context, slurmd SlurmdOptions) (path string, isFetched bool, err error) {
+	if !s.IsConfigless(slurmd) {
+		return slurmd.SlurmConf(), false, nil
+	}
+	path, err = s.FetchConfig(ctx, slurmd)
+	return path, true, err
+}

@@ -1,94 +1,105 @@
 package edit
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	"gresgen/internal/slurm"
 )
 
 // How nodes get the AutoDetect= that they need, with as few lines for it as can be.
 
-// setDetectors adds what the detectors need to each node's revision.
-func (g *GresLines) setDetectors() {
-	detector, global := slurm.DetectorOf(g.site.Gres.Unscoped(), g.site.Version)
-	if wanted := g.changes[0].Detector; global != nil && g.mayChange(global) && !detector.SameAs(wanted) {
-		g.editor.Set(global.Statement, "AutoDetect", string(wanted))
-		detector = wanted
-	}
-	for i := range g.changes {
-		if c := &g.changes[i]; c.Detector != "" {
-			g.setDetector(c, detector)
-		}
-	}
-}
-
-// mayChange reports whether the global AutoDetect= can get the value that all changed nodes need.
-func (g *GresLines) mayChange(global *slurm.GresLine) bool {
-	reliesOnGlobal := func(node string) bool {
-		_, from := slurm.DetectorOf(g.site.Gres.For(node), g.site.Version)
-		return from == global
-	}
+// switchGlobalDetectorOff does so once the last node that relied on it has explicit lines, and reports whether it has.
+func (g *GresLines) switchGlobalDetectorOff(readers []string) bool {
+	site := g.site
+	detector, global := slurm.DetectorOf(site.Gres.Unscoped(), site.Version)
 	// Each file must be right whether or not the others have been changed yet.
-	isInOtherFile := func(line *slurm.GresLine) bool { return line.File != g.site.Gres.Path }
-	for _, c := range g.changes {
-		if c.Detector == "" || c.Detector != g.changes[0].Detector ||
-			slices.ContainsFunc(g.site.Gres.For(c.Node), isInOtherFile) {
-			return false
-		}
+	isInOtherFile := func(line *slurm.GresLine) bool {
+		return line.File != site.Gres.Path && (line.AutoDetect != "" || line.Is(slurm.GPU))
 	}
-	// Turned on, it would also reach the nodes without GPUs.
-	if g.changes[0].Detector.On() && !g.forAllNodes {
+	if !detector.On() || site.Dynamic() || slices.ContainsFunc(site.Gres.Lines, isInOtherFile) {
 		return false
 	}
-	isUsed := slices.ContainsFunc(g.changes, func(c NodeChange) bool { return reliesOnGlobal(c.Node) })
-	return isUsed && !g.site.Dynamic() && !slices.ContainsFunc(g.otherGPUNodes(), reliesOnGlobal)
+	wanted := make(map[string]slurm.Detector, len(g.changes))
+	for _, c := range g.changes {
+		wanted[c.Node] = c.Detector
+	}
+	wasUsed := false
+	for _, node := range readers {
+		own, from := slurm.DetectorOf(site.Gres.For(node), site.Version)
+		future := cmp.Or(wanted[node], own)
+		keepsOverride := from != global && future.SameAs(own)
+		if future.SameAs(detector) && !keepsOverride {
+			return false
+		}
+		wasUsed = wasUsed || from == global
+	}
+	if wasUsed {
+		g.editor.Set(global.Statement, "AutoDetect", string(slurm.DetectOff))
+	}
+	return wasUsed
+}
+
+// withoutOverride removes an AutoDetect=off that no longer overrides anything. It returns "" if nothing is left.
+func withoutOverride(line Text) Text {
+	statement := slurm.Statement{Pairs: line.Pairs()}
+	switch {
+	case !strings.EqualFold(statement.Value("AutoDetect"), string(slurm.DetectOff)):
+		return line
+	case len(statement.Pairs) == 2:
+		return ""
+	}
+	return line.Without("AutoDetect")
 }
 
 // setDetector changes the node's own AutoDetect=, removes it where the global one will do, or adds one.
-func (g *GresLines) setDetector(c *NodeChange, global slurm.Detector) {
+func (g *GresLines) setDetector(c *NodeChange) {
+	if c.Detector == "" {
+		return
+	}
+	global, _ := slurm.DetectorOf(g.site.Gres.Unscoped(), g.site.Version)
 	globalWillDo := global.SameAs(c.Detector)
+	isRight := func(line *slurm.GresLine) bool {
+		return slurm.ParseDetector(line.AutoDetect, g.site.Version).SameAs(c.Detector)
+	}
+
 	isSet := globalWillDo
-	for _, line := range slices.Concat(g.site.Gres.For(c.Node), c.Join) {
-		if !line.Scoped || line.AutoDetect == "" {
-			continue
-		}
-		made := func(added NewLine) bool { return added.Replaces == line }
-		isDropped := slices.Contains(c.Drop, line)
+	for _, line := range g.site.Gres.For(c.Node) {
 		switch {
-		case isDropped && !slices.ContainsFunc(c.Add, made):
-			continue
-		case slurm.ParseDetector(line.AutoDetect, g.site.Version).SameAs(c.Detector):
+		case !setsOwnDetector(line), slices.Contains(c.Drop, line):
+		case isRight(line):
 			isSet = true
-			continue
-		case !isDropped:
-			c.Join = slices.DeleteFunc(c.Join, func(joined *slurm.GresLine) bool { return joined == line })
+		case line.Name == "" && globalWillDo:
 			c.Drop = append(c.Drop, line)
-			if line.Name == "" && globalWillDo {
-				continue
-			}
-			kept := NewLine{
-				Place:    Place{Line: line},
-				Text:     g.editor.Text(line.Statement),
-				Name:     line.Name,
-				Replaces: line,
-			}
+		default:
+			c.Drop = append(c.Drop, line)
+			kept := NewLine{Place: Place{Line: line}, Text: g.editor.Text(line.Statement), Name: line.Name, Replaces: line}
 			c.Add = slices.Insert(c.Add, 0, kept)
 		}
-		for i, added := range c.Add {
-			if made(added) && globalWillDo {
-				c.Add[i].Text = added.Text.Without("AutoDetect")
-			} else if made(added) {
-				c.Add[i].Text = added.Text.With("AutoDetect", string(c.Detector))
-			}
+	}
+	for i, added := range c.Add {
+		switch {
+		case !setsOwnDetector(added.Replaces):
+			continue
+		case isRight(added.Replaces):
+		case globalWillDo:
+			c.Add[i].Text = added.Text.Without("AutoDetect")
+		default:
+			c.Add[i].Text = added.Text.With("AutoDetect", string(c.Detector))
 		}
 		isSet = true
 	}
-	if isSet {
-		return
+	if !isSet {
+		own := NewLine{Text: Text("AutoDetect=" + string(c.Detector))}
+		if len(c.Add) > 0 {
+			own.Place = c.Add[0].Place
+		}
+		c.Add = slices.Insert(c.Add, 0, own)
 	}
-	own := NewLine{Text: Text("AutoDetect=" + string(c.Detector))}
-	if len(c.Add) > 0 {
-		own.Place = c.Add[0].Place
-	}
-	c.Add = slices.Insert(c.Add, 0, own)
+}
+
+// setsOwnDetector is false for a nil line.
+func setsOwnDetector(line *slurm.GresLine) bool {
+	return line != nil && line.Scoped && line.AutoDetect != ""
 }

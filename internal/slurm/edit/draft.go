@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path"
 	"slices"
+	"strings"
 
 	"gresgen/internal/slurm"
 	"gresgen/internal/text/hostlist"
@@ -12,27 +13,12 @@ import (
 // How the text of one revised line is made.
 
 // ownKeys are those that a Record decides, in all of their spellings, and those that say where a line applies.
-var ownKeys = []string{
-	"NodeName",
-	"AutoDetect",
-	"Name",
-	"Type",
-	"File",
-	"Files",
-	"MultipleFiles",
-	"Count",
-	"Cores",
-	"CPUs",
-	"Links",
-	"Link",
-	"UUID",
-	"Flags",
-}
+var ownKeys = strings.Fields("NodeName AutoDetect Name Type File Files MultipleFiles Count Cores CPUs Links Link UUID Flags")
 
 // freshText writes a line for a device that has none. It gets the other keys of an old line of its type.
 func (d *draft) freshText(old []*slurm.GresLine) Text {
 	record := d.records[0]
-	text := Text(record.String())
+	text := record.text()
 	i := slices.IndexFunc(old, func(line *slurm.GresLine) bool {
 		return line.Is(record.Name) && (line.Type == record.Type || line.Type == "")
 	})
@@ -47,8 +33,39 @@ func (d *draft) freshText(old []*slurm.GresLine) Text {
 	return text
 }
 
+// text writes a record as gresgen writes its own lines.
+func (r Record) text() Text {
+	filesKey := "File"
+	if r.Multiple {
+		filesKey = "MultipleFiles"
+	}
+	words := []string{"Name=" + r.Name}
+	for _, pair := range []slurm.Pair{
+		{Key: "Type", Value: r.Type},
+		{Key: filesKey, Value: strings.Join(r.Files, ",")},
+		{Key: "Count", Value: r.Count},
+		{Key: "Cores", Value: r.Cores},
+		{Key: "Links", Value: r.Links},
+		{Key: "UUID", Value: r.UUID},
+		{Key: "Flags", Value: r.Flags},
+	} {
+		if pair.Value != "" {
+			words = append(words, pair.Key+"="+slurm.QuoteValue(pair.Value))
+		}
+	}
+	return Text(strings.TrimSpace(strings.Join(words, " ") + " " + r.comment()))
+}
+
+// comment returns the comment that gresgen writes for a record, or "".
+func (r Record) comment() string {
+	if words := strings.TrimSpace(cmp.Or(string(r.Address), r.Fact) + " " + r.Note); words != "" {
+		return "# " + words
+	}
+	return ""
+}
+
 // revised changes those keys in the base's text that differ from the records'.
-func (d *draft) revised(text Text, keepsComment bool) Text {
+func (d *draft) revised(text Text, keepsComment, inOrder bool) Text {
 	base := d.base
 	record := d.records[0]
 	set := func(value string, spellings ...string) {
@@ -62,7 +79,7 @@ func (d *draft) revised(text Text, keepsComment bool) Text {
 			text = text.With(cmp.Or(pair.Key, spellings[0]), value)
 		}
 	}
-	single, multiple := d.fileLists()
+	single, multiple := d.fileLists(inOrder)
 	set(record.Name, "Name")
 	if base.Type == "" && record.Type != "" {
 		text = text.withAfter("Name", "Type", record.Type)
@@ -83,19 +100,19 @@ func (d *draft) revised(text Text, keepsComment bool) Text {
 
 // comment keeps an admin's comment on one of the lines that are made from theirs, and makes gresgen's own true.
 func (d *draft) comment(keepsComment bool) string {
+	base := d.base
 	record := d.records[0]
-	own := cmp.Or(string(record.PCI), record.Comment)
 	switch {
-	case !d.base.HasGeneratedComment() && keepsComment:
-		return d.base.Comment
-	case len(d.records) > 1 && slices.Equal(d.files(), d.base.Files):
-		return d.base.Comment
-	case !d.base.HasGeneratedComment() || len(d.records) > 1 || own == "":
-		return ""
-	case record.PCI != "" && record.PCI == d.base.CommentedPCI():
-		return d.base.Comment
+	case base.Address() != "" && base.Address() == record.Address && base.Note == record.Note:
+		return base.Comment
+	case base.HasOwnComment() && keepsComment && record.Note != "":
+		return record.comment() + " " + base.Comment
+	case base.HasOwnComment() && keepsComment:
+		return base.Comment
+	case record.Note != "", base.Comment != "" && !base.HasOwnComment():
+		return record.comment()
 	}
-	return "# " + own
+	return ""
 }
 
 // count returns Count=. On a line with several files, that is their total.
@@ -113,14 +130,14 @@ func (d *draft) count() string {
 }
 
 // fileLists returns File= and MultipleFiles=, spelled as before if they name the same files.
-func (d *draft) fileLists() (single, multiple string) {
-	files := d.files()
-	isSlice := d.records[0].MultipleFiles != ""
+func (d *draft) fileLists(inOrder bool) (single, multiple string) {
+	files := d.files(inOrder)
+	isSlice := d.records[0].Multiple
 	list := d.base.FileList
 	switch {
 	case slices.Equal(files, d.base.Files):
 	case isSlice:
-		list = d.records[0].MultipleFiles
+		list = strings.Join(files, ",")
 	default:
 		list = hostlist.Join(files, false)
 	}
@@ -131,10 +148,10 @@ func (d *draft) fileLists() (single, multiple string) {
 }
 
 // files returns the line's files. Their order is that of Slurm's numbers, so those that stay keep it.
-func (d *draft) files() []string {
+func (d *draft) files(inOrder bool) []string {
 	var files []string
 	for _, record := range d.records {
-		files = append(files, slurm.Items(record.File+record.MultipleFiles)...)
+		files = append(files, record.Files...)
 	}
 	if len(d.records) == 1 {
 		return files
@@ -145,7 +162,7 @@ func (d *draft) files() []string {
 	byOldPlace := func(a, b string) int { return oldPlace(a) - oldPlace(b) }
 	staying := slices.DeleteFunc(slices.Clone(files), func(file string) bool { return oldPlace(file) < 0 })
 	switch {
-	case slices.IsSortedFunc(staying, byOldPlace):
+	case inOrder, slices.IsSortedFunc(staying, byOldPlace):
 	case slices.IsSortedFunc(d.base.Files, hostlist.Compare):
 		slices.SortFunc(files, hostlist.Compare)
 	default:

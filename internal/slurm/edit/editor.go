@@ -24,10 +24,10 @@ type fileEdits struct {
 
 // statementEdit is what stands in one statement's place.
 type statementEdit struct {
-	end           int
-	before, after []Text
-	replaced      bool
-	replacement   []Text
+	end         int
+	before      []Text
+	replaced    bool
+	replacement []Text
 }
 
 // New returns an editor for the files that a site was read from.
@@ -61,12 +61,6 @@ func (e *Editor) Replace(s slurm.Statement, lines ...Text) {
 func (e *Editor) InsertBefore(s slurm.Statement, lines ...Text) {
 	edit := e.editOf(s)
 	edit.before = append(edit.before, lines...)
-}
-
-// InsertAfter adds lines after a statement, and after any that were added there earlier.
-func (e *Editor) InsertAfter(s slurm.Statement, lines ...Text) {
-	edit := e.editOf(s)
-	edit.after = append(edit.after, lines...)
 }
 
 // Append adds lines at the end of a file, which need not exist yet.
@@ -119,11 +113,15 @@ func (e *Editor) Content(file string) string {
 		} else {
 			out.copy(old[start:edit.end])
 		}
-		out.add(edit.after)
 		copied = edit.end
 	}
 	out.copy(old[copied:])
 	out.add(edits.appended)
+	// A file that ends without a line end goes on doing so, whichever line is now its last.
+	if old != "" && !strings.HasSuffix(old, "\n") {
+		content, _ := cutLineEnd(out.text.String())
+		return content
+	}
 	return out.text.String()
 }
 

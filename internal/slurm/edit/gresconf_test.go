@@ -1,18 +1,18 @@
 package edit_test
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
 	"gresgen/internal/slurm"
 	"gresgen/internal/slurm/edit"
+	"gresgen/internal/testkit/expect"
 )
 
 func editGresConf(t *testing.T, settings, gresConf string) (*edit.Editor, *edit.GresLines, []*slurm.GresLine) {
 	t.Helper()
 	files := slurm.Files{
-		"slurm.conf":  settings + "GresTypes=gpu\nNodeName=n[1-3] Gres=gpu:1\nNodeName=cpu1\n",
+		"slurm.conf":  settings + "GresTypes=gpu\nNodeName=n[1-3] Gres=gpu:1\n",
 		"gres.conf":   gresConf,
 		"cgroup.conf": "",
 	}
@@ -29,7 +29,8 @@ func expectGresConf(t *testing.T, editor *edit.Editor, change *edit.GresLines, w
 	if err := change.Apply(); err != nil {
 		t.Fatal(err)
 	}
-	expectContent(t, editor, "gres.conf", want)
+	const marker = "# gresgen: these lines name their nodes only while the nodes differ\n"
+	expect.Equal(t, "gres.conf", strings.TrimSuffix(editor.Content("gres.conf"), marker), want)
 }
 
 func dropping(node string, lines ...*slurm.GresLine) edit.NodeChange {
@@ -93,29 +94,39 @@ func TestAnAutoDetectThatSlurmIgnoresIsNotWokenByANodeName(t *testing.T) {
 	moved := edit.NewLine{Place: edit.Place{Line: lines[0]}, Text: line + "1", Replaces: lines[0]}
 	change.Change(edit.NodeChange{Node: "n1", Revision: edit.Revision{Drop: lines, Add: []edit.NewLine{moved}}})
 	expectGresConf(t, editor, change,
-		"NodeName=n[2-3] Name=gpu File=/dev/nvidia0\nNodeName=n1 Name=gpu File=/dev/nvidia1\n")
+		"NodeName=n1 Name=gpu File=/dev/nvidia1\nNodeName=n[2-3] Name=gpu File=/dev/nvidia0\n")
 }
 
 func TestANodeDoesNotJoinALineThatWouldGiveItAnotherDetector(t *testing.T) {
 	const theirs = "NodeName=n2 AutoDetect=nvml Name=gpu File=/dev/nvidia0\n"
 	editor, change, lines := editGresConf(t, "", theirs)
-	change.Change(edit.NodeChange{Node: "n1", Revision: edit.Revision{Join: slices.Clone(lines)}, Detector: "off"})
-	expectGresConf(t, editor, change, theirs+"NodeName=n1 Name=gpu File=/dev/nvidia0\n")
+	change.Change(edit.NodeChange{Node: "n1", Revision: edit.Share(slurm.Files{"gres.conf": theirs}, nil, lines), Detector: "off"})
+	expectGresConf(t, editor, change, "NodeName=n1 Name=gpu File=/dev/nvidia0\n"+theirs)
 }
 
-func TestNodesShareNewLinesOnlyIfAllOfThemAreTheSame(t *testing.T) {
+func TestNodesShareEachNewLineThatIsTheSame(t *testing.T) {
 	editor, change, _ := editGresConf(t, "", "")
 	for _, node := range []string{"n1", "n2"} {
 		added := []edit.NewLine{{Text: "Name=gpu File=/dev/nvidia0"}, {Text: "Name=gpu File=/dev/nvidia1"}}
 		change.Change(edit.NodeChange{Node: node, Revision: edit.Revision{Add: added}})
 	}
 	change.Change(adding("n3", "Name=gpu File=/dev/nvidia0"))
-	expectGresConf(t, editor, change, "NodeName=n[1-2] Name=gpu File=/dev/nvidia0\n"+
-		"NodeName=n[1-2] Name=gpu File=/dev/nvidia1\nNodeName=n3 Name=gpu File=/dev/nvidia0\n")
+	expectGresConf(t, editor, change,
+		"NodeName=n[1-3] Name=gpu File=/dev/nvidia0\nNodeName=n[1-2] Name=gpu File=/dev/nvidia1\n")
 }
 
 func TestAFirstKeyGoesWithTheSpaceAfterIt(t *testing.T) {
 	if got := edit.Text("  AutoDetect=off Name=gpu").Without("AutoDetect"); got != "  Name=gpu" {
 		t.Errorf("got %q", got)
 	}
+}
+
+func TestNodesThatNeedTheSameLinesInOtherOrdersEachKeepTheirOwn(t *testing.T) {
+	editor, change, _ := editGresConf(t, "", "")
+	first := edit.NewLine{Text: "Name=gpu File=/dev/nvidia0"}
+	second := edit.NewLine{Text: "Name=gpu File=/dev/nvidia1"}
+	change.Change(edit.NodeChange{Node: "n1", Revision: edit.Revision{Add: []edit.NewLine{first, second}}})
+	change.Change(edit.NodeChange{Node: "n2", Revision: edit.Revision{Add: []edit.NewLine{second, first}}})
+	expectGresConf(t, editor, change, "NodeName=n1 Name=gpu File=/dev/nvidia0\n"+
+		"NodeName=n[1-2] Name=gpu File=/dev/nvidia1\nNodeName=n2 Name=gpu File=/dev/nvidia0\n")
 }

@@ -1,6 +1,7 @@
 package edit
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -17,11 +18,20 @@ type NodeLines struct {
 	byNode map[string][]slurm.Pair
 	// added are the new nodes that follow each line.
 	added map[*slurm.NodeDef][]*piece
+	// end stands for the end of a slurm.conf that has no node line.
+	end *slurm.NodeDef
 }
 
 // NodeLines starts a change to a site's node lines. It takes effect with Apply.
 func (e *Editor) NodeLines(conf *slurm.Conf) *NodeLines {
-	return &NodeLines{conf: conf, editor: e, byNode: map[string][]slurm.Pair{}, added: map[*slurm.NodeDef][]*piece{}}
+	size := len(e.files[conf.Path])
+	return &NodeLines{
+		conf:   conf,
+		editor: e,
+		byNode: map[string][]slurm.Pair{},
+		added:  map[*slurm.NodeDef][]*piece{},
+		end:    &slurm.NodeDef{Statement: slurm.Statement{Pos: slurm.Pos{File: conf.Path}, Start: size, End: size}},
+	}
 }
 
 // Set gives one node's key a value. An empty value removes the key.
@@ -29,11 +39,28 @@ func (n *NodeLines) Set(node, key, value string) {
 	n.byNode[node] = append(n.byNode[node], slurm.Pair{Key: key, Value: value})
 }
 
-// Add puts a new node after a line, or on it if the text has the same keys. The text's own NodeName= is replaced.
+// Add gives a new node the keys in a text, whose own NodeName= is replaced. The node joins a line that has
+// those keys. If there is none, it goes after another line, or if that is nil, at the end of slurm.conf.
 func (n *NodeLines) Add(after *slurm.NodeDef, node string, text Text) {
+	after = cmp.Or(after, n.end)
 	text = text.With("NodeName", node)
 	lists := listsOf(slurm.Statement{Pairs: text.Pairs()}, 1)
-	n.added[after] = append(n.added[after], &piece{def: after, longest: after, text: text, lists: lists, changed: true})
+	added := &piece{def: after, longest: after, text: text, lists: lists, changed: true, isNew: true}
+	_, added.comment = slurm.CutComment(string(text[strings.LastIndexByte(string(text), '\n')+1:]))
+	keys := added.sharedKeys()
+	// Lines of earlier new nodes stand right after the one that they follow.
+	for _, def := range n.conf.Defs[max(slices.Index(n.conf.Defs, after), 0):] {
+		old := &piece{def: def, text: n.editor.Text(def.Statement), lists: listsOf(def.Statement, len(def.Names))}
+		if def != added.def && !areAdjacent(after, def) {
+			break
+		}
+		after = def
+		if def.Comment == added.comment && maps.Equal(old.sharedKeys(), keys) {
+			added.def = def
+			break
+		}
+	}
+	n.added[added.def] = append(n.added[added.def], added)
 }
 
 // piece is a run of nodes that will share a line.
@@ -50,11 +77,17 @@ type piece struct {
 	// endChanged says that the last of the nodes has changed. Lines that were equal
 	// all along are apart on purpose, so only such a piece merges with the next.
 	endChanged bool
+	isNew      bool
+	// comment is the one at the end of the text.
+	comment string
 }
 
 // Apply passes the changes on to the editor.
 func (n *NodeLines) Apply() {
 	defs := n.conf.Defs
+	if len(n.added[n.end]) > 0 {
+		defs = []*slurm.NodeDef{n.end}
+	}
 	hasChange := make([]bool, len(defs))
 	for i, def := range defs {
 		isSet := func(name string) bool { return n.byNode[name] != nil }
@@ -79,7 +112,11 @@ func (n *NodeLines) Apply() {
 		touched[p.def] = append(touched[p.def], p.finish())
 	}
 	for def, lines := range touched {
-		n.editor.Replace(def.Statement, lines...)
+		if def == n.end {
+			n.editor.Append(def.File, lines...)
+		} else {
+			n.editor.Replace(def.Statement, lines...)
+		}
 	}
 }
 
@@ -103,6 +140,7 @@ func (n *NodeLines) split(def *slurm.NodeDef) []*piece {
 			end++
 		}
 		p := &piece{def: def, longest: def, text: withKeys(text, def, change), lists: map[string][]string{}}
+		p.comment = def.Comment
 		p.changed = p.text != text
 		p.endChanged = p.changed
 		for key, values := range lists {
@@ -149,7 +187,7 @@ func withKeys(text Text, def *slurm.NodeDef, change []slurm.Pair) Text {
 // absorb adds the next piece's nodes to this one, if they now have the same line.
 func (p *piece) absorb(next *piece) bool {
 	mayMerge := p.endChanged || next.changed
-	if !mayMerge || p.def.Comment != next.def.Comment || !maps.Equal(p.sharedKeys(), next.sharedKeys()) {
+	if !mayMerge || p.comment != next.comment || !maps.Equal(p.sharedKeys(), next.sharedKeys()) {
 		return false
 	}
 	if p.changed && !next.changed {
@@ -162,8 +200,13 @@ func (p *piece) absorb(next *piece) bool {
 		p.longest = next.longest
 	}
 	p.endChanged = next.endChanged
+	// New nodes may come in any order. A line with addresses pairs them with its names, and so keeps its order.
+	staysSorted := next.isNew && len(p.lists) == 1 && slices.IsSortedFunc(p.lists["NodeName"], hostlist.Compare)
 	for key := range p.lists {
 		p.lists[key] = append(p.lists[key], next.lists[key]...)
+	}
+	if staysSorted {
+		slices.SortFunc(p.lists["NodeName"], hostlist.Compare)
 	}
 	return true
 }

@@ -2,25 +2,57 @@ package edit
 
 import (
 	"slices"
+	"strconv"
+	"strings"
 
-	"gresgen/generator"
+	"gresgen/generator/inventory"
 	"gresgen/internal/slurm"
 )
 
 // Record is what gres.conf must say of one device, or of one total without files.
-// Its Count is that of the one device.
 type Record struct {
-	generator.Line
 	// Old is the line that is about the device today, or nil.
 	Old *slurm.GresLine
+	Values
+	// Files are a GPU's one file, or with Multiple, a slice's three.
+	Files    []string
+	Multiple bool
+
+	// Address and Note go in the line's comment, if the line is new or has an address.
+	Address inventory.PCIAddress
+	Note    string
+	// Fact is the comment of an attribute that is made from the hardware.
+	Fact string
+}
+
+// Values are those of a line's keys. Count is that of the one device.
+type Values struct{ Name, Type, Count, Cores, Links, UUID, Flags string }
+
+// AsWritten returns the record that leaves one device's part of a line as it is.
+func AsWritten(written slurm.Record) Record {
+	line := written.Line
+	record := Record{
+		Old:      line,
+		Values:   valuesOf(line),
+		Files:    written.Files,
+		Multiple: written.Multiple,
+		Address:  line.Address(),
+		Note:     line.Note,
+	}
+	if slurm.IsShare(strings.ToLower(line.Name)) {
+		record.Count = strconv.FormatUint(written.Count, 10)
+	}
+	return record
+}
+
+func valuesOf(line *slurm.GresLine) Values {
+	return Values{Name: line.Name, Type: line.Type, Cores: line.Cores, Links: line.Links, UUID: line.UUID, Flags: line.Flags}
 }
 
 // Revision is what happens to one node's gres.conf lines.
 type Revision struct {
 	Drop []*slurm.GresLine
 	Add  []NewLine
-	// Join are another node's lines, which this one comes to share.
-	Join []*slurm.GresLine
 }
 
 // NewLine is a line that a node gets.
@@ -30,12 +62,12 @@ type NewLine struct {
 	Text Text
 	// Name is that of its GRES.
 	Name string
-	// Replaces is the dropped line that it was made from, or nil.
+	// Replaces is the line that it was made from, or nil.
 	Replaces *slurm.GresLine
 }
 
 // IsEmpty reports whether the lines stay as they are.
-func (r Revision) IsEmpty() bool { return len(r.Drop) == 0 && len(r.Add) == 0 && len(r.Join) == 0 }
+func (r Revision) IsEmpty() bool { return len(r.Drop) == 0 && len(r.Add) == 0 }
 
 // Writes reports whether the node gets a new or changed line of a GRES.
 func (r Revision) Writes(name string) bool {
@@ -45,7 +77,7 @@ func (r Revision) Writes(name string) bool {
 // Touches reports whether any line of a GRES comes, goes or changes.
 func (r Revision) Touches(name string) bool {
 	isNamed := func(line *slurm.GresLine) bool { return line.Is(name) }
-	return r.Writes(name) || slices.ContainsFunc(r.Drop, isNamed) || slices.ContainsFunc(r.Join, isNamed)
+	return r.Writes(name) || slices.ContainsFunc(r.Drop, isNamed)
 }
 
 // Include adds another revision of the same node.
@@ -85,15 +117,13 @@ func Revise(files slurm.Files, old []*slurm.GresLine, wanted []Record, inOrder b
 			place = Place{Line: d.base}
 		}
 		written := textOf(files, d.base.Statement)
-		text := d.revised(written, isFirstUse)
+		text := d.revised(written, isFirstUse, inOrder)
 		if text == written && isFirstUse && !mustMove {
 			stay = append(stay, d.base)
 			continue
 		}
-		revision.Add = append(
-			revision.Add,
-			NewLine{Place: place, Text: text, Name: d.records[0].Name, Replaces: d.base},
-		)
+		changed := NewLine{Place: place, Text: text, Name: d.records[0].Name, Replaces: d.base}
+		revision.Add = append(revision.Add, changed)
 	}
 	for _, line := range old {
 		if !slices.Contains(stay, line) {
@@ -108,6 +138,12 @@ func draftLines(old []*slurm.GresLine, wanted []Record) (drafts []*draft) {
 	usesLists := slices.ContainsFunc(old, func(line *slurm.GresLine) bool { return line.Devices() > 1 })
 	for _, record := range wanted {
 		base := record.Old
+		// Where equal GPUs trade files, their lines can stay as they are.
+		if record.canBeListed() && canList(base) && !record.isListedBy(base) {
+			if i := slices.IndexFunc(old, record.isListedBy); i >= 0 {
+				base = old[i]
+			}
+		}
 		if usesLists && record.canBeListed() && (base == nil || !record.isSaidBy(base)) {
 			hasRoom := func(line *slurm.GresLine) bool { return canList(line) && record.isSaidBy(line) }
 			if i := slices.IndexFunc(old, hasRoom); i >= 0 {
@@ -115,7 +151,8 @@ func draftLines(old []*slurm.GresLine, wanted []Record) (drafts []*draft) {
 			}
 		}
 		i := slices.IndexFunc(drafts, func(d *draft) bool {
-			return d.base == base && canList(base) && record.canBeListed() && record.keys() == d.records[0].keys()
+			return d.base == base && canList(base) && record.canBeListed() && record.Values == d.records[0].Values &&
+				d.records[0].canBeListed()
 		})
 		if i < 0 {
 			drafts = append(drafts, &draft{base: base, records: []Record{record}})
@@ -128,25 +165,41 @@ func draftLines(old []*slurm.GresLine, wanted []Record) (drafts []*draft) {
 
 // canList reports whether a line may name several devices. It may be nil.
 func canList(line *slurm.GresLine) bool {
-	return line != nil && line.Files != nil && !line.Multiple && line.CommentedPCI() == ""
+	return line != nil && line.Files != nil && !line.Multiple && line.Address() == ""
 }
 
-func (r Record) canBeListed() bool { return r.File != "" && r.Links == "" && r.UUID == "" }
-
-// keys returns the record without what names its device.
-func (r Record) keys() generator.Line {
-	return generator.Line{
-		Name: r.Name, Type: r.Type, Count: r.Count, Cores: r.Cores, Links: r.Links, UUID: r.UUID, Flags: r.Flags,
-	}
+// canBeListed reports whether the device may share a line. A new fence may not, since its
+// address is what keeps it on its GPU.
+func (r Record) canBeListed() bool {
+	isNewFence := r.Old == nil && r.Name != slurm.GPU && !slurm.IsShare(r.Name)
+	return len(r.Files) == 1 && r.Links == "" && r.UUID == "" && r.Note == "" && !isNewFence
 }
 
 // isSaidBy reports whether a line has the record's values for each of its devices.
 func (r Record) isSaidBy(line *slurm.GresLine) bool {
 	each, _ := slurm.ParseCount(r.Count)
-	sameCount := r.Count == "" || line.Amount() == each*line.Devices()
-	said := generator.Line{
-		Name: line.Name, Type: line.Type, Count: r.Count, Cores: line.Cores, Links: line.Links, UUID: line.UUID,
-		Flags: line.Flags,
+	said := valuesOf(line)
+	said.Count = r.Count
+	return said == r.Values && (r.Count == "" || line.Amount() == each*line.Devices())
+}
+
+// Share returns the change that gives a node another node's lines in place of its own.
+func Share(files slurm.Files, own, theirs []*slurm.GresLine) (revision Revision) {
+	for _, line := range own {
+		if !slices.Contains(theirs, line) {
+			revision.Drop = append(revision.Drop, line)
+		}
 	}
-	return sameCount && said == r.keys()
+	for _, line := range theirs {
+		if !slices.Contains(own, line) {
+			shared := NewLine{Place: Place{Line: line}, Text: textOf(files, line.Statement), Name: line.Name, Replaces: line}
+			revision.Add = append(revision.Add, shared)
+		}
+	}
+	return revision
+}
+
+// isListedBy reports whether a line without an address has both the record's values and its file.
+func (r Record) isListedBy(line *slurm.GresLine) bool {
+	return canList(line) && slices.Contains(line.Files, r.Files[0]) && r.isSaidBy(line)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"testing"
 
-	"gresgen/generator"
 	"gresgen/generator/inventory"
 	"gresgen/internal/slurm"
 	"gresgen/internal/slurm/edit"
@@ -12,20 +11,20 @@ import (
 
 // wish is a wanted record, and the number of the line that is about its device today. Zero is no line.
 type wish struct {
-	old  int
-	line generator.Line
+	old    int
+	record edit.Record
 }
 
 func gpu(old int, typ, minor string) wish {
-	return wish{old, generator.Line{Name: "gpu", Type: typ, File: "/dev/nvidia" + minor}}
+	return wish{old, edit.Record{Values: edit.Values{Name: "gpu", Type: typ}, Files: []string{"/dev/nvidia" + minor}}}
 }
 
 func shards(old int, count, minor string) wish {
-	return wish{old, generator.Line{Name: "shard", Count: count, File: "/dev/nvidia" + minor}}
+	return wish{old, edit.Record{Values: edit.Values{Name: "shard", Count: count}, Files: []string{"/dev/nvidia" + minor}}}
 }
 
 func (w wish) at(pci string) wish {
-	w.line.PCI = inventory.PCIAddress(pci)
+	w.record.Address = inventory.PCIAddress(pci)
 	return w
 }
 
@@ -69,7 +68,7 @@ func TestARevisionKeepsAllThatIsStillTrue(t *testing.T) {
 		},
 		"a count that stands for something else now": {
 			old:    all + "Name=mem Count=1G # " + slurm.MemoryComment + "\n",
-			wanted: []wish{{1, generator.Line{Name: "mem", Count: "2G", Comment: slurm.NominalMemoryComment}}},
+			wanted: []wish{{1, edit.Record{Values: edit.Values{Name: "mem", Count: "2G"}, Fact: slurm.NominalMemoryComment}}},
 			want:   all + "Name=mem Count=2G # " + slurm.NominalMemoryComment + "\n",
 		},
 		"a count with a suffix": {
@@ -88,7 +87,7 @@ func TestARevisionKeepsAllThatIsStillTrue(t *testing.T) {
 			editor, change, lines := editGresConf(t, "", c.old)
 			var records []edit.Record
 			for _, w := range c.wanted {
-				record := edit.Record{Line: w.line}
+				record := w.record
 				if w.old > 0 {
 					record.Old = lines[w.old-1]
 				}

@@ -55,21 +55,33 @@ func HasSuffixes(list string) bool {
 // item matches one of a hostlist's parts, between commas outside brackets.
 var item = regexp.MustCompile(`(?:[^,\s\[]|\[[^\]]*\])+`)
 
-// AddBeside adds the names that a list lacks to the part of it that has a neighbor. The other parts stay as they are.
+// AddBeside adds the names that a list lacks, if it has a neighbor. They join a part of the list
+// that has their prefix, or else follow the neighbor's part. The other parts stay as they are.
 func AddBeside(list, neighbor string, names []string) string {
 	present, _ := Expand(list)
 	isPresent := Set(present)
-	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return isPresent[name] })
-	return item.ReplaceAllStringFunc(list, func(part string) string {
-		members, _ := Expand(part)
-		if len(names) == 0 || !slices.Contains(members, neighbor) {
-			return part
+	var byPrefix Groups[string]
+	for _, name := range Sorted(names) {
+		if isPresent[neighbor] && !isPresent[name] {
+			byPrefix.Add(splitNumber(name).prefix, name)
 		}
-		joined := Compress(slices.Concat(members, names))
-		if len(item.FindAllString(joined, 2)) > 1 {
-			joined = part + "," + Compress(names)
+	}
+	for _, added := range byPrefix.All() {
+		list = addToPart(list, neighbor, added)
+	}
+	return list
+}
+
+func addToPart(list, neighbor string, names []string) string {
+	afterNeighbor := 0
+	for _, part := range item.FindAllStringIndex(list, -1) {
+		members, _ := Expand(list[part[0]:part[1]])
+		if joined := Compress(slices.Concat(members, names)); len(item.FindAllString(joined, 2)) == 1 {
+			return list[:part[0]] + joined + list[part[1]:]
 		}
-		names = nil
-		return joined
-	})
+		if slices.Contains(members, neighbor) {
+			afterNeighbor = part[1]
+		}
+	}
+	return list[:afterNeighbor] + "," + Compress(names) + list[afterNeighbor:]
 }

@@ -1,4 +1,4 @@
-package choices_test
+package printconfig_test
 
 import (
 	"fmt"
@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"gresgen/generator"
-	"gresgen/internal/change/choices"
+	"gresgen/internal/change/printconfig"
 	"gresgen/internal/notice"
 	"gresgen/internal/policy"
 	"gresgen/internal/slurm"
@@ -39,7 +39,7 @@ func targetsOf(t *testing.T, nodes ...*sim.Node) (targets []slurm.Target) {
 // printConfig returns the site's choices as a config file that has been read back.
 func printConfig(t *testing.T, site *slurm.Site, targets []slurm.Target) *policy.File {
 	t.Helper()
-	text, err := choices.Read(site, targets, choices.AsIs).Config(targets, new(notice.List))
+	text, err := printconfig.Write(site, targets, new(notice.List))
 	expect.NoError(t, err)
 	t.Log(string(text))
 	file, err := policy.Parse("config.yaml", text)
@@ -49,9 +49,9 @@ func printConfig(t *testing.T, site *slurm.Site, targets []slurm.Target) *policy
 
 func planUnder(t *testing.T, file *policy.File, node *sim.Node, flags ...policy.Change) *generator.Plan {
 	t.Helper()
-	settings, err := file.Resolve(node.Host, flags)
+	asked, err := file.Resolve(flags, node.Host)
 	expect.NoError(t, err)
-	plan, err := generator.Generate(sitetest.Inventory(t, node), settings.Policy)
+	plan, err := generator.Generate(sitetest.Inventory(t, node), asked.Policy())
 	expect.NoError(t, err)
 	return plan
 }
@@ -122,34 +122,4 @@ func TestTheConfigLetsALaterExclusionHideAGPU(t *testing.T) {
 	exclude, err := option.Flag("display")
 	expect.NoError(t, err)
 	wantGres(t, planUnder(t, file, node, exclude), "gpu:2080:1,excluded:1")
-}
-
-func TestANewDeviceIsNamedAsTheSiteWouldNameIt(t *testing.T) {
-	whole := oneGPU("new", h100, "9.0")
-	sliced := sitetest.Resliced(oneGPU("new", a100, "8.0"))
-	for _, c := range []struct {
-		siteGres string
-		node     *sim.Node
-		want     string
-	}{
-		{"gpu:h100_80gb:4", whole, "gpu:h100_80gb:1"},
-		{"gpu:v100:4", whole, "gpu:h100:1"},
-		{"gpu:V100:4", whole, "gpu:H100:1"},
-		{"gpu:h100_pcie:4", oneGPU("new", "NVIDIA H100 NVL", "9.0"), "gpu:h100_nvl:1"},
-		{"gpu:tesla_v100-sxm2-32gb:4", whole, "gpu:nvidia_h100_80gb_hbm3:1"},
-		{"gpu:4", whole, "gpu:1"},
-		{"gpu:a100:4", sliced, "gpu:a100_3g.20gb:2"},
-		{"gpu:a100:1,gpu:1g.5gb:7", sliced, "gpu:3g.20gb:2"},
-		{"gpu:a100:1,gpu:h100-1g_10gb:7", sliced, "gpu:a100-3g_20gb:2"},
-		{"gpu:nvidia_a100-pcie-40gb:4", sliced, "gpu:nvidia_a100_3g.20gb:2"},
-	} {
-		t.Run(c.siteGres, func(t *testing.T) {
-			site := loadSite(t, "NodeName=old Gres="+c.siteGres+"\n", "")
-			model := site.Resolve(targetsOf(t, c.node)[0])
-			policy := choices.Read(site, []slurm.Target{model.Target}, choices.Updated).For(model).Policy()
-			plan, err := generator.Generate(model.Inv, policy)
-			expect.NoError(t, err)
-			wantGres(t, plan, c.want)
-		})
-	}
 }

@@ -1,25 +1,28 @@
-package choices
+package devices
 
 import (
 	"cmp"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/slurm"
 )
 
-// kind is a model, or one profile of it.
-type kind struct{ model, profile string }
+// Kind is a model of GPU, or one MIG profile of it.
+type Kind struct{ Model, Profile string }
 
-func kindOf(d inventory.Device) kind { return kind{model: d.GPU.Model, profile: d.Profile()} }
+// KindOf returns the kind of a device.
+func KindOf(d inventory.Device) Kind { return Kind{Model: d.GPU.Model, Profile: d.Profile()} }
 
-func (k kind) defaultType() string {
-	d := inventory.Device{GPU: &inventory.GPU{Model: k.model}}
-	if k.profile != "" {
-		d.Slice = &inventory.Slice{Profile: k.profile}
+// DefaultType returns the type that gresgen gives the kind unless it is told otherwise.
+func (k Kind) DefaultType() string {
+	d := inventory.Device{GPU: &inventory.GPU{Model: k.Model}}
+	if k.Profile != "" {
+		d.Slice = &inventory.Slice{Profile: k.Profile}
 	}
 	return slurm.DefaultType(d)
 }
@@ -30,30 +33,54 @@ type names struct {
 	types []string
 	// models are those in the nodes whose hardware is known.
 	models []string
-	// votes counts the devices of each kind that have each type.
-	votes map[kind]map[string]int
+	votes  func() votes
+
 	// These remember answers, since a fleet asks the same few questions many times.
-	fitting map[typeOnModel]bool
-	chosen  map[kind]string
+	fitting memo[typeOnModel, bool]
+	chosen  memo[Kind, string]
 }
 
 type typeOnModel struct{ typ, model string }
 
-func newNames(defs []*slurm.NodeDef) *names {
+// votes counts the devices of each kind that have each type.
+type votes map[Kind]map[string]int
+
+func (v votes) add(k Kind, typ string) {
+	if v[k] == nil {
+		v[k] = map[string]int{}
+	}
+	v[k][typ]++
+}
+
+// memo remembers a function's results. It is safe for concurrent use.
+type memo[Key comparable, Value comparable] struct{ known sync.Map }
+
+func (m *memo[Key, Value]) get(key Key, compute func() Value) Value {
+	value, isKnown := m.known.Load(key)
+	if !isKnown {
+		value, _ = m.known.LoadOrStore(key, compute())
+	}
+	return value.(Value)
+}
+
+func newNames(lines []*nodeLine, known []slurm.Target, votes func() votes) *names {
 	nodesWith := map[string]int{}
-	for _, def := range defs {
-		for _, typ := range gpuTypes(def.Offers) {
+	for _, line := range lines {
+		for _, typ := range line.gres.GPUTypes() {
 			if slurm.ValidateType(typ) == nil {
-				nodesWith[typ] += len(def.Names)
+				nodesWith[typ] += len(line.nodes)
 			}
 		}
 	}
-	return &names{
-		types:   mostUsedFirst(nodesWith),
-		votes:   map[kind]map[string]int{},
-		fitting: map[typeOnModel]bool{},
-		chosen:  map[kind]string{},
+	n := &names{types: mostUsedFirst(nodesWith), votes: votes}
+	for _, target := range known {
+		for _, gpu := range target.Inv.GPUs {
+			if !slices.Contains(n.models, gpu.Model) {
+				n.models = append(n.models, gpu.Model)
+			}
+		}
 	}
+	return n
 }
 
 func mostUsedFirst(counts map[string]int) []string {
@@ -62,45 +89,22 @@ func mostUsedFirst(counts map[string]int) []string {
 	})
 }
 
-func (n *names) addModels(inv *inventory.Inventory) {
-	for _, gpu := range inv.GPUs {
-		if !slices.Contains(n.models, gpu.Model) {
-			n.models = append(n.models, gpu.Model)
-		}
-	}
-}
-
-func (n *names) learn(e *evidence) {
-	for d, typ := range e.types {
-		if n.votes[kindOf(d)] == nil {
-			n.votes[kindOf(d)] = map[string]int{}
-		}
-		n.votes[kindOf(d)][typ]++
-	}
-}
-
 func (n *names) fits(typ, model string) bool {
-	key := typeOnModel{typ: typ, model: model}
-	fits, known := n.fitting[key]
-	if !known {
-		fits = gpuname.Fits(typ, model)
-		n.fitting[key] = fits
-	}
-	return fits
+	return n.fitting.get(typeOnModel{typ: typ, model: model}, func() bool { return gpuname.Fits(typ, model) })
 }
 
 // fitsKind reports whether a type's own words say that it is for this kind of device.
-func (n *names) fitsKind(typ string, k kind) bool {
+func (n *names) fitsKind(typ string, k Kind) bool {
 	claimed, spelled := gpuname.FindProfile(typ)
-	if k.profile == "" || spelled == "" {
-		return k.profile == "" && spelled == "" && n.fits(typ, k.model)
+	if k.Profile == "" || spelled == "" {
+		return k.Profile == "" && spelled == "" && n.fits(typ, k.Model)
 	}
-	actual, _ := gpuname.FindProfile(k.profile)
-	return claimed.Same(actual) && (n.fits(typ, k.model) || !gpuname.NamesAModel(typ))
+	actual, _ := gpuname.FindProfile(k.Profile)
+	return claimed.Same(actual) && (n.fits(typ, k.Model) || !gpuname.NamesAModel(typ))
 }
 
 // bestFit returns the most specific of the types that fit a kind, or "".
-func (n *names) bestFit(types []string, k kind) (best string) {
+func (n *names) bestFit(types []string, k Kind) (best string) {
 	for _, typ := range types {
 		if len(typ) > len(best) && n.fitsKind(typ, k) {
 			best = typ
@@ -110,43 +114,40 @@ func (n *names) bestFit(types []string, k kind) (best string) {
 }
 
 // voted returns the type that most devices of a kind are known to have, or "".
-func (n *names) voted(k kind) string {
-	if types := mostUsedFirst(n.votes[k]); len(types) > 0 {
+func (n *names) voted(k Kind) string {
+	if types := mostUsedFirst(n.votes()[k]); len(types) > 0 {
 		return types[0]
 	}
 	return ""
 }
 
-// isOthers reports whether a type is known to name only other kinds of device.
-func (n *names) isOthers(typ string, k kind) bool {
-	if n.votes[k][typ] > 0 {
+// meansOtherKind reports whether a type is known to name only other kinds of device.
+func (n *names) meansOtherKind(typ string, k Kind) bool {
+	if n.votes()[k][typ] > 0 {
 		return false
 	}
-	for other, types := range n.votes {
+	for other, types := range n.votes() {
 		// A bare profile can serve several models, and drivers round a profile's size differently.
-		serves := k.profile != "" && n.fitsKind(typ, k) && (other.model == k.model || !gpuname.NamesAModel(typ))
+		serves := k.Profile != "" && n.fitsKind(typ, k) && (other.Model == k.Model || !gpuname.NamesAModel(typ))
 		if types[typ] > 0 && !serves {
 			return true
 		}
 	}
-	return false
+	return gpuname.NamesPlainModel(typ, k.Model)
 }
 
 // typeFor returns the name that the site has for a kind, or else a new one in its style.
-func (n *names) typeFor(k kind) string {
-	if n.chosen[k] == "" {
-		free := slices.DeleteFunc(slices.Clone(n.types), func(typ string) bool {
-			return n.isOthers(typ, k) || gpuname.NamesPlainModel(typ, k.model)
-		})
-		n.chosen[k] = cmp.Or(n.voted(k), n.bestFit(free, k))
-	}
-	if n.chosen[k] == "" && k.profile == "" {
-		n.chosen[k] = n.newModelName(k)
-	}
-	if n.chosen[k] == "" {
-		n.chosen[k] = n.slicePattern(k.model).nameFor(k.profile)
-	}
-	return n.chosen[k]
+func (n *names) typeFor(k Kind) string {
+	return n.chosen.get(k, func() string {
+		free := slices.DeleteFunc(slices.Clone(n.types), func(typ string) bool { return n.meansOtherKind(typ, k) })
+		if typ := cmp.Or(n.voted(k), n.bestFit(free, k)); typ != "" {
+			return typ
+		}
+		if k.Profile == "" {
+			return n.newModelName(k)
+		}
+		return n.slicePattern(k.Model).nameFor(k.Profile)
+	})
 }
 
 // usesShortNames reports whether most of the site's types are shorter than AutoDetect's.
@@ -155,14 +156,14 @@ func (n *names) usesShortNames() bool {
 	return full*2 < len(n.types)
 }
 
-func (n *names) newModelName(k kind) string {
+func (n *names) newModelName(k Kind) string {
 	if !n.usesShortNames() {
-		return k.defaultType()
+		return k.DefaultType()
 	}
 	inCapitals := !slices.ContainsFunc(n.types, func(typ string) bool {
 		return !gpuname.HasProfile(typ) && typ != strings.ToUpper(typ)
 	}) && slices.ContainsFunc(n.types, func(typ string) bool { return typ != strings.ToLower(typ) })
-	for _, name := range []string{gpuname.Short(k.model), gpuname.Detailed(k.model)} {
+	for _, name := range []string{gpuname.Short(k.Model), gpuname.Detailed(k.Model)} {
 		name = slurm.CleanType(name)
 		if inCapitals {
 			name = strings.ToUpper(name)
@@ -176,7 +177,7 @@ func (n *names) newModelName(k kind) string {
 			return name
 		}
 	}
-	return k.defaultType()
+	return k.DefaultType()
 }
 
 // slicePattern is how a site puts a profile into a type.
@@ -220,7 +221,7 @@ func (n *names) slicePattern(model string) slicePattern {
 			return pattern
 		}
 	}
-	wholeName := n.typeFor(kind{model: model})
+	wholeName := n.typeFor(Kind{Model: model})
 	if gpuname.IsFull(wholeName) || gpuname.IsFull(pattern.prefix) {
 		return defaultPattern(model)
 	}
@@ -231,5 +232,5 @@ func (n *names) slicePattern(model string) slicePattern {
 
 // defaultPattern is AutoDetect's.
 func defaultPattern(model string) slicePattern {
-	return patternOf(kind{model: model, profile: "1g.1gb"}.defaultType())
+	return patternOf(Kind{Model: model, Profile: "1g.1gb"}.DefaultType())
 }

@@ -1,9 +1,9 @@
-package choices
+// Package printconfig writes what a site has chosen as a config file, for `gresgen migrate --print-config`.
+package printconfig
 
 import (
 	"bytes"
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -12,21 +12,33 @@ import (
 
 	"gresgen/generator"
 	"gresgen/generator/inventory"
+	"gresgen/internal/devices"
 	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/notice"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text/hostlist"
 )
 
-// Config writes the nodes' choices as one config file, and warns of what that cannot
-// give. Type names go by model, so that they hold for nodes that are added later too.
-func (s *Site) Config(targets []slurm.Target, notices *notice.List) ([]byte, error) {
-	nodes := make([]*Node, len(targets))
-	for i, target := range targets {
-		nodes[i] = s.For(s.site.Resolve(target))
-	}
-	top := s.typeOptions(nodes)
+// node is a table with the site that it belongs to.
+type node struct {
+	*devices.Table
+	site *devices.Site
+}
 
+func (n node) working() []*devices.Slot {
+	return slices.DeleteFunc(slices.Clone(n.Slots), func(slot *devices.Slot) bool { return !slot.Works() })
+}
+
+// Write returns the config under which some nodes' lines are generated again, and warns of what that cannot
+// give. Type names go by model, so that they hold for nodes that are added later too.
+func Write(site *slurm.Site, targets []slurm.Target, notices *notice.List) ([]byte, error) {
+	learned := devices.Learn(site, targets)
+	nodes := make([]node, len(targets))
+	for i, target := range targets {
+		nodes[i] = node{Table: devices.Bind(site.Resolve(target)), site: learned}
+		nodes[i].Freeze()
+	}
+	top := typeOptions(learned, nodes)
 	var hosts hostlist.Groups[string]
 	byText := map[string]configOptions{}
 	for _, n := range nodes {
@@ -71,20 +83,20 @@ func (o configOptions) over(top configOptions) configOptions {
 }
 
 // hostNames returns the names by which an override finds the node. One probe may stand for several nodes.
-func (n *Node) hostNames(all []*Node) []string {
-	if len(all) > 1 && all[0].node.Inv == all[1].node.Inv {
-		return []string{n.node.Inv.Host, n.node.Name}
+func (n node) hostNames(all []node) []string {
+	if len(all) > 1 && all[0].Node.Inv == all[1].Node.Inv {
+		return []string{n.Node.Inv.Host, n.Node.Name}
 	}
-	return []string{n.node.Inv.Host}
+	return []string{n.Node.Inv.Host}
 }
 
 // nodeNameOverrides keeps NodeName= on lines that have it. A fleet's lines get it anyway, from the host's name.
-func nodeNameOverrides(nodes []*Node) (overrides []configOptions) {
+func nodeNameOverrides(nodes []node) (overrides []configOptions) {
 	var probes hostlist.Groups[*inventory.Inventory]
 	for _, n := range nodes {
-		probes.Add(n.node.Inv)
-		if slices.ContainsFunc(n.node.LinesOf(slurm.GPU), func(line *slurm.GresLine) bool { return line.Scoped }) {
-			probes.Add(n.node.Inv, n.node.Name)
+		probes.Add(n.Node.Inv)
+		if slices.ContainsFunc(n.Node.LinesOf(slurm.GPU), func(line *slurm.GresLine) bool { return line.Scoped }) {
+			probes.Add(n.Node.Inv, n.Node.Name)
 		}
 	}
 	for inv, names := range probes.All() {
@@ -102,19 +114,19 @@ func nodeNameOverrides(nodes []*Node) (overrides []configOptions) {
 }
 
 // typeOptions names each of the site's models, except those that some node offers without a type.
-func (s *Site) typeOptions(nodes []*Node) (top configOptions) {
+func typeOptions(site *devices.Site, nodes []node) (top configOptions) {
 	typed := map[string]*inventory.GPU{}
 	var untyped []*inventory.GPU
 	for _, n := range nodes {
-		for _, d := range n.offeredDevices() {
-			if n.isTyped {
-				typed[d.GPU.Model] = d.GPU
+		for _, d := range n.Offered() {
+			if n.Style.IsTyped() {
+				typed[d.Device.GPU.Model] = d.Device.GPU
 			} else {
-				untyped = append(untyped, d.GPU)
+				untyped = append(untyped, d.Device.GPU)
 			}
 		}
 	}
-	if len(typed) > 0 && s.names.usesShortNames() {
+	if len(typed) > 0 && site.UsesShortNames() {
 		top.TypeStyle = generator.TypeShort
 	}
 	for _, model := range generalFirst(typed) {
@@ -122,15 +134,10 @@ func (s *Site) typeOptions(nodes []*Node) (top configOptions) {
 		picksUntyped := slices.ContainsFunc(untyped, func(gpu *inventory.GPU) bool {
 			return selector.Matches(inventory.Device{GPU: gpu})
 		})
-		types := map[kind]string{}
-		for k := range s.names.votes {
-			if k.model == model {
-				types[k] = s.names.voted(k)
-			}
-		}
+		types := site.TypesOf(model)
 		isDefault := top.TypeStyle == "" && len(top.Type) == 0 && areDefaults(types)
 		if err == nil && !picksUntyped && !isDefault {
-			top.Type = append(top.Type, s.names.ruleFor(typed[model], types))
+			top.Type = append(top.Type, typeRule(site, typed[model], types))
 		}
 	}
 	return top
@@ -143,98 +150,71 @@ func generalFirst(gpus map[string]*inventory.GPU) []string {
 	})
 }
 
-func areDefaults(types map[kind]string) bool {
+func areDefaults(types map[devices.Kind]string) bool {
 	for k, typ := range types {
-		if typ != k.defaultType() {
+		if typ != k.DefaultType() {
 			return false
 		}
 	}
 	return true
 }
 
-// ruleFor writes one type rule for a model. A selector picks a GPU's slices too, so
-// for a model that can be sliced it is a template, in which slices get their profile.
-func (n *names) ruleFor(gpu *inventory.GPU, types map[kind]string) string {
-	whole := kind{model: gpu.Model}
-	wholeName := cmp.Or(types[whole], n.typeFor(whole))
-	rule := modelSelector(gpu.Model) + "="
-	if !gpuname.CanBeSliced(gpu) {
-		return rule + wholeName
-	}
-	pattern := n.slicePattern(gpu.Model)
-	var exceptions string
-	byProfile := func(a, b kind) int { return strings.Compare(a.profile, b.profile) }
-	for _, k := range slices.SortedFunc(maps.Keys(types), byProfile) {
-		if k != whole && types[k] != pattern.nameFor(k.profile) {
-			exceptions += fmt.Sprintf("{{else if eq .Profile %q}}%s", k.profile, types[k])
-		}
-	}
-	if exceptions == "" && pattern == (slicePattern{prefix: wholeName + "_", dot: "."}) {
-		return rule + wholeName + "{{with .Profile}}_{{.}}{{end}}"
-	}
-	profile := "{{.Profile}}"
-	if pattern.dot != "." {
-		profile = fmt.Sprintf(`{{replace "." %q .Profile}}`, pattern.dot)
-	}
-	return rule + "{{if not .Profile}}" + wholeName + exceptions + "{{else}}" + pattern.prefix + profile + "{{end}}"
-}
-
 // optionsBeside returns what the node needs on top of the site's type options.
-func (n *Node) optionsBeside(top configOptions) configOptions {
+func (n node) optionsBeside(top configOptions) configOptions {
 	own := n.options()
-	if n.habits.hasUUIDs {
-		own.SlurmVersion = version(n.node.Version)
+	if n.Style.HasUUIDs {
+		own.SlurmVersion = version(n.Node.Version)
 	}
-	if !n.isTyped {
+	if !n.Style.IsTyped() {
 		return own
 	}
 	// First the node's own names by model, then single devices.
 	gpus := map[string]*inventory.GPU{}
 	for _, d := range n.misnamedBy(own.over(top)) {
-		gpus[d.GPU.Model] = d.GPU
+		gpus[d.Device.GPU.Model] = d.Device.GPU
 	}
 	for _, model := range generalFirst(gpus) {
-		types := map[kind]string{}
-		for _, d := range n.offeredDevices() {
-			if k := kindOf(d.Device); k.model == model {
-				types[k] = cmp.Or(types[k], d.typ)
+		types := map[devices.Kind]string{}
+		for _, d := range n.Offered() {
+			if k := devices.KindOf(d.Device); k.Model == model {
+				types[k] = cmp.Or(types[k], d.Type)
 			}
 		}
-		own.Type = append(own.Type, n.site.names.ruleFor(gpus[model], types))
+		own.Type = append(own.Type, typeRule(n.site, gpus[model], types))
 	}
 	for _, d := range n.misnamedBy(own.over(top)) {
-		own.Type = append(own.Type, d.ID()+"="+d.typ)
+		own.Type = append(own.Type, d.Device.ID()+"="+d.Type)
 	}
 
 	unordered := own
 	unordered.TypeOrder = nil
-	if slices.Equal(gpuTypes(n.gresUnder(unordered.over(top))), own.TypeOrder) {
+	if slices.Equal(n.gresUnder(unordered.over(top)).GPUTypes(), own.TypeOrder) {
 		return unordered
 	}
 	return own
 }
 
 // misnamedBy returns the offered devices that would get another type under the options.
-func (n *Node) misnamedBy(options configOptions) []*deviceChoice {
+func (n node) misnamedBy(options configOptions) []*devices.Slot {
 	policy, _ := options.readBack()
 	// Survey names the devices even if it then finds the names in conflict.
-	planned, _, _ := generator.Survey(n.node.Inv, policy)
-	return slices.DeleteFunc(n.offeredDevices(), func(d *deviceChoice) bool {
+	planned, _, _ := generator.Survey(n.Node.Inv, policy)
+	return slices.DeleteFunc(n.Offered(), func(d *devices.Slot) bool {
 		return slices.ContainsFunc(
 			planned,
-			func(p generator.Device) bool { return p.UUID == d.UUID() && p.Type == d.typ },
+			func(p generator.Device) bool { return p.UUID == d.Device.UUID() && p.Type == d.Type },
 		)
 	})
 }
 
 // gresUnder returns the Gres= that gresgen writes under the options, or nil if it refuses them.
-func (n *Node) gresUnder(options configOptions) slurm.Gres {
-	options.NodeName = n.node.Name
+func (n node) gresUnder(options configOptions) slurm.Gres {
+	options.NodeName = n.Node.Name
 	policy, err := options.readBack()
 	if err != nil {
 		return nil
 	}
-	plan, err := generator.Generate(n.node.Inv, policy)
+	plan, err := generator.Generate(n.Node.Inv, policy)
 	if err != nil {
 		return nil
 	}
@@ -243,11 +223,11 @@ func (n *Node) gresUnder(options configOptions) slurm.Gres {
 }
 
 // dropWhatDiffers leaves out shares that gresgen would write differently, and warns of every GRES that it lacks.
-func (n *Node) dropWhatDiffers(top configOptions, own *configOptions, notices *notice.List) {
+func (n node) dropWhatDiffers(top configOptions, own *configOptions, notices *notice.List) {
 	gres := n.gresUnder(own.over(top))
 	var missing []string
-	for _, name := range n.node.Wanted.Names() {
-		if !slices.Equal(gres.Of(name).Sorted(), n.node.Wanted.Of(name).Sorted()) {
+	for _, name := range n.Node.Wanted.Names() {
+		if !slices.Equal(gres.Of(name).Sorted(), n.Node.Wanted.Of(name).Sorted()) {
 			missing = append(missing, name)
 		}
 	}
@@ -258,7 +238,11 @@ func (n *Node) dropWhatDiffers(top configOptions, own *configOptions, notices *n
 		own.UntypedShares = false
 	}
 	if len(missing) > 0 {
-		notices.Warn(n.node.Name, "the config does not give "+strings.Join(missing, ", ")+" as Gres= has it, "+
+		notices.Warn(n.Node.Name, "the config does not give "+strings.Join(missing, ", ")+" as Gres= has it, "+
 			"so `gresgen --output` will keep the file", "keep it true with `gresgen sync` instead")
 	}
+}
+
+func typeRule(site *devices.Site, gpu *inventory.GPU, types map[devices.Kind]string) string {
+	return modelSelector(gpu.Model) + "=" + site.TypeTemplate(gpu, types)
 }

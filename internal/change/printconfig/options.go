@@ -1,4 +1,4 @@
-package choices
+package printconfig
 
 import (
 	"cmp"
@@ -8,6 +8,7 @@ import (
 
 	"gresgen/generator"
 	"gresgen/generator/inventory"
+	"gresgen/internal/devices"
 	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/policy"
 	"gresgen/internal/slurm"
@@ -46,34 +47,34 @@ type version slurm.Version
 func (v version) MarshalText() ([]byte, error) { return []byte(slurm.Version(v).String()), nil }
 
 // options returns all of the node's choices but its name and its type rules.
-func (n *Node) options() configOptions {
-	policy := n.nodeWidePolicy()
-	isOfferedDisplayCard := func(d deviceChoice) bool { return d.use == offer && gpuname.IsDisplayCard(d.GPU.Model) }
+func (n node) options() configOptions {
+	chosen := n.Policy()
+	isOfferedDisplayCard := func(d *devices.Slot) bool { return d.Use == devices.Offer && gpuname.IsDisplayCard(d.Device.GPU.Model) }
 	o := configOptions{
-		Exclude:       n.selectorsFor(func(d deviceChoice) bool { return d.use == fence }),
-		Omit:          n.selectorsFor(func(d deviceChoice) bool { return d.use == omit }),
+		Exclude:       n.selectorsFor(func(d *devices.Slot) bool { return d.Use == devices.Fence }),
+		Omit:          n.selectorsFor(func(d *devices.Slot) bool { return d.Use == devices.Omit }),
 		Include:       n.selectorsFor(isOfferedDisplayCard),
-		Fence:         policy.Fence,
-		TypeStyle:     policy.TypeStyle,
-		TypeOrder:     policy.TypeOrder,
-		GPUFlags:      policy.GPUFlags,
-		SocketModel:   policy.SocketModel,
-		AllowECores:   policy.AllowECores,
-		NoCores:       policy.NoCores,
-		AllCores:      policy.AllCores,
-		NoLinks:       policy.NoLinks,
-		MPSSharing:    policy.MPSSharing,
-		UntypedShares: policy.UntypedShares,
+		Fence:         chosen.Fence,
+		TypeStyle:     chosen.TypeStyle,
+		TypeOrder:     chosen.TypeOrder,
+		GPUFlags:      chosen.GPUFlags,
+		SocketModel:   chosen.SocketModel,
+		AllowECores:   chosen.AllowECores,
+		NoCores:       chosen.NoCores,
+		AllCores:      chosen.AllCores,
+		NoLinks:       chosen.NoLinks,
+		MPSSharing:    chosen.MPSSharing,
+		UntypedShares: chosen.UntypedShares,
 		Attr:          n.attrRules(),
-		DeviceNames:   policy.DeviceNames,
-		KeepNVML:      policy.KeepNVML,
+		DeviceNames:   chosen.DeviceNames,
+		KeepNVML:      chosen.KeepNVML,
 	}
-	for _, d := range n.absent {
-		if d.use == fence {
-			o.Exclude = append(o.Exclude, d.ID())
+	for _, d := range n.Slots {
+		if !d.Works() && d.Use == devices.Fence {
+			o.Exclude = append(o.Exclude, d.Device.ID())
 		}
 	}
-	if n.habits.shares.name == slurm.MPS {
+	if n.Style.ShareName() == slurm.MPS {
 		o.MPS = n.shareRules()
 	} else {
 		o.Shards = n.shareRules()
@@ -82,19 +83,19 @@ func (n *Node) options() configOptions {
 }
 
 // selectorsFor picks exactly the wanted devices, with selectors that last as long as they can.
-func (n *Node) selectorsFor(isWanted func(deviceChoice) bool) (selectors []string) {
+func (n node) selectorsFor(isWanted func(*devices.Slot) bool) (selectors []string) {
 	picksOnlyWanted := func(text string) bool {
 		selector, err := generator.ParseSelector(text)
-		return err == nil && !slices.ContainsFunc(n.devices, func(d deviceChoice) bool {
+		return err == nil && !slices.ContainsFunc(n.working(), func(d *devices.Slot) bool {
 			return selector.Matches(d.Device) && !isWanted(d)
 		})
 	}
-	for _, d := range n.devices {
+	for _, d := range n.working() {
 		if !isWanted(d) {
 			continue
 		}
-		candidates := []string{modelSelector(d.GPU.Model), string(d.GPU.PCI), "profile:" + d.Profile()}
-		selector := d.ID()
+		candidates := []string{modelSelector(d.Device.GPU.Model), string(d.Device.GPU.PCI), "profile:" + d.Device.Profile()}
+		selector := d.Device.ID()
 		if i := slices.IndexFunc(candidates, picksOnlyWanted); i >= 0 {
 			selector = candidates[i]
 		}
@@ -110,29 +111,32 @@ func modelSelector(model string) string {
 	return "name:" + strings.NewReplacer("=", " ", ",", " ").Replace(model)
 }
 
-func (n *Node) shareRules() (rules []string) {
-	devices := n.offeredDevices()
-	for _, d := range devices {
-		if d.shares > 0 {
-			rules = append(rules, d.ID()+"="+strconv.FormatUint(d.shares, 10))
+func (n node) shareRules() (rules []string) {
+	offered := n.Offered()
+	for _, d := range offered {
+		if d.Shares > 0 {
+			rules = append(rules, d.Device.ID()+"="+strconv.FormatUint(d.Shares, 10))
 		}
 	}
-	differs := func(d *deviceChoice) bool { return d.shares != devices[0].shares }
-	if len(rules) > 0 && !slices.ContainsFunc(devices, differs) {
-		return []string{strconv.FormatUint(devices[0].shares, 10)}
+	differs := func(d *devices.Slot) bool { return d.Shares != offered[0].Shares }
+	if len(rules) > 0 && !slices.ContainsFunc(offered, differs) {
+		return []string{strconv.FormatUint(offered[0].Shares, 10)}
 	}
 	return rules
 }
 
-func (n *Node) attrRules() (rules []string) {
+func (n node) attrRules() (rules []string) {
 	facts := map[string]string{
 		slurm.MemoryComment:        "memory",
 		slurm.NominalMemoryComment: "nominal-memory",
 		slurm.CUDACoresComment:     "cuda-cores",
 	}
-	for _, a := range n.habits.attrs {
-		amount, comment := n.valueOf(a)
-		rules = append(rules, a.name+"="+cmp.Or(facts[comment], slurm.FormatCount(amount)))
+	for _, attr := range n.Style.Attrs {
+		value := slurm.FormatCount(attr.Amount)
+		if updated := n.Updated(attr); updated.Amount == attr.Amount {
+			value = cmp.Or(facts[updated.Fact], value)
+		}
+		rules = append(rules, attr.Name+"="+value)
 	}
 	return rules
 }
@@ -147,6 +151,6 @@ func (o configOptions) readBack() (generator.Policy, error) {
 	if err != nil {
 		return generator.Policy{}, err
 	}
-	settings, err := file.Resolve("", nil)
-	return settings.Policy, err
+	asked, err := file.Resolve(nil)
+	return asked.Policy(), err
 }

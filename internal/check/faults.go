@@ -1,0 +1,41 @@
+package check
+
+import (
+	"errors"
+
+	"gresgen/generator"
+	"gresgen/generator/inventory"
+	"gresgen/internal/slurm"
+)
+
+// Faults of the hardware, as errors.
+
+// IsHardwareError reports whether an error is about a node that cannot be trusted.
+func IsHardwareError(err error) bool {
+	_, is := errors.AsType[*generator.HardwareError](err)
+	return is
+}
+
+// FaultErrors returns a HardwareError for each of the node's faults that matters.
+func FaultErrors(inv *inventory.Inventory, matters func(inventory.Fault) bool) error {
+	var all []error
+	for _, fault := range inv.Faults {
+		if matters(fault) {
+			all = append(all, &generator.HardwareError{Cause: fault.Cause(), Remedy: fault.Remedy()})
+		}
+	}
+	return errors.Join(all...)
+}
+
+// NodeFaults is FaultErrors for a node of a site. Having no GPU matters only where the site expects one.
+func NodeFaults(site *slurm.Site, target slurm.Target, matters func(inventory.Fault) bool) error {
+	return FaultErrors(target.Inv, func(fault inventory.Fault) bool {
+		if fault.Kind == inventory.FaultNoGPU {
+			return site.ExpectsNVIDIA(target.Name)
+		}
+		return matters(fault)
+	})
+}
+
+// EveryFault is for FaultErrors and NodeFaults.
+func EveryFault(inventory.Fault) bool { return true }
