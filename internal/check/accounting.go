@@ -22,6 +22,11 @@ func gresIn(list slurm.Setting) (names []string) {
 	return names
 }
 
+var _ = register(ofSiteRefusals, Rule{
+	Name: "tres-without-slurmdbd", Severity: Error, run: tresWithoutSlurmdbd,
+	Summary: "`AccountingStorageTRES=` has a GRES, and there is no slurmdbd.",
+})
+
 func tresWithoutSlurmdbd(j *judge) {
 	tracked := j.Site.Conf.Get("AccountingStorageTRES")
 	if names := gresIn(tracked); len(names) > 0 && !j.Site.HasSlurmdbd() {
@@ -32,6 +37,11 @@ func tresWithoutSlurmdbd(j *judge) {
 
 // weightForm is what Slurm takes for a weight: whatever strtod reads, and then anything that starts with a unit.
 var weightForm = regexp.MustCompile(`^\s*[-+]?((0x|inf|nan).*|\d*\.?\d*(e[-+]?\d+)?([kmgtp].*|\s*))$`)
+
+var _ = register(ofSiteRefusals, Rule{
+	Name: "weight-untracked", Severity: Error, run: weightUntracked,
+	Summary: "A billing or priority weight is not of the form `TRES=NUMBER`, or `AccountingStorageTRES=` lacks its TRES.",
+})
 
 func weightUntracked(j *judge) {
 	for _, list := range j.Site.WeightLists() {
@@ -58,6 +68,11 @@ func weightUntracked(j *judge) {
 	}
 }
 
+var _ = register(ofSite, Rule{
+	Name: "type-unpriced", Severity: Warning, run: typeUnpriced, isToldOtherwise: true,
+	Summary: "A type is free in a partition that prices others.",
+})
+
 func typeUnpriced(j *judge) {
 	judged := j.Site.Conf.TypesOn(slurm.NamesOf(j.targets))
 	type gap struct {
@@ -83,6 +98,11 @@ func typeUnpriced(j *judge) {
 		)
 	}
 }
+
+var _ = register(ofSite, Rule{
+	Name: "no-partition", Severity: Warning, run: noPartition,
+	Summary: "A GPU node is in no partition.",
+})
 
 func noPartition(j *judge) {
 	conf := j.Site.Conf

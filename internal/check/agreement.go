@@ -11,6 +11,12 @@ import (
 	"gresgen/internal/slurm"
 )
 
+var _ = register(ofRefusals, Rule{
+	Name: "bad-gres", Severity: Error, run: badGres,
+	Summary:  "Slurm reads an entry of `Gres=` differently from how it looks.",
+	Explains: []string{"count-low", "count-high", "type-mismatch", "links-too-wide", "gpu-left-open", "gpu-in-no-gres"},
+})
+
 func badGres(j *judge) {
 	_, misread := slurm.ParseGres(j.Def.Gres.Value)
 	for _, entry := range misread {
@@ -26,6 +32,12 @@ func badGres(j *judge) {
 			"write NAME:TYPE:COUNT with no bracket in the type, such as "+withoutBrackets)
 	}
 }
+
+var _ = register(ofRefusals, Rule{
+	Name: "not-in-grestypes", Severity: Error, run: notInGrestypes,
+	Summary:  "A name in `Gres=` or gres.conf is not in `GresTypes=`, letter for letter.",
+	Explains: []string{"count-low", "share-mismatch", "gpu-left-open", "gpu-in-no-gres"},
+})
 
 func notInGrestypes(j *judge) {
 	known := j.Site.GresTypes
@@ -80,6 +92,12 @@ func (j *judge) hasUncovered(name string) bool {
 	return slices.ContainsFunc(j.Merged[name], func(r slurm.Record) bool { return r.Line == nil })
 }
 
+var _ = register(ofRefusals, Rule{
+	Name: "no-lines", Severity: Error, run: noLines,
+	Summary:  "`Gres=` has GPUs, but gres.conf has neither a line nor AutoDetect for the node.",
+	Explains: []string{"count-low", "gpu-in-no-gres"},
+})
+
 func noLines(j *judge) {
 	if !j.reportsTooFew(slurm.GPU) || j.Detector.On() || len(j.LinesOf(slurm.GPU)) > 0 {
 		return
@@ -114,6 +132,12 @@ func (j *judge) lineForMisspelledName() *slurm.GresLine {
 	return nil
 }
 
+var _ = register(ofRefusals, Rule{
+	Name: "gpu-without-file", Severity: Error, run: gpuWithoutFile,
+	Summary:  "A gpu line has no file, and AutoDetect is off.",
+	Explains: []string{"type-mismatch", "count-low", "gpu-left-open", "gpu-in-no-gres"},
+})
+
 func gpuWithoutFile(j *judge) {
 	for _, line := range j.LinesOf(slurm.GPU) {
 		isMerged := slices.ContainsFunc(j.Merged[slurm.GPU], func(r slurm.Record) bool { return r.Line == line })
@@ -124,6 +148,12 @@ func gpuWithoutFile(j *judge) {
 	}
 }
 
+var _ = register(ofRefusals, Rule{
+	Name: "autodetect-mismatch", Severity: Error, run: autodetectMismatch,
+	Summary:  "A line's `Cores=` or `Links=` differs from AutoDetect's, which then drops the GPU.",
+	Explains: []string{"count-low", "gpu-left-open", "gpu-in-no-gres"},
+})
+
 func autodetectMismatch(j *judge) {
 	for _, r := range j.Rejected {
 		j.refuse(j.at(r), "AutoDetect finds "+theSubject+", and drops a GPU whose line says otherwise", nodeInvalid,
@@ -131,6 +161,12 @@ func autodetectMismatch(j *judge) {
 			on(fmt.Sprintf("Cores=%s Links=%s for %s", r.Cores, slurm.FormatLinks(r.Links), filesOf(r)))
 	}
 }
+
+var _ = register(ofRefusals, Rule{
+	Name: "type-mismatch", Severity: Error, run: typeMismatch,
+	Summary:  "The two files' types differ.",
+	Explains: []string{"count-low", "count-high", "gpu-left-open", "gpu-in-no-gres"},
+})
 
 func typeMismatch(j *judge) {
 	for _, name := range j.Wanted.Names() {
@@ -197,6 +233,12 @@ func gresOf(name string, records []slurm.Record) slurm.Gres {
 	return gres
 }
 
+var _ = register(ofRefusals, Rule{
+	Name: "count-low", Severity: Error, run: countLow,
+	Summary:  "`Gres=` promises more than gres.conf or AutoDetect gives.",
+	Explains: []string{"gpu-left-open", "gpu-in-no-gres"},
+})
+
 func countLow(j *judge) {
 	for _, name := range j.Wanted.Names() {
 		switch {
@@ -253,6 +295,12 @@ func (j *judge) mayNotRead(line *slurm.GresLine) bool {
 	return j.Inv == nil && !line.Scoped && j.Def.Gres.Value == ""
 }
 
+var _ = register(ofFiles, Rule{
+	Name: "count-high", Severity: Error, run: countHigh,
+	Summary:  "gres.conf gives more than `Gres=` has, and Slurm ignores the rest.",
+	Explains: []string{"gpu-left-open", "gpu-in-no-gres"},
+})
+
 func countHigh(j *judge) {
 	for _, r := range j.Surplus {
 		name := j.Site.SpellingOf(r.Line.Name)
@@ -284,6 +332,11 @@ func (j *judge) hasNoGPUs() bool {
 	return j.Inv != nil && len(j.Inv.GPUs) == 0 && j.Wanted.Of(slurm.GPU).Total() == 0
 }
 
+var _ = register(ofFiles, Rule{
+	Name: "lines-reach-cpu-node", Severity: Warning, run: linesReachCPUNode,
+	Summary: "Lines without `NodeName=` also apply to nodes without GRES, if those read this file.",
+})
+
 func linesReachCPUNode(j *judge) {
 	for _, line := range j.gresLines() {
 		if j.mayNotRead(line) && line.FileList != "" {
@@ -293,6 +346,11 @@ func linesReachCPUNode(j *judge) {
 		}
 	}
 }
+
+var _ = register(ofFiles, Rule{
+	Name: "types-dropped", Severity: Warning, run: typesDropped,
+	Summary: "gres.conf has types and `Gres=` has none, so no job can ask for one.",
+})
 
 func typesDropped(j *judge) {
 	for _, name := range j.Wanted.Names() {
@@ -305,6 +363,11 @@ func typesDropped(j *judge) {
 		}
 	}
 }
+
+var _ = register(ofFiles, Rule{
+	Name: "no-consume-gpu", Severity: Error, run: noConsumeGPU,
+	Summary: "`gpu` has `no_consume`, so jobs get no GPU.",
+})
 
 func noConsumeGPU(j *judge) {
 	if slices.ContainsFunc(j.Def.Offers.Of(slurm.GPU), func(entry slurm.GresEntry) bool { return entry.NoConsume }) {

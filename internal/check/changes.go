@@ -16,6 +16,12 @@ import (
 	"gresgen/internal/text"
 )
 
+var _ = register(ofHardware, Rule{
+	Name: "lost-gpu", Severity: Error, run: lostGPU, hardwareChanged: true,
+	Summary:  "A GPU that does not answer is still offered.",
+	Explains: append([]string{"gpu-unavailable", "count-low", "share-mismatch", "minor-moved"}, staleLineRules...),
+})
+
 func lostGPU(j *judge) {
 	for _, slot := range j.table.Slots {
 		if slot.Fault == nil || !devfile.DoesNotAnswer(*slot.Fault) {
@@ -36,6 +42,11 @@ func (j *judge) howToRunWithout(fault inventory.Fault) string {
 	}
 	return "take it out of service with `gresgen sync " + flags + "`"
 }
+
+var _ = register(ofHardware, Rule{
+	Name: "gpu-unavailable", Severity: Warning, run: gpuUnavailable, isToldOtherwise: true,
+	Summary: "A GPU does not work and is not offered, or will change its MIG mode.",
+})
 
 func gpuUnavailable(j *judge) {
 	for _, slot := range j.table.Slots {
@@ -64,6 +75,12 @@ func (j *judge) linesThatAre(status devices.Status) []*devices.Slot {
 	return slices.DeleteFunc(slices.Clone(j.table.Written), func(slot *devices.Slot) bool { return slot.Status != status })
 }
 
+var _ = register(ofHardware, Rule{
+	Name: "gpu-gone", Severity: Error, run: gpuGone, hardwareChanged: true,
+	Summary:  "The lines were written for more GPUs than are on the PCI bus now.",
+	Explains: append([]string{"minor-moved", "mig-changed", "stale-link"}, staleLineRules...),
+})
+
 // gpuGone speaks only if the lines name more GPUs than there are, since a virtual machine
 // can get other addresses at each boot. The lines' comments tell which one it is.
 func gpuGone(j *judge) {
@@ -91,6 +108,12 @@ func gpuGone(j *judge) {
 	j.report(at, fmt.Sprintf("the lines name %d GPUs, but the PCI bus has only %d: %s",
 		count.InLines, count.Listed, strings.Join(addresses, ", ")), fix)
 }
+
+var _ = register(ofHardware, Rule{
+	Name: "mig-changed", Severity: Error, run: migChanged, hardwareChanged: true,
+	Summary:  "The node's MIG slices, or their instance ids, are not the ones that the lines were written for.",
+	Explains: append([]string{"minor-moved"}, staleLineRules...),
+})
 
 // migChanged finds lines that lead to no slice while slices have no line. One
 // such line alone is more likely a typing error, which other rules describe better.
@@ -128,6 +151,12 @@ func (j *judge) lookLikeMIGChange(stale []slurm.Bound) bool {
 
 const syncWithStableNames = runSync + "; with --device-names stable, moved minors need no change"
 
+var _ = register(ofHardware, Rule{
+	Name: "minor-moved", Severity: Error, run: minorMoved, hardwareChanged: true,
+	Summary:  "A line's file now leads to another GPU than its comment names, and the line is not true of that one.",
+	Explains: staleLineRules,
+})
+
 func minorMoved(j *judge) {
 	const problem = "minors have moved (" + theSubject + "), so the lines describe other GPUs than jobs will get"
 	for _, slot := range j.table.Written {
@@ -143,6 +172,11 @@ func minorMoved(j *judge) {
 	}
 }
 
+var _ = register(ofHardware, Rule{
+	Name: "stale-comment", Severity: Note, run: staleComment,
+	Summary: "Identical GPUs have swapped minors, so only the lines' comments are out of date.",
+})
+
 func staleComment(j *judge) {
 	const problem = "identical GPUs have swapped minors, so the PCI address in the comment is out of date; " +
 		"jobs are not affected"
@@ -152,6 +186,11 @@ func staleComment(j *judge) {
 		}
 	}
 }
+
+var _ = register(ofHardware, Rule{
+	Name: "memory-overstated", Severity: Warning, run: memoryOverstated,
+	Summary: "An attribute for the GPUs' memory is larger than the smallest scheduled device.",
+})
 
 func memoryOverstated(j *judge) {
 	var smallest inventory.Device
@@ -183,4 +222,11 @@ func memoryOverstated(j *judge) {
 			judgeAmount(j.Def.Gres.Pos, entry.Name, entry.Count, "run `gresgen sync --attr "+attr+"`")
 		}
 	}
+}
+
+// staleLineRules find what goes wrong in a line once it leads to another device than it was written for.
+var staleLineRules = []string{
+	"missing-file", "unknown-device", "wrong-caps", "wrong-profile", "type-mixes-models", "wrong-model",
+	"wrong-socket", "wrong-links", "gpu-left-open", "gpu-in-no-gres", "type-names-other-model",
+	"slices-as-whole", "stale-comment", "sliced-gpu-whole",
 }

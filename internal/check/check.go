@@ -1,5 +1,5 @@
 // Package check judges a site's GRES configuration, on top of package slurm's
-// model of what Slurm makes of it. Each rule is one function, listed in rules.go.
+// model of what Slurm makes of it. Each rule is one function, registered beside it.
 package check
 
 import (
@@ -160,7 +160,7 @@ func judgedAlike(site *slurm.Site, a, b slurm.Target) bool {
 
 // Unreadable returns an error for each thing that keeps Slurm from parsing the files.
 func Unreadable(site *slurm.Site) error {
-	return errorsOf(newSiteJudge(site, site.Version).run(syntaxRules))
+	return errorsOf(newSiteJudge(site, site.Version).run(ofSyntax))
 }
 
 func errorsOf(findings []finding) error {
@@ -175,13 +175,13 @@ func judgeSite(site *slurm.Site, targets []slurm.Target, options Options, lookAh
 	j := newSiteJudge(site, site.Version)
 	j.targets = targets
 	j.options = options
-	if len(j.run(syntaxRules)) > 0 {
+	if len(j.run(ofSyntax)) > 0 {
 		return j.findings
 	}
-	j.run(siteRefusalRules)
-	j.run(siteRules)
+	j.run(ofSiteRefusals)
+	j.run(ofSite)
 	if lookAhead {
-		j.run(laterRules)
+		j.run(ofLaterSlurm)
 	}
 	return j.findings
 }
@@ -189,19 +189,19 @@ func judgeSite(site *slurm.Site, targets []slurm.Target, options Options, lookAh
 func judgeModel(node *slurm.Node, lookAhead bool) []finding {
 	j := newJudge(node)
 	if node.Site.Conf.Def(node.Name) == nil {
-		j.run(undefinedRules)
+		j.run(ofUndefinedNodes)
 		if !node.Site.Dynamic() || node.Inv == nil {
 			return j.findings
 		}
 	}
-	j.run(refusalRules)
-	j.run(fileRules)
+	j.run(ofRefusals)
+	j.run(ofFiles)
 	if j.Inv != nil && j.GPUsKnown() {
 		j.table = devices.Bind(node)
-		j.run(hardwareRules)
+		j.run(ofHardware)
 	}
 	if lookAhead {
-		j.run(laterRules)
+		j.run(ofLaterSlurm)
 	}
 	return j.findings
 }

@@ -12,6 +12,11 @@ import (
 	"gresgen/internal/slurm"
 )
 
+var _ = register(ofFiles, Rule{
+	Name: "mig-cap-only", Severity: Warning, run: migCapOnly,
+	Summary: "A slice is listed without its parent GPU or one of its caps, which stay open to every job.",
+})
+
 func migCapOnly(j *judge) {
 	for _, bound := range j.gpus {
 		caps := 0
@@ -32,6 +37,11 @@ func migCapOnly(j *judge) {
 			"slices are listed without all three of their files, and the rest stay open to every job", fix)
 	}
 }
+
+var _ = register(ofFiles, Rule{
+	Name: "fence-open", Severity: Warning, run: fenceOpen,
+	Summary: "A GRES that is meant to hide a GPU does not hide it from every job.",
+})
 
 func fenceOpen(j *judge) {
 	isExplicit := func(r slurm.Record) bool { return r.Flags.Has(slurm.Explicit) }
@@ -79,6 +89,12 @@ func (j *judge) howToConstrain() string {
 	return "set ConstrainDevices=yes in " + j.Site.Cgroup.Path + ", and TaskPlugin=task/cgroup"
 }
 
+var _ = register(ofFiles, Rule{
+	Name: "needs-constrain-devices", Severity: Warning, run: needsConstrainDevices,
+	Summary:  "Devices are not constrained, although Slurm's GPU numbers are not CUDA's or cgroup.conf asks for it.",
+	Explains: []string{"devices-open"},
+})
+
 func needsConstrainDevices(j *judge) {
 	harm := j.harmIfUnconstrained()
 	plugin := j.Site.Conf.Get("TaskPlugin")
@@ -94,12 +110,22 @@ func needsConstrainDevices(j *judge) {
 	}
 }
 
+var _ = register(ofFiles, Rule{
+	Name: "task-plugin-unset", Severity: Note, run: taskPluginUnset,
+	Summary: "`ConstrainDevices=yes` is set, but no `TaskPlugin=` is there to enforce it.",
+})
+
 func taskPluginUnset(j *judge) {
 	if j.Site.ConstrainsDevices() && j.Site.Conf.Get("TaskPlugin").Value == "" && j.offersGPUs() {
 		j.report(j.Site.Cgroup.Get("ConstrainDevices").Pos,
 			"ConstrainDevices=yes does nothing while slurm.conf has no TaskPlugin=", "set TaskPlugin=task/cgroup")
 	}
 }
+
+var _ = register(ofFiles, Rule{
+	Name: "devices-open", Severity: Note, run: devicesOpen,
+	Summary: "Without `ConstrainDevices=yes`, every job can open every GPU.",
+})
 
 func devicesOpen(j *judge) {
 	if !j.Site.ConstrainsDevices() && j.offersGPUs() {
@@ -146,6 +172,11 @@ func (j *judge) hasComeBack(gpu *inventory.GPU) bool {
 // LeftOpenRule is the rule that verify replaces by what a job can open.
 const LeftOpenRule = "gpu-left-open"
 
+var _ = register(ofHardware, Rule{
+	Name: LeftOpenRule, Severity: Error, run: gpuLeftOpen,
+	Summary: "A working GPU is in no GRES after it came back, or while its model is scheduled, so jobs share it.",
+})
+
 func gpuLeftOpen(j *judge) {
 	for _, d := range j.devicesInNoGres() {
 		if j.isSharedUnknowingly(d) {
@@ -155,6 +186,11 @@ func gpuLeftOpen(j *judge) {
 		}
 	}
 }
+
+var _ = register(ofHardware, Rule{
+	Name: "gpu-in-no-gres", Severity: Warning, run: gpuInNoGres,
+	Summary: "Any other GPU or slice is in no GRES, so every job can open it.",
+})
 
 func gpuInNoGres(j *judge) {
 	for _, d := range j.devicesInNoGres() {
@@ -175,6 +211,11 @@ func gpuInNoGres(j *judge) {
 	}
 }
 
+var _ = register(ofFiles, Rule{
+	Name: "all-vendors-env", Severity: Note, run: allVendorsEnv,
+	Summary: "In a cluster that also has other vendors' GPUs, jobs on NVIDIA's get those vendors' variables too.",
+})
+
 // allVendorsEnv is quiet in a cluster with only NVIDIA's GPUs, where no job reads those variables.
 func allVendorsEnv(j *judge) {
 	i := slices.IndexFunc(j.gpus, func(bound slurm.Bound) bool {
@@ -189,6 +230,11 @@ func allVendorsEnv(j *judge) {
 		)
 	}
 }
+
+var _ = register(ofFiles, Rule{
+	Name: "mig-without-uuids", Severity: Note, run: migWithoutUUIDs,
+	Summary: "Slices are listed, and nothing gives jobs their UUIDs.",
+})
 
 func migWithoutUUIDs(j *judge) {
 	i := slices.IndexFunc(j.gpus, func(bound slurm.Bound) bool {

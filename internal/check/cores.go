@@ -99,6 +99,11 @@ func (j *judge) trueCounts() string {
 		j.Layout.Sockets, j.Layout.CoresPerSocket, j.Layout.ThreadsPerCore)
 }
 
+var _ = register(ofRefusals, Rule{
+	Name: "cores-out-of-range", Severity: Error, run: coresOutOfRange,
+	Summary: "`Cores=` names no core, or one that the node lacks; often these are Linux CPU numbers.",
+})
+
 func coresOutOfRange(j *judge) {
 	for _, r := range j.recordsWithCores() {
 		problem := fmt.Sprintf("%s, but Slurm numbers the node's cores 0-%d", coresAsWritten(r), j.TotalCores()-1)
@@ -114,6 +119,12 @@ func coresOutOfRange(j *judge) {
 		}
 	}
 }
+
+var _ = register(ofRefusals, Rule{
+	Name: "cores-not-a-socket", Severity: Error, run: coresNotASocket,
+	Summary:  "`Cores=` is not whole sockets (from 24.11), or not one socket or all (from 25.11).",
+	Explains: []string{"node-line-topology", "wrong-socket"},
+})
 
 func coresNotASocket(j *judge) {
 	for _, r := range j.recordsWithCores() {
@@ -139,6 +150,11 @@ func coresNotASocket(j *judge) {
 		}
 	}
 }
+
+var _ = register(ofRefusals, Rule{
+	Name: "restricted-cores", Severity: Error, run: restrictedCores,
+	Summary: "`RestrictedCoresPerGPU=` has no GPU, no `Cores=`, or too few cores to work with.",
+})
 
 func restrictedCores(j *judge) {
 	perGPU := j.Def.RestrictedCoresPerGPU
@@ -177,6 +193,11 @@ func restrictedCores(j *judge) {
 	}
 }
 
+var _ = register(ofHardware, Rule{
+	Name: "wrong-socket", Severity: Error, run: wrongSocket,
+	Summary: "`Cores=` is not where the GPU is.",
+})
+
 func wrongSocket(j *judge) {
 	for _, bound := range j.gpus {
 		if !j.IsFarFrom(bound.Cores, bound.Device) {
@@ -192,6 +213,11 @@ func wrongSocket(j *judge) {
 	}
 }
 
+var _ = register(ofHardware, Rule{
+	Name: "node-line-topology", Severity: Warning, run: nodeLineTopology,
+	Summary: "`Cores=` is used, but the node line's sockets and cores are not the hardware's.",
+})
+
 func nodeLineTopology(j *judge) {
 	usesCores := slices.ContainsFunc(j.gpus, func(bound slurm.Bound) bool { return bound.Cores != "" })
 	if usesCores && !j.NodeLineHasRealSockets() {
@@ -202,6 +228,11 @@ func nodeLineTopology(j *judge) {
 			"write "+j.trueCounts()+" on the node line")
 	}
 }
+
+var _ = register(ofHardware, Rule{
+	Name: "no-cores", Severity: Note, run: noCores,
+	Summary: "A GPU is local to one socket, and `Cores=` does not say so.",
+})
 
 func noCores(j *judge) {
 	var first slurm.Pos

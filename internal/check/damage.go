@@ -19,6 +19,12 @@ import (
 	"gresgen/internal/text/hostlist"
 )
 
+var _ = register(ofHardware, Rule{
+	Name: "excluded-gpu-back", Severity: Error, run: excludedGPUBack, hardwareChanged: true,
+	Summary:  "A fenced GPU had left the bus, and is back without its fence.",
+	Explains: append([]string{"minor-moved"}, staleLineRules...),
+})
+
 func excludedGPUBack(j *judge) {
 	for _, slot := range j.table.Slots {
 		if slot.Reminder != nil && slot.Use == devices.Fence && slot.Works() && !slot.HasFence() {
@@ -28,6 +34,11 @@ func excludedGPUBack(j *judge) {
 		}
 	}
 }
+
+var _ = register(ofSite, Rule{
+	Name: "bad-reminder", Severity: Error, run: badReminder,
+	Summary: "A `# gresgen:` comment has `NodeName=`, and cannot be read.",
+})
 
 func badReminder(j *judge) {
 	for _, line := range j.Site.Gres.BadReminders {
@@ -40,8 +51,16 @@ func badReminder(j *judge) {
 
 // BadReminders returns an error for each reminder that cannot be read.
 func BadReminders(site *slurm.Site) error {
-	return errorsOf(newSiteJudge(site, site.Version).run([]Rule{*ruleNamed("bad-reminder")}))
+	j := newSiteJudge(site, site.Version)
+	j.runRule(ruleNamed("bad-reminder"))
+	return errorsOf(j.findings)
 }
+
+var _ = register(ofRefusals, Rule{
+	Name: "gpu-set-changed", Severity: Error, run: gpuSetChanged, hardwareChanged: true,
+	Summary:  "The lines were written while a GPU was missing, and the node now has other GPUs.",
+	Explains: append([]string{"stale-link", "gpu-gone", "mig-changed", "minor-moved"}, staleLineRules...),
+})
 
 func gpuSetChanged(j *judge) {
 	if j.Inv == nil {
@@ -60,6 +79,11 @@ func gpuSetChanged(j *judge) {
 		}
 	}
 }
+
+var _ = register(ofHardware, Rule{
+	Name: "gpu-needs-recovery", Severity: Warning, run: gpuNeedsRecovery, isToldOtherwise: true,
+	Summary: "The driver says that a GPU needs a reset or a reboot.",
+})
 
 func gpuNeedsRecovery(j *judge) {
 	for _, warning := range j.Inv.Warnings {
@@ -138,6 +162,11 @@ func DescribeLostLinks(suspects []string) (problem, fix string) {
 	return "NVLinks that Links= has are down on GPU " + text.List(suspects),
 		"look at the hardware first, with `nvidia-smi nvlink --status` and dmesg"
 }
+
+var _ = register(ofSite, Rule{
+	Name: "odd-node", Severity: Warning, run: oddNode, isToldOtherwise: true,
+	Summary: "A node has another number or size of GPUs than the others on its line.",
+})
 
 func oddNode(j *judge) {
 	for _, odd := range OddNodes(j.Site, j.targets) {

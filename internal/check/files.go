@@ -15,6 +15,12 @@ import (
 
 const runLink = "run `gresgen link`, and enable gresgen-link.service so that it runs before slurmd"
 
+var _ = register(ofRefusals, Rule{
+	Name: "duplicate-file", Severity: Error, run: duplicateFile,
+	Summary:  "One device is listed twice, or under two names.",
+	Explains: []string{"gpu-left-open", "gpu-in-no-gres", "minor-moved"},
+})
+
 func duplicateFile(j *judge) {
 	for _, name := range j.Site.GresTypes {
 		if !slurm.IsShare(name) {
@@ -81,6 +87,11 @@ func (j *judge) eachFile(visit func(line *slurm.GresLine, file, actual string)) 
 	}
 }
 
+var _ = register(ofRefusals, Rule{
+	Name: "stale-link", Severity: Error, run: staleLink, hardwareChanged: true,
+	Summary: "A link in /dev/gresgen is missing, or points to another device than its name says.",
+})
+
 func staleLink(j *judge) {
 	if j.Lookup == nil {
 		return
@@ -102,6 +113,12 @@ func staleLink(j *judge) {
 		}
 	})
 }
+
+var _ = register(ofRefusals, Rule{
+	Name: "missing-file", Severity: Error, run: missingFile,
+	Summary:  "A file does not exist on the node.",
+	Explains: []string{"unknown-device", "wrong-caps", "gpu-left-open", "gpu-in-no-gres"},
+})
 
 func missingFile(j *judge) {
 	if j.Inv == nil {
@@ -154,6 +171,12 @@ func (j *judge) foundMissing(file string) bool {
 	})
 }
 
+var _ = register(ofHardware, Rule{
+	Name: "unknown-device", Severity: Error, run: unknownDevice,
+	Summary:  "A gpu line's file is not a GPU or slice of this node.",
+	Explains: []string{"gpu-left-open", "gpu-in-no-gres"},
+})
+
 func unknownDevice(j *judge) {
 	for _, bound := range j.gpus {
 		isKnown := bound.Device.GPU != nil || bound.Fault != nil || devfile.IsOtherVendors(bound.Real[0])
@@ -164,6 +187,12 @@ func unknownDevice(j *judge) {
 		}
 	}
 }
+
+var _ = register(ofHardware, Rule{
+	Name: "device-unverified", Severity: Note, run: deviceUnverified,
+	Summary:  "A file may be a link of the site's own, which an inventory does not show.",
+	Explains: []string{"gpu-in-no-gres"},
+})
 
 func deviceUnverified(j *judge) {
 	for _, bound := range j.gpus {

@@ -18,6 +18,12 @@ func (j *judge) knownGPUs() []slurm.Bound {
 	return slices.DeleteFunc(slices.Clone(j.gpus), func(bound slurm.Bound) bool { return bound.Device.GPU == nil })
 }
 
+var _ = register(ofHardware, Rule{
+	Name: "sliced-gpu-whole", Severity: Error, run: slicedGPUWhole,
+	Summary:  "A GPU in MIG mode is offered whole.",
+	Explains: []string{"gpu-left-open", "gpu-in-no-gres"},
+})
+
 func slicedGPUWhole(j *judge) {
 	for _, bound := range j.knownGPUs() {
 		d := bound.Device
@@ -28,6 +34,12 @@ func slicedGPUWhole(j *judge) {
 		}
 	}
 }
+
+var _ = register(ofHardware, Rule{
+	Name: "wrong-caps", Severity: Error, run: wrongCaps,
+	Summary:  "A slice's files do not belong together.",
+	Explains: []string{"gpu-left-open", "gpu-in-no-gres"},
+})
 
 func wrongCaps(j *judge) {
 	for _, bound := range j.knownGPUs() {
@@ -68,6 +80,11 @@ func inSameInstance(d inventory.Device, file string) bool {
 	})
 }
 
+var _ = register(ofHardware, Rule{
+	Name: "wrong-uuid", Severity: Error, run: wrongUUID,
+	Summary: "`UUID=` is not that of the line's device.",
+})
+
 func wrongUUID(j *judge) {
 	if j.SharesInventory {
 		return
@@ -89,6 +106,12 @@ func IsTypeTrue(bound slurm.Bound) bool {
 		!slurm.Describes(bound.Type, bound.Device)
 	return !isWholeAsSlice && !bound.HasWrongProfile() && !gpuname.Contradicts(bound.Type, bound.Device.GPU.Model)
 }
+
+var _ = register(ofHardware, Rule{
+	Name: "wrong-profile", Severity: Error, run: wrongProfile,
+	Summary:  "A type names a MIG profile that is not the device's.",
+	Explains: []string{"type-mixes-models"},
+})
 
 func wrongProfile(j *judge) {
 	for _, bound := range j.knownGPUs() {
@@ -130,6 +153,12 @@ func coversBoth(bound slurm.Bound, earlier inventory.Device) string {
 		bound.Type, kindOf(earlier), kindOf(bound.Device), theSubject)
 }
 
+var _ = register(ofHardware, Rule{
+	Name: "type-mixes-models", Severity: Error, run: typeMixesModels,
+	Summary:  "One type covers different models, and is not a part of all their names.",
+	Explains: []string{"wrong-model", "type-names-other-model", "slices-as-whole"},
+})
+
 func typeMixesModels(j *judge) {
 	j.eachMixedType(func(bound slurm.Bound, earlier inventory.Device) {
 		if slurm.Misleads(bound.Type, earlier, bound.Device) {
@@ -137,6 +166,11 @@ func typeMixesModels(j *judge) {
 		}
 	})
 }
+
+var _ = register(ofHardware, Rule{
+	Name: "type-covers-family", Severity: Warning, run: typeCoversFamily,
+	Summary: "One type, such as `rtx`, truly names different models, so a job may get either.",
+})
 
 func typeCoversFamily(j *judge) {
 	j.eachMixedType(func(bound slurm.Bound, earlier inventory.Device) {
@@ -169,6 +203,12 @@ func (j *judge) eachTypeOnAModel(isWrong func(bound slurm.Bound) bool, visit fun
 	}
 }
 
+var _ = register(ofHardware, Rule{
+	Name: "wrong-model", Severity: Error, run: wrongModel,
+	Summary:  "A type is the full name of another model, or names another of the node's own models.",
+	Explains: []string{"type-names-other-model"},
+})
+
 func wrongModel(j *judge) {
 	isWrong := func(bound slurm.Bound) bool {
 		isFullName := gpuname.IsFull(bound.Type) && gpuname.Contradicts(bound.Type, bound.Device.GPU.Model)
@@ -195,6 +235,11 @@ func (j *judge) namesNeighbor(bound slurm.Bound) bool {
 	})
 }
 
+var _ = register(ofHardware, Rule{
+	Name: "type-names-other-model", Severity: Warning, run: typeNamesOtherModel,
+	Summary: "A type is the short name of another model, such as `a100` on A10 cards.",
+})
+
 func typeNamesOtherModel(j *judge) {
 	isWrong := func(bound slurm.Bound) bool { return gpuname.Contradicts(bound.Type, bound.Device.GPU.Model) }
 	j.eachTypeOnAModel(isWrong, func(bound slurm.Bound) {
@@ -209,6 +254,11 @@ func typeNamesOtherModel(j *judge) {
 	})
 }
 
+var _ = register(ofHardware, Rule{
+	Name: "slices-as-whole", Severity: Warning, run: slicesAsWhole,
+	Summary: "Slices have the name of the whole GPU as their type.",
+})
+
 func slicesAsWhole(j *judge) {
 	for _, bound := range j.knownGPUs() {
 		d := bound.Device
@@ -222,6 +272,11 @@ func slicesAsWhole(j *judge) {
 		}
 	}
 }
+
+var _ = register(ofHardware, Rule{
+	Name: "display-scheduled", Severity: Warning, run: displayScheduled,
+	Summary: "A GPU that drives a display is offered to jobs beside GPUs of another model.",
+})
 
 func displayScheduled(j *judge) {
 	known := j.knownGPUs()
@@ -245,6 +300,12 @@ func displayScheduled(j *judge) {
 func howToHide(selector string) string {
 	return "hide it with `gresgen sync --exclude " + selector + "`"
 }
+
+var _ = register(ofRefusals, Rule{
+	Name: "mig-stops-autodetect", Severity: Error, run: migStopsAutodetect, hardwareChanged: true,
+	Summary:  "Before 24.11, `AutoDetect=nvml` stops slurmd if a GPU is in MIG mode and has no slice with index 0.",
+	Explains: []string{"count-low", "share-mismatch", "sliced-gpu-whole", "gpu-unavailable", "gpu-in-no-gres"},
+})
 
 func migStopsAutodetect(j *judge) {
 	usesNVML := j.Detector == slurm.DetectNVML && !j.LacksNVMLPlugin

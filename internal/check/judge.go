@@ -33,12 +33,16 @@ func newSiteJudge(site *slurm.Site, version slurm.Version) *judge {
 	return &judge{Node: &slurm.Node{Site: site, Version: version}}
 }
 
-func (j *judge) run(rules []Rule) []finding {
-	for i := range rules {
-		j.rule = &rules[i]
-		j.rule.run(j)
+func (j *judge) run(s stage) []finding {
+	for _, rule := range rulesOf[s] {
+		j.runRule(rule)
 	}
 	return j.findings
+}
+
+func (j *judge) runRule(rule *Rule) {
+	j.rule = rule
+	rule.run(j)
 }
 
 // report records a finding of the running rule. The result is valid until the next report.

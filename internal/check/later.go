@@ -8,6 +8,11 @@ import (
 
 func isRefused(f finding) bool { return f.Refused }
 
+var _ = register(ofLaterSlurm, Rule{
+	Name: "later-slurm", Severity: Warning, run: laterSlurm,
+	Summary: "This Slurm accepts the files, and a later one will refuse them.",
+})
+
 // laterSlurm runs the rules that find refusals again, under each later release in turn.
 func laterSlurm(j *judge) {
 	if slices.ContainsFunc(j.findings, isRefused) {
@@ -22,9 +27,9 @@ func laterSlurm(j *judge) {
 		var findings []finding
 		switch {
 		case isWholeSite:
-			findings = newSiteJudge(j.Site, version).run(siteRefusalRules)
+			findings = newSiteJudge(j.Site, version).run(ofSiteRefusals)
 		case !version.BehavesLike(previous):
-			findings = newJudge(j.Site.ResolveFor(j.Target, version)).run(refusalRules)
+			findings = newJudge(j.Site.ResolveFor(j.Target, version)).run(ofRefusals)
 		}
 		previous = version
 		refused := slices.DeleteFunc(withoutConsequences(findings), func(f finding) bool { return !f.Refused })

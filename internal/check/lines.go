@@ -12,6 +12,11 @@ import (
 	"gresgen/internal/text"
 )
 
+var _ = register(ofRefusals, Rule{
+	Name: "autodetect-conflict", Severity: Error, run: autodetectConflict,
+	Summary: "Two lines give one node different `AutoDetect=` values.",
+})
+
 func autodetectConflict(j *judge) {
 	var first *slurm.GresLine
 	for _, line := range j.Lines {
@@ -27,6 +32,12 @@ func autodetectConflict(j *judge) {
 	}
 }
 
+var _ = register(ofRefusals, Rule{
+	Name: "bad-files", Severity: Error, run: badFiles,
+	Summary:  "`File=` or `MultipleFiles=` is malformed, or a line has both.",
+	Explains: []string{"count-low", "gpu-left-open", "gpu-in-no-gres"},
+})
+
 func badFiles(j *judge) {
 	for _, line := range j.gresLines() {
 		if line.FilesProblem != "" {
@@ -35,6 +46,12 @@ func badFiles(j *judge) {
 		}
 	}
 }
+
+var _ = register(ofRefusals, Rule{
+	Name: "bad-count", Severity: Error, run: badCount,
+	Summary:  "`Count=` is not a number, or disagrees with `File=`.",
+	Explains: []string{"count-low", "count-high", "gpu-left-open", "gpu-in-no-gres"},
+})
 
 func badCount(j *judge) {
 	for _, line := range j.gresLines() {
@@ -49,6 +66,11 @@ func badCount(j *judge) {
 		}
 	}
 }
+
+var _ = register(ofRefusals, Rule{
+	Name: "bad-uuid", Severity: Error, run: badUUID,
+	Summary: "`UUID=` is empty, repeated, a list, or on a line with several GPUs.",
+})
 
 func badUUID(j *judge) {
 	const fix = "give each device a line of its own, with its own UUID"
@@ -69,6 +91,11 @@ func badUUID(j *judge) {
 	}
 }
 
+var _ = register(ofRefusals, Rule{
+	Name: "flags-conflict", Severity: Error, run: flagsConflict,
+	Summary: "`Flags=` contradicts itself or the line before.",
+})
+
 func flagsConflict(j *judge) {
 	for _, line := range j.gresLines() {
 		if slurm.ParseFlags(line.Flags).IsContradictory() {
@@ -81,6 +108,12 @@ func flagsConflict(j *judge) {
 			"give every "+line.Name+" line of the node the same Flags=")
 	}
 }
+
+var _ = register(ofRefusals, Rule{
+	Name: "mixed-lines", Severity: Error, run: mixedLines,
+	Summary:  "Only some lines or `Gres=` entries of one name have a type or a file, or a plain count is given twice.",
+	Explains: []string{"type-mismatch", "types-dropped"},
+})
 
 func mixedLines(j *judge) {
 	isUntyped := func(e slurm.GresEntry) bool { return e.Type == "" && e.Count > 0 }
@@ -112,6 +145,11 @@ func mixedLines(j *judge) {
 	}
 }
 
+var _ = register(ofFiles, Rule{
+	Name: "value-ignored", Severity: Warning, run: valueIgnored,
+	Summary: "Slurm ignores an unknown `AutoDetect=` or flag, a misplaced `AutoDetect=`, or a malformed `Links=`.",
+})
+
 func valueIgnored(j *judge) {
 	for _, line := range j.Lines {
 		switch {
@@ -136,6 +174,11 @@ func valueIgnored(j *judge) {
 	}
 }
 
+var _ = register(ofFiles, Rule{
+	Name: "cloud-autodetect", Severity: Warning, run: cloudAutodetect,
+	Summary: "A cloud node has AutoDetect on, so up to 26.05 the controller does not read its lines.",
+})
+
 func cloudAutodetect(j *judge) {
 	// Where the controller stops, cloud-lines says so.
 	onlyLogs := j.Version.Has(slurm.SurvivesCloudAutoDetect) && !j.Version.Has(slurm.DetectsOnCloudNodes)
@@ -149,6 +192,11 @@ func cloudAutodetect(j *judge) {
 	j.report(j.DetectorLine.Pos, "the controller reads no lines for a cloud node with AutoDetect on, "+
 		"so it will not know where the node's GPUs are while the node is off", fix)
 }
+
+var _ = register(ofFiles, Rule{
+	Name: "bad-chunks", Severity: Warning, run: badChunks,
+	Summary: "`ChunkSizes=` does not divide the line's GPUs, or is beside shares.",
+})
 
 // badChunks goes by the manual of Slurm 26.11, and so is no error.
 func badChunks(j *judge) {

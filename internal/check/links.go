@@ -12,6 +12,11 @@ import (
 	"gresgen/internal/text"
 )
 
+var _ = register(ofRefusals, Rule{
+	Name: "links-too-wide", Severity: Error, run: linksTooWide,
+	Summary: "`Links=` has more columns than the node has configured GPUs.",
+})
+
 func linksTooWide(j *judge) {
 	if !j.GPUsKnown() || !j.readsPlacement(slurm.GPU) {
 		return
@@ -37,6 +42,11 @@ func linksTooWide(j *judge) {
 	}
 }
 
+var _ = register(ofFiles, Rule{
+	Name: "links-unused", Severity: Warning, run: linksUnused,
+	Summary: "`Links=` is on lines with neither `Type=` nor `Cores=`, where it does not count.",
+})
+
 func linksUnused(j *judge) {
 	for _, bound := range j.gpus {
 		if bound.Links != nil && !j.readsPlacement(slurm.GPU) {
@@ -48,6 +58,11 @@ func linksUnused(j *judge) {
 
 // hasDirectLinks reports whether any two of the configured GPUs are linked directly.
 func (j *judge) hasDirectLinks() bool { return slurm.AnyLinked(slurm.DevicesOf(j.gpus)) }
+
+var _ = register(ofHardware, Rule{
+	Name: "wrong-links", Severity: Error, run: wrongLinks,
+	Summary: "`Links=` is not the GPU's links in Slurm's order, or links have gone down.",
+})
 
 func wrongLinks(j *judge) {
 	order := "by the types in Gres= and then by line"
@@ -80,6 +95,11 @@ func (j *judge) reportLostLinks(bound slurm.Bound, suspects []string) {
 	)
 }
 
+var _ = register(ofHardware, Rule{
+	Name: "autodetect-links", Severity: Warning, run: autodetectLinks,
+	Summary: "AutoDetect's links point at the wrong devices.",
+})
+
 func autodetectLinks(j *judge) {
 	gpus := slurm.DevicesOf(j.gpus)
 	for i, bound := range j.gpus {
@@ -93,6 +113,11 @@ func autodetectLinks(j *judge) {
 		}
 	}
 }
+
+var _ = register(ofHardware, Rule{
+	Name: "no-links", Severity: Note, run: noLinks,
+	Summary: "GPUs are linked directly, and `Links=` does not say so.",
+})
 
 func noLinks(j *judge) {
 	if slices.ContainsFunc(j.Lines, func(line *slurm.GresLine) bool { return line.Value("ChunkSizes") != "" }) {

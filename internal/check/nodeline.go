@@ -8,6 +8,11 @@ import (
 	"gresgen/internal/slurm"
 )
 
+var _ = register(ofRefusals, Rule{
+	Name: "node-too-small", Severity: Error, run: nodeTooSmall,
+	Summary: "The node line promises more CPUs or memory than the node has.",
+})
+
 func nodeTooSmall(j *judge) {
 	if j.Inv == nil || j.TrustsNodeLine() {
 		return
@@ -31,6 +36,11 @@ func nodeTooSmall(j *judge) {
 	}
 }
 
+var _ = register(ofFiles, Rule{
+	Name: "efficiency-cores", Severity: Warning, run: efficiencyCores,
+	Summary: "The node line fits only with Intel's efficiency cores, which Slurm may ignore.",
+})
+
 func efficiencyCores(j *judge) {
 	if j.CountsOnEfficiencyCores {
 		j.report(
@@ -41,6 +51,11 @@ func efficiencyCores(j *judge) {
 		)
 	}
 }
+
+var _ = register(ofRefusals, Rule{
+	Name: "cpus-are-sockets", Severity: Error, run: cpusAreSockets,
+	Summary: "`CPUs=` equals the number of sockets, which stops Slurm 22.05.",
+})
 
 func cpusAreSockets(j *judge) {
 	countsSockets := j.Def.CPUs == j.Def.Sockets && j.Def.CoresPerSocket > 1

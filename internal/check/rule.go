@@ -24,19 +24,45 @@ type Rule struct {
 	run             func(*judge)
 }
 
-// Rules returns every rule.
-func Rules() []Rule {
-	return slices.Concat(syntaxRules, siteRefusalRules, siteRules, undefinedRules, refusalRules, fileRules,
-		hardwareRules, laterRules, []Rule{fileOfOtherNodes, hardwareUnknown})
+// stage is the rules that run together.
+type stage int
+
+// The stages, in the order in which they run.
+const (
+	ofSyntax stage = iota
+	// ofSiteRefusals can find something in the site's settings that Slurm refuses.
+	ofSiteRefusals
+	ofSite
+	ofUndefinedNodes
+	// ofRefusals can find something in a node's lines that Slurm refuses.
+	ofRefusals
+	ofFiles
+	ofHardware
+	ofLaterSlurm
+	// ofUnjudgedNodes replace all other findings on a node, and have no function to run.
+	ofUnjudgedNodes
+	stages
+)
+
+var (
+	rulesOf     [stages][]*Rule
+	rulesByName = map[string]*Rule{}
+)
+
+// register adds a rule. Each stands beside its function, and has its cases in
+// the file of the same name in the directory cases.
+func register(s stage, rule Rule) *Rule {
+	rulesOf[s] = append(rulesOf[s], &rule)
+	rulesByName[rule.Name] = &rule
+	return &rule
 }
 
-var rulesByName = map[string]*Rule{}
-
-// These are filled here, since some rules refer to the tables.
-func init() {
-	for _, rule := range Rules() {
-		rulesByName[rule.Name] = &rule
+// Rules returns every rule, stage by stage.
+func Rules() (rules []Rule) {
+	for _, rule := range slices.Concat(rulesOf[:]...) {
+		rules = append(rules, *rule)
 	}
+	return rules
 }
 
 func ruleNamed(name string) *Rule { return rulesByName[name] }

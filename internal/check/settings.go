@@ -37,6 +37,12 @@ func (j *judge) whyUnknown(vocabulary slurm.Vocabulary, name string) (reason, fi
 	return "was removed in Slurm " + word.Dropped.String(), "remove it"
 }
 
+var _ = register(ofSiteRefusals, Rule{
+	Name: "unknown-plugin", Severity: Error, run: unknownPlugin,
+	Summary:  "`SelectType=` or `TaskPlugin=` names a plugin that this release does not have.",
+	Explains: []string{"select-without-gpus", "shares-unsupported"},
+})
+
 func unknownPlugin(j *judge) {
 	if setting := j.Site.Conf.Get("SelectType"); setting.Value != "" {
 		if reason, _ := j.whyUnknown(slurm.SelectPlugin, setting.Value); reason != "" {
@@ -61,6 +67,12 @@ func (j *judge) usesConsTres() bool {
 	return setting.Has("cons_tres") || setting.Has("cray")
 }
 
+var _ = register(ofSiteRefusals, Rule{
+	Name: "select-parameters", Severity: Error, run: selectParameters,
+	Summary:  "`SelectTypeParameters=` has a value that this release, or `select/linear`, does not have.",
+	Explains: []string{"select-without-gpus"},
+})
+
 func selectParameters(j *judge) {
 	selectType := j.Site.Conf.Get("SelectType")
 	isLinear := selectType.Has("linear") || selectType.Value == "" && !j.Version.Has(slurm.DefaultsToConsTres)
@@ -80,6 +92,11 @@ func selectParameters(j *judge) {
 	}
 }
 
+var _ = register(ofSite, Rule{
+	Name: "select-without-gpus", Severity: Warning, run: selectWithoutGPUs,
+	Summary: "`SelectType=` is not `select/cons_tres`, which GPU jobs need.",
+})
+
 func selectWithoutGPUs(j *judge) {
 	setting := j.Site.Conf.Get("SelectType")
 	switch {
@@ -91,6 +108,11 @@ func selectWithoutGPUs(j *judge) {
 			"under select/linear jobs get whole nodes, and a batch job gets an empty CUDA_VISIBLE_DEVICES", useConsTres)
 	}
 }
+
+var _ = register(ofSiteRefusals, Rule{
+	Name: "cgroup-setting", Severity: Error, run: cgroupSetting,
+	Summary: "cgroup.conf has a key that this release does not have, or a value that it cannot read.",
+})
 
 func cgroupSetting(j *judge) {
 	for _, statement := range j.Site.Cgroup.Statements {
@@ -127,6 +149,11 @@ func wantedCgroupValue(pair slurm.Pair, version slurm.Version) string {
 	return ""
 }
 
+var _ = register(ofFiles, Rule{
+	Name: "task-prolog-missing", Severity: Error, run: taskPrologMissing,
+	Summary: "The `TaskProlog=` file does not exist on the node, so every task is killed.",
+})
+
 func taskPrologMissing(j *judge) {
 	prolog := j.Site.Conf.Get("TaskProlog")
 	if j.Lookup == nil || !strings.HasPrefix(prolog.Value, "/") {
@@ -140,6 +167,12 @@ func taskPrologMissing(j *judge) {
 		)
 	}
 }
+
+var _ = register(ofRefusals, Rule{
+	Name: "no-nvml-plugin", Severity: Error, run: noNVMLPlugin,
+	Summary:  "The node relies on `AutoDetect=nvml`, and its Slurm has no NVML plugin.",
+	Explains: []string{"count-low", "gpu-in-no-gres", "nvml-not-kept", "share-mismatch"},
+})
 
 func noNVMLPlugin(j *judge) {
 	if !j.LacksNVMLPlugin || j.Detector != slurm.DetectNVML {
@@ -159,6 +192,11 @@ func noNVMLPlugin(j *judge) {
 		j.refuse(j.DetectorLine.Pos, problem, "the node will not come up", fix)
 	}
 }
+
+var _ = register(ofFiles, Rule{
+	Name: "nvml-not-kept", Severity: Warning, run: nvmlNotKept,
+	Summary: "The lines are in the form of `--keep-nvml`, but the node's Slurm has no NVML plugin to keep.",
+})
 
 func nvmlNotKept(j *judge) {
 	if j.LacksNVMLPlugin && j.KeepsNVML() {

@@ -9,6 +9,12 @@ import (
 	"gresgen/internal/slurm"
 )
 
+var _ = register(ofSiteRefusals, Rule{
+	Name: "shares-unsupported", Severity: Error, run: sharesUnsupported,
+	Summary:  "`mps` or `shard` is in `GresTypes=` without `gpu`, or without `select/cons_tres`.",
+	Explains: []string{"select-without-gpus"},
+})
+
 func sharesUnsupported(j *judge) {
 	if !slices.ContainsFunc(j.Site.GresTypes, slurm.IsShare) {
 		return
@@ -40,6 +46,11 @@ func (j *judge) brokenShare() string {
 	return shares[0]
 }
 
+var _ = register(ofSite, Rule{
+	Name: "both-shares-named", Severity: Warning, run: bothSharesNamed,
+	Summary: "`GresTypes=` names both `mps` and `shard`, and only one can work.",
+})
+
 func bothSharesNamed(j *judge) {
 	name := j.brokenShare()
 	// For a node that offers the share, mps-and-shards gives an error with the same cause.
@@ -53,12 +64,22 @@ func bothSharesNamed(j *judge) {
 	}
 }
 
+var _ = register(ofFiles, Rule{
+	Name: "mps-and-shards", Severity: Error, run: mpsAndShards,
+	Summary: "The node offers the one of `mps` and `shard` whose jobs get no `CUDA_VISIBLE_DEVICES`.",
+})
+
 func mpsAndShards(j *judge) {
 	if name := j.brokenShare(); j.Wanted.Of(name).Total() > 0 {
 		j.report(j.Def.Gres.Pos, "the node offers "+name+" while GresTypes= names both mps and shard, "+
 			"so those jobs will get no CUDA_VISIBLE_DEVICES", "use only one of them in the cluster")
 	}
 }
+
+var _ = register(ofRefusals, Rule{
+	Name: "share-mismatch", Severity: Error, run: shareMismatch,
+	Summary: "`mps` or `shard` lines do not fit the GPUs or `Gres=`.",
+})
 
 func shareMismatch(j *judge) {
 	for _, name := range j.Wanted.Names() {
@@ -111,6 +132,11 @@ func (j *judge) severalGPUsHaveMPS() bool {
 	return j.Wanted.Of(slurm.GPU).Total() > 1
 }
 
+var _ = register(ofFiles, Rule{
+	Name: "mps-one-gpu", Severity: Warning, run: mpsOneGPU,
+	Summary: "Several GPUs have MPS, only one will serve at a time, and no flag says that this is meant.",
+})
+
 func mpsOneGPU(j *judge) {
 	merged := j.Merged[slurm.MPS]
 	if len(merged) == 0 || !j.severalGPUsHaveMPS() {
@@ -139,6 +165,11 @@ func mpsOneGPU(j *judge) {
 				"or Flags=one_sharing if this is meant")
 	}
 }
+
+var _ = register(ofFiles, Rule{
+	Name: "shares-beside-slices", Severity: Warning, run: sharesBesideSlices,
+	Summary: "Slurm 22.05 miscounts MIG slices when `GresTypes=` has `mps` or `shard`.",
+})
 
 func sharesBesideSlices(j *judge) {
 	i := slices.IndexFunc(j.gpus, func(bound slurm.Bound) bool { return bound.Multiple })

@@ -14,11 +14,21 @@ import (
 	"gresgen/internal/text/hostlist"
 )
 
+var _ = register(ofSyntax, Rule{
+	Name: "syntax", Severity: Error, run: syntax,
+	Summary: "Slurm cannot parse a file. No other rule runs until this is fixed.",
+})
+
 func syntax(j *judge) {
 	for _, e := range j.Site.SyntaxErrors() {
 		j.refuse(e.Pos, e.Problem, "Slurm cannot read the file, and will stop", e.Fix)
 	}
 }
+
+var _ = register(ofSyntax, Rule{
+	Name: "line-ends", Severity: Error, run: lineEnds,
+	Summary: "A file's lines end in a bare carriage return, so Slurm reads them as one.",
+})
 
 func lineEnds(j *judge) {
 	for _, path := range slices.Sorted(maps.Keys(j.Site.Files)) {
@@ -30,6 +40,11 @@ func lineEnds(j *judge) {
 		}
 	}
 }
+
+var _ = register(ofSite, Rule{
+	Name: "line-ignored", Severity: Warning, run: lineIgnored,
+	Summary: "A line has no `Name=`, or a `NodeName=` that can match nothing.",
+})
 
 func lineIgnored(j *judge) {
 	for _, line := range j.Site.Gres.Lines {
@@ -49,6 +64,11 @@ func lineIgnored(j *judge) {
 	}
 }
 
+var _ = register(ofSite, Rule{
+	Name: "unknown-nodes", Severity: Note, run: unknownNodes,
+	Summary: "A line is only for nodes that slurm.conf does not define.",
+})
+
 func unknownNodes(j *judge) {
 	isDefined := func(node string) bool { return j.Site.Conf.Def(node) != nil }
 	if j.Site.Dynamic() {
@@ -63,6 +83,11 @@ func unknownNodes(j *judge) {
 	}
 }
 
+var _ = register(ofSite, Rule{
+	Name: "no-inventory", Severity: Note, run: noInventory,
+	Summary: "A GPU node in slurm.conf is not among the inventories, so it was not judged.",
+})
+
 func noInventory(j *judge) {
 	missing := j.options.WithoutInventory
 	if len(missing) == 0 {
@@ -76,6 +101,11 @@ func noInventory(j *judge) {
 		"add the output of `gresgen probe` from each of them")
 }
 
+var _ = register(ofSite, Rule{
+	Name: "sync-interrupted", Severity: Warning, run: syncInterrupted,
+	Summary: "`gresgen sync --write` was stopped between two files.",
+})
+
 func syncInterrupted(j *judge) {
 	if journal := j.options.InterruptedSync; journal != "" {
 		j.report(slurm.Pos{File: journal},
@@ -84,12 +114,22 @@ func syncInterrupted(j *judge) {
 	}
 }
 
+var _ = register(ofUndefinedNodes, Rule{
+	Name: "node-undefined", Severity: Error, run: nodeUndefined,
+	Summary: "slurm.conf has no node of this name or host name.",
+})
+
 func nodeUndefined(j *judge) {
 	if !j.Site.Dynamic() {
 		j.refuse(slurm.Pos{File: j.Site.Conf.Path, Line: 1}, "no node has this name or host name", slurmdStops,
 			"add the node with `gresgen sync --write`, or say which node this is with --node-name")
 	}
 }
+
+var _ = register(ofUndefinedNodes, Rule{
+	Name: "dynamic-node", Severity: Note, run: dynamicNode,
+	Summary: "The node is judged as one that joins with `slurmd -Z` and the `Gres=` that its lines imply.",
+})
 
 func dynamicNode(j *judge) {
 	if j.Site.Dynamic() {
@@ -98,6 +138,11 @@ func dynamicNode(j *judge) {
 			"start it with slurmd -Z --conf Gres="+cmp.Or(j.Def.Gres.Value, "..."))
 	}
 }
+
+var _ = register(ofSiteRefusals, Rule{
+	Name: "cloud-lines", Severity: Error, run: cloudLines,
+	Summary: "The controller reads lines for a cloud node itself, and stops at their `Cores=` or `AutoDetect=`.",
+})
 
 // cloudLines is about the controller, so it runs whichever nodes are judged.
 func cloudLines(j *judge) {
@@ -131,6 +176,11 @@ func cloudLines(j *judge) {
 	}
 }
 
+var _ = register(ofSite, Rule{
+	Name: "autodetect-without-gres", Severity: Warning, run: autodetectWithoutGres,
+	Summary: "AutoDetect is on, and no node line has a GPU.",
+})
+
 func autodetectWithoutGres(j *judge) {
 	conf := j.Site.Conf
 	hasGPUs := func(def *slurm.NodeDef) bool { return def.Offers.Of(slurm.GPU).Total() > 0 }
@@ -150,6 +200,11 @@ func autodetectWithoutGres(j *judge) {
 		}
 	}
 }
+
+var _ = register(ofSite, Rule{
+	Name: "type-starts-with-digit", Severity: Note, run: typeStartsWithDigit,
+	Summary: "Jobs can ask for such a type only with a count.",
+})
 
 func typeStartsWithDigit(j *judge) {
 	conf := j.Site.Conf

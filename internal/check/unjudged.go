@@ -26,6 +26,11 @@ func PreventsCheck(fault inventory.Fault) bool {
 	}
 }
 
+var hardwareUnknown = register(ofUnjudgedNodes, Rule{
+	Name: "hardware-unknown", Severity: Error,
+	Summary: "The driver fails or hides GPUs, so the node cannot be judged. The exit status is 3.",
+})
+
 // HardwareUnknown returns a finding for each of the errors that NodeFaults gives.
 func HardwareUnknown(site *slurm.Site, nodes string, faults error) (findings []Finding) {
 	for _, problem := range errlist.Split(faults) {
@@ -41,6 +46,13 @@ func HardwareUnknown(site *slurm.Site, nodes string, faults error) (findings []F
 	}
 	return findings
 }
+
+var fileOfOtherNodes = register(ofUnjudgedNodes, Rule{
+	Name:     "file-of-other-nodes",
+	Severity: Error,
+	Summary: "Offline, a gres.conf without `NodeName=` fits some nodes and not these. " +
+		"It may be one node's own file.",
+})
 
 // blameOtherNodesFile handles a gres.conf that names no node, when many nodes are
 // judged from the files alone. Each node may have a file of its own, so the errors

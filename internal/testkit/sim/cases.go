@@ -3,12 +3,15 @@ package sim
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"gresgen/internal/check/cases"
 )
 
 // Case is a configuration for a described node, with its correct verdict and what
@@ -59,13 +62,14 @@ type Case struct {
 	Slurm map[string]string `json:"slurm"`
 }
 
-// Cases returns the configurations in the directory cases.
-func Cases() []Case {
-	var all []Case
-	for _, name := range []string{"lines", "sites", "rules"} {
-		var cases []Case
-		decode("cases/"+name+".json", &cases)
-		all = append(all, cases...)
+// Cases returns the configurations in package cases.
+func Cases() (all []Case) {
+	// The pattern is valid.
+	names, _ := fs.Glob(cases.Files, "*.json")
+	for _, name := range names {
+		var some []Case
+		decodeFrom(cases.Files, name, &some)
+		all = append(all, some...)
 	}
 	return all
 }

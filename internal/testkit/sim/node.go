@@ -134,18 +134,18 @@ func Names() []string {
 func Load(name string) *Node {
 	node := &Node{}
 	if slices.Contains(Names(), name) {
-		decode("nodes/"+name+".json", node)
+		decodeFrom(files, "nodes/"+name+".json", node)
 	} else {
 		var plain []*Node
-		decode("cases/nodes.json", &plain)
+		decodeFrom(files, "cases/nodes.json", &plain)
 		node = plain[slices.IndexFunc(plain, func(n *Node) bool { return n.Name == name })]
 	}
 	node.Host = "node1"
 	return node
 }
 
-func decode(name string, into any) {
-	data, err := files.ReadFile(name)
+func decodeFrom[T any](from embed.FS, name string, into *T) {
+	data, err := from.ReadFile(name)
 	if err == nil {
 		err = json.Unmarshal(data, into)
 	}
