@@ -84,10 +84,8 @@ func ParseAttr(s string) (Attr, error) {
 	// A literal is read as Slurm reads the job's request, so that the two agree.
 	attr.literal, _ = slurm.ParseCount(value)
 	if attr.literal == 0 || attr.literal > 1<<50 {
-		return Attr{}, fmt.Errorf(
-			"the value %s must be memory, nominal-memory, cuda-cores, or a whole amount from 1 to 1P such as 48G",
-			text.Quote(value),
-		)
+		const problem = "the value %s must be memory, nominal-memory, cuda-cores, or a whole amount from 1 to 1P such as 48G"
+		return Attr{}, fmt.Errorf(problem, text.Quote(value))
 	}
 	return attr, nil
 }

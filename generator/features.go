@@ -149,11 +149,8 @@ func (n *nodePlan) addFeature(feature Feature) error {
 		}
 	}
 	if len(leftOut) > 0 {
-		n.warn(
-			"%s: left out, since not true of every scheduled device: %s",
-			feature.Origin,
-			strings.Join(leftOut, ", "),
-		)
+		const problem = "%s: left out, since not true of every scheduled device: %s"
+		n.warn(problem, feature.Origin, strings.Join(leftOut, ", "))
 	}
 	if len(order) == 0 && feature.builtin != nil && len(n.scheduled) > 0 {
 		n.warn("%s: left out, since the driver does not report it", feature.Origin)

@@ -19,12 +19,8 @@ import (
 type scriptFlag struct{ path string }
 
 func (s *scriptFlag) addTo(set *pflag.FlagSet) {
-	set.StringVar(
-		&s.path,
-		"script",
-		"",
-		"write a shell script to `FILE` that applies the change, rolls it out and verifies it",
-	)
+	const usage = "write a shell script to `FILE` that applies the change, rolls it out and verifies it"
+	set.StringVar(&s.path, "script", "", usage)
 }
 
 func (s *scriptFlag) isSet() bool { return s.path != "" }

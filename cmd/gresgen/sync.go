@@ -92,12 +92,11 @@ func (c *syncCommand) run(cmd *cobra.Command) error {
 		return err
 	}
 	result, err := sitesync.Sync(sitesync.Request{
-		Site:       site,
-		Targets:    matched.Targets,
-		Others:     matched.Others,
-		Asked:      c.asked,
-		Like:       c.like,
-		IsScripted: c.script.isSet(),
+		Site:    site,
+		Targets: matched.Targets,
+		Others:  matched.Others,
+		Asked:   c.asked,
+		Like:    c.like,
 	})
 	if err != nil {
 		return err

@@ -58,12 +58,8 @@ func weightUntracked(j *judge) {
 			}
 		}
 		if len(untracked) > 0 {
-			j.refuse(
-				list.Pos,
-				list.Key+"= has a weight for "+text.List(untracked)+", which AccountingStorageTRES= lacks",
-				slurmctldStops,
-				"add it there, which needs slurmdbd, or remove the weight",
-			)
+			problem := list.Key + "= has a weight for " + text.List(untracked) + ", which AccountingStorageTRES= lacks"
+			j.refuse(list.Pos, problem, slurmctldStops, "add it there, which needs slurmdbd, or remove the weight")
 		}
 	}
 }
@@ -81,21 +77,16 @@ func typeUnpriced(j *judge) {
 	}
 	var partitions hostlist.Groups[gap]
 	for _, list := range j.Site.WeightLists() {
-		types := slices.DeleteFunc(
-			j.Site.Unpriced(list),
-			func(typ string) bool { return !slices.Contains(judged, typ) },
-		)
+		isOnOtherNodes := func(typ string) bool { return !slices.Contains(judged, typ) }
+		types := slices.DeleteFunc(j.Site.Unpriced(list), isOnOtherNodes)
 		// Beside a price for every GPU, those of types are surcharges.
 		if len(types) > 0 && list.WeightOf("gres/gpu") == "0" {
 			partitions.Add(gap{list.Pos, strings.Join(types, ", ")}, list.Partition)
 		}
 	}
 	for gap, names := range partitions.All() {
-		j.report(
-			gap.at,
-			"in the partition "+text.List(names)+", other types have a price and these are free: "+gap.types,
-			"give each a weight in TRESBillingWeights=, which may be 0",
-		)
+		problem := "in the partition " + text.List(names) + ", other types have a price and these are free: " + gap.types
+		j.report(gap.at, problem, "give each a weight in TRESBillingWeights=, which may be 0")
 	}
 }
 

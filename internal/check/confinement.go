@@ -49,17 +49,11 @@ func fenceOpen(j *judge) {
 		name := fence.Line.Name
 		switch at := j.at(fence.Record); {
 		case slices.ContainsFunc(j.gpus, func(gpu slurm.Bound) bool { return slices.Equal(gpu.Real, fence.Real) }):
-			j.report(
-				at,
-				theSubject+" is under both gpu and "+name+", so GPU jobs will get it",
-				"remove it from one of them",
-			).on(nameOf(fence))
+			problem := theSubject + " is under both gpu and " + name + ", so GPU jobs will get it"
+			j.report(at, problem, "remove it from one of them").on(nameOf(fence))
 		case !j.Version.Enforces(name):
-			j.report(
-				at,
-				"Slurm "+j.Version.String()+" does not enforce the GRES "+name+", so every job can open its files",
-				"hide them from all but --exclusive jobs: "+syncWith("--fence nic"),
-			)
+			problem := "Slurm " + j.Version.String() + " does not enforce the GRES " + name + ", so every job can open its files"
+			j.report(at, problem, "hide them from all but --exclusive jobs: "+syncWith("--fence nic"))
 		case j.Version.Has(slurm.EnforcesEveryFile) && !slices.ContainsFunc(j.Reported[name], isExplicit):
 			j.report(at, "an --exclusive job will be given "+name+", and can open its files", "add Flags=explicit")
 		}
@@ -222,12 +216,9 @@ func allVendorsEnv(j *judge) {
 		return bound.Flags.Has(slurm.DefaultEnv) && devfile.IsNVIDIA(bound.Real[0])
 	})
 	if i >= 0 && !j.Detects() && j.Site.Gres.HasOtherVendors {
-		j.report(
-			j.at(j.gpus[i].Record),
-			"jobs also get ROCR_VISIBLE_DEVICES, ZE_AFFINITY_MASK and GPU_DEVICE_ORDINAL, "+
-				"so a script cannot tell from them which vendor's GPU it has",
-			"put Flags=nvidia_gpu_env on the gpu lines",
-		)
+		const problem = "jobs also get ROCR_VISIBLE_DEVICES, ZE_AFFINITY_MASK and GPU_DEVICE_ORDINAL, " +
+			"so a script cannot tell from them which vendor's GPU it has"
+		j.report(j.at(j.gpus[i].Record), problem, "put Flags=nvidia_gpu_env on the gpu lines")
 	}
 }
 
@@ -249,9 +240,6 @@ func migWithoutUUIDs(j *judge) {
 	if j.gpus[i].Line.UUID != "" {
 		fix = "add env_uuid to Flags= on every gpu line"
 	}
-	j.report(
-		j.at(j.gpus[i].Record),
-		"MIG jobs get numbers in CUDA_VISIBLE_DEVICES, which CUDA reads as GPUs, so jobs with several slices break",
-		fix,
-	)
+	const problem = "MIG jobs get numbers in CUDA_VISIBLE_DEVICES, which CUDA reads as GPUs, so jobs with several slices break"
+	j.report(j.at(j.gpus[i].Record), problem, fix)
 }

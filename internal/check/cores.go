@@ -169,22 +169,15 @@ func restrictedCores(j *judge) {
 	taken := map[inventory.Core]bool{}
 	for _, bound := range j.gpus {
 		if bound.Cores == "" {
-			j.report(
-				j.at(bound.Record),
-				"the line has no Cores=, so RestrictedCoresPerGPU= keeps no core for its GPU",
-				fix,
-			)
+			const problem = "the line has no Cores=, so RestrictedCoresPerGPU= keeps no core for its GPU"
+			j.report(j.at(bound.Record), problem, fix)
 			continue
 		}
 		cores, _ := slurm.ParseCores(bound.Cores, j.TotalCores())
 		free := slices.DeleteFunc(cores, func(core inventory.Core) bool { return taken[core] })
 		if len(free) < perGPU {
-			j.refuse(
-				j.Def.Pos,
-				fmt.Sprintf("Cores=%s has too few cores to keep %d for each of its GPUs", bound.Cores, perGPU),
-				nodeInvalid,
-				"lower RestrictedCoresPerGPU=",
-			)
+			problem := fmt.Sprintf("Cores=%s has too few cores to keep %d for each of its GPUs", bound.Cores, perGPU)
+			j.refuse(j.Def.Pos, problem, nodeInvalid, "lower RestrictedCoresPerGPU=")
 			return
 		}
 		for _, core := range free[:perGPU] {

@@ -69,12 +69,8 @@ func gpuSetChanged(j *judge) {
 	for _, line := range j.Lines {
 		if len(line.Files) > 0 && devfile.IsPinned(line.Files[0]) &&
 			path.Dir(line.Files[0]) != devfile.PinnedDir(j.Inv) {
-			j.refuse(
-				line.Pos,
-				"the lines are only for the GPUs that the node had while one was missing, and it now has others",
-				slurmdWaits,
-				runSync,
-			)
+			const problem = "the lines are only for the GPUs that the node had while one was missing, and it now has others"
+			j.refuse(line.Pos, problem, slurmdWaits, runSync)
 			return
 		}
 	}
@@ -99,11 +95,8 @@ func (j *judge) howToDrain(pci inventory.PCIAddress) string {
 	for index, bound := range j.gpus {
 		isAt := bound.Device.GPU != nil && bound.Device.GPU.PCI == pci || bound.Fault != nil && bound.Fault.PCI == pci
 		if isAt && j.Version.Has(slurm.DrainsSingleGPUs) {
-			commands = append(commands, fmt.Sprintf(
-				"scontrol update TresName=gres/gpu NodeName=%s Index=%d Action=Drain Reason=faulty",
-				text.ShellWord(j.Name),
-				index,
-			))
+			const problem = "scontrol update TresName=gres/gpu NodeName=%s Index=%d Action=Drain Reason=faulty"
+			commands = append(commands, fmt.Sprintf(problem, text.ShellWord(j.Name), index))
 		}
 	}
 	if len(commands) == 0 {

@@ -105,11 +105,8 @@ func staleLink(j *judge) {
 		if !exists {
 			j.refuse(line.Pos, theSubject+" does not exist", slurmdWaits, runLink).on(file)
 		} else if target != wanted {
-			j.report(
-				line.Pos,
-				theSubject+" points to another device than its name says, so jobs will get the wrong one",
-				runLink,
-			).on(file)
+			const problem = theSubject + " points to another device than its name says, so jobs will get the wrong one"
+			j.report(line.Pos, problem, runLink).on(file)
 		}
 	})
 }

@@ -54,11 +54,8 @@ func wrongCaps(j *judge) {
 				"so a job will get no usable slice, or a part of another's",
 				"write MultipleFiles="+j.spell(bound, d.Files())+" for that slice").on(bound.Files[stray])
 		case devfile.IsSlicePart(bound.Real[stray]):
-			j.report(
-				j.at(bound.Record),
-				theSubject+" is not the cap of an instance on its line's GPU, so a job will get no usable slice",
-				runSync,
-			).on(bound.Files[stray])
+			const problem = theSubject + " is not the cap of an instance on its line's GPU, so a job will get no usable slice"
+			j.report(j.at(bound.Record), problem, runSync).on(bound.Files[stray])
 		}
 	}
 }
@@ -91,11 +88,8 @@ func wrongUUID(j *judge) {
 	}
 	for _, bound := range j.knownGPUs() {
 		if bound.Line != nil && bound.Line.UUID != "" && !strings.EqualFold(bound.Line.UUID, bound.Device.UUID()) {
-			j.report(
-				bound.Line.Pos,
-				"UUID= is not that of "+theSubject+", so a job will be told of a device that it cannot use",
-				"write UUID="+bound.Device.UUID(),
-			).on(nameOf(bound))
+			const problem = "UUID= is not that of " + theSubject + ", so a job will be told of a device that it cannot use"
+			j.report(bound.Line.Pos, problem, "write UUID="+bound.Device.UUID()).on(nameOf(bound))
 		}
 	}
 }
@@ -124,12 +118,9 @@ func wrongProfile(j *judge) {
 			j.report(j.at(bound.Record), "the type "+bound.Type+" names a MIG profile, but "+theSubject+" is a whole GPU",
 				runSync).on(nameOf(bound))
 		case bound.HasWrongProfile():
-			j.report(
-				j.at(bound.Record),
-				"the type "+bound.Type+" is on a "+d.Slice.Profile+" slice, "+
-					"so jobs will get another size than they ask for",
-				runSync,
-			)
+			problem := "the type " + bound.Type + " is on a " + d.Slice.Profile + " slice, " +
+				"so jobs will get another size than they ask for"
+			j.report(j.at(bound.Record), problem, runSync)
 		}
 	}
 }
@@ -263,12 +254,10 @@ func slicesAsWhole(j *judge) {
 	for _, bound := range j.knownGPUs() {
 		d := bound.Device
 		if d.Slice != nil && !gpuname.HasProfile(bound.Type) && gpuname.Fits(bound.Type, d.GPU.Model) {
-			j.report(
-				j.at(bound.Record),
-				"the type "+bound.Type+" is the whole GPU's name, but a job that asks for it gets a "+
-					theSubject+" slice",
-				"put the profile in the type: "+syncWith("--type-style short"),
-			).on(d.Slice.Profile)
+			problem := "the type " + bound.Type + " is the whole GPU's name, but a job that asks for it gets a " +
+				theSubject + " slice"
+			fix := "put the profile in the type: " + syncWith("--type-style short")
+			j.report(j.at(bound.Record), problem, fix).on(d.Slice.Profile)
 		}
 	}
 }
@@ -283,16 +272,10 @@ func displayScheduled(j *judge) {
 	for _, bound := range known {
 		gpu := bound.Device.GPU
 		// A workstation whose cards are all the same has no other card for its screen.
-		hasOtherModel := slices.ContainsFunc(
-			known,
-			func(other slurm.Bound) bool { return other.Device.GPU.Model != gpu.Model },
-		)
-		if gpuname.IsForDisplay(gpu) && hasOtherModel {
-			j.report(
-				j.at(bound.Record),
-				inventory.Device{GPU: gpu}.String()+" drives a display, and jobs will get it too",
-				howToHide(string(gpu.PCI)),
-			)
+		isOtherModel := func(other slurm.Bound) bool { return other.Device.GPU.Model != gpu.Model }
+		if gpuname.IsForDisplay(gpu) && slices.ContainsFunc(known, isOtherModel) {
+			problem := inventory.Device{GPU: gpu}.String() + " drives a display, and jobs will get it too"
+			j.report(j.at(bound.Record), problem, howToHide(string(gpu.PCI)))
 		}
 	}
 }
@@ -314,12 +297,9 @@ func migStopsAutodetect(j *judge) {
 	}
 	for _, gpu := range j.Inv.GPUs {
 		if gpu.MIG && (len(gpu.Slices) == 0 || gpu.Slices[0].Index != 0) {
-			j.refuse(
-				j.DetectorLine.Pos,
-				"GPU "+theSubject+" is in MIG mode, and AutoDetect finds no slice on it",
-				slurmdStops,
-				"create its instances again, turn MIG mode off, or use explicit lines without --keep-nvml",
-			).on(string(gpu.PCI))
+			const problem = "GPU " + theSubject + " is in MIG mode, and AutoDetect finds no slice on it"
+			const fix = "create its instances again, turn MIG mode off, or use explicit lines without --keep-nvml"
+			j.refuse(j.DetectorLine.Pos, problem, slurmdStops, fix).on(string(gpu.PCI))
 		}
 	}
 }

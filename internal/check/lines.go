@@ -120,11 +120,8 @@ func mixedLines(j *judge) {
 	for _, name := range j.Site.GresTypes {
 		refuse := func(at slurm.Pos, problem, fix string) { j.refuse(at, problem, slurmdStops, fix).under(name) }
 		if wanted := j.Wanted.Of(name); wanted.Typed() && slices.ContainsFunc(wanted, isUntyped) {
-			refuse(
-				j.Def.Gres.Pos,
-				"Gres= has "+name+" both with and without a type",
-				"give every entry a type, or none",
-			)
+			problem := "Gres= has " + name + " both with and without a type"
+			refuse(j.Def.Gres.Pos, problem, "give every entry a type, or none")
 		}
 		lines := j.LinesOf(name)
 		for i, line := range lines {
@@ -135,11 +132,8 @@ func mixedLines(j *judge) {
 			case (line.Type == "") != (first.Type == ""):
 				refuse(line.Pos, "only some "+name+" lines have a type", "give all of them Type=, or none")
 			case line.FileList == "" && line.Type == "":
-				refuse(
-					line.Pos,
-					name+" has a second line with neither a type nor a file",
-					"keep one, with the whole count",
-				)
+				problem := name + " has a second line with neither a type nor a file"
+				refuse(line.Pos, problem, "keep one, with the whole count")
 			}
 		}
 	}
@@ -211,11 +205,8 @@ func badChunks(j *judge) {
 		case slices.ContainsFunc(j.Wanted.Names(), slurm.IsShare):
 			j.report(line.Pos, "ChunkSizes= cannot be combined with mps or shard", "remove one or the other")
 		case line.Amount()%largest != 0:
-			j.report(
-				line.Pos,
-				fmt.Sprintf("the line's count, %d, is no multiple of the largest of its ChunkSizes=", line.Amount()),
-				"leave out the sizes that do not divide it",
-			)
+			problem := fmt.Sprintf("the line's count, %d, is no multiple of the largest of its ChunkSizes=", line.Amount())
+			j.report(line.Pos, problem, "leave out the sizes that do not divide it")
 		}
 	}
 }

@@ -104,12 +104,9 @@ func autodetectLinks(j *judge) {
 	gpus := slurm.DevicesOf(j.gpus)
 	for i, bound := range j.gpus {
 		if bound.Detected && slurm.HasWrongLinks(bound.Links, gpus, i) && j.hasDirectLinks() {
-			j.report(
-				j.at(bound.Record),
-				"AutoDetect's Links= columns are in bus order, which is not Slurm's order here, "+
-					"so jobs may get GPUs that are not linked",
-				"switch to explicit lines with `gresgen migrate`",
-			)
+			const problem = "AutoDetect's Links= columns are in bus order, which is not Slurm's order here, " +
+				"so jobs may get GPUs that are not linked"
+			j.report(j.at(bound.Record), problem, "switch to explicit lines with `gresgen migrate`")
 		}
 	}
 }

@@ -27,12 +27,8 @@ func nodeTooSmall(j *judge) {
 	memory := j.Inv.MemoryMiB + j.Inv.DeviceMemoryMiB
 	allowsLess := def.IsCloud() || j.Site.Conf.Get("SlurmctldParameters").Has("node_reg_mem_percent")
 	if memory < def.RealMemory && !allowsLess {
-		j.refuse(
-			def.Pos,
-			fmt.Sprintf("RealMemory=%d, but the node has %d MiB", def.RealMemory, memory),
-			nodeInvalid,
-			fix,
-		)
+		problem := fmt.Sprintf("RealMemory=%d, but the node has %d MiB", def.RealMemory, memory)
+		j.refuse(def.Pos, problem, nodeInvalid, fix)
 	}
 }
 
@@ -43,12 +39,10 @@ var _ = register(ofFiles, Rule{
 
 func efficiencyCores(j *judge) {
 	if j.CountsOnEfficiencyCores {
-		j.report(
-			j.Def.Pos,
-			"the node line counts efficiency cores; a Slurm built with hwloc 2.5 or later ignores them, "+
-				"and marks the node invalid",
-			"set SlurmdParameters=allow_ecores, or use the counts from `gresgen --format slurm.conf`",
-		)
+		const problem = "the node line counts efficiency cores; a Slurm built with hwloc 2.5 or later ignores them, " +
+			"and marks the node invalid"
+		const fix = "set SlurmdParameters=allow_ecores, or use the counts from `gresgen --format slurm.conf`"
+		j.report(j.Def.Pos, problem, fix)
 	}
 }
 

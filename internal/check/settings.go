@@ -120,12 +120,8 @@ func cgroupSetting(j *judge) {
 			if reason, fix := j.whyUnknown(slurm.CgroupKey, pair.Key); reason != "" {
 				j.refuse(statement.Pos, "the key "+pair.Key+" "+reason, slurmStops, fix)
 			} else if wanted := wantedCgroupValue(pair, j.Version); wanted != "" {
-				j.refuse(
-					statement.Pos,
-					pair.Key+"="+text.Quote(pair.Value)+" is not "+wanted,
-					slurmStops,
-					"write "+wanted,
-				)
+				problem := pair.Key + "=" + text.Quote(pair.Value) + " is not " + wanted
+				j.refuse(statement.Pos, problem, slurmStops, "write "+wanted)
 			}
 		}
 	}
@@ -160,11 +156,9 @@ func taskPrologMissing(j *judge) {
 		return
 	}
 	if _, exists := j.Lookup(prolog.Value); !exists {
-		j.report(
-			prolog.Pos,
-			"the TaskProlog "+prolog.Value+" does not exist on this node, so Slurm kills every task here",
-			"install that file on every node, including those without GPUs, or remove TaskProlog=",
-		)
+		problem := "the TaskProlog " + prolog.Value + " does not exist on this node, so Slurm kills every task here"
+		const fix = "install that file on every node, including those without GPUs, or remove TaskProlog="
+		j.report(prolog.Pos, problem, fix)
 	}
 }
 

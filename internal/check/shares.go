@@ -20,12 +20,8 @@ func sharesUnsupported(j *judge) {
 		return
 	}
 	if !slices.Contains(j.Site.GresTypes, slurm.GPU) {
-		j.refuse(
-			j.Site.Conf.Get("GresTypes").Pos,
-			"GresTypes= has shares of GPUs but not gpu",
-			slurmStops,
-			"add gpu to it",
-		)
+		const problem = "GresTypes= has shares of GPUs but not gpu"
+		j.refuse(j.Site.Conf.Get("GresTypes").Pos, problem, slurmStops, "add gpu to it")
 	}
 	if !j.usesConsTres() {
 		j.refuse(j.Site.Conf.Get("SelectType").Pos, "mps and shard need select/cons_tres", slurmctldStops, useConsTres)
@@ -92,10 +88,7 @@ func shareMismatch(j *judge) {
 func (j *judge) compareShares(name string, wanted slurm.Gres) {
 	merged := j.Merged[name]
 	reported := gresOf(name, j.Reported[name])
-	someLackFiles := slices.ContainsFunc(
-		merged,
-		func(r slurm.Record) bool { return r.Files == nil && !j.CountsPerGPU(r.Line) },
-	)
+	lacksFiles := func(r slurm.Record) bool { return r.Files == nil && !j.CountsPerGPU(r.Line) }
 	refuse := func(problem string, result outcome, fix string) {
 		j.refuse(j.Def.Gres.Pos, problem, result, fix).under(name)
 	}
@@ -103,7 +96,7 @@ func (j *judge) compareShares(name string, wanted slurm.Gres) {
 	case !j.offersGPUs() || j.GPUsKnown() && len(j.gpus) == 0:
 		refuse("the node has "+name+" but no GPU to share",
 			slurmdStops, "give it GPUs in both files, or remove "+name)
-	case someLackFiles && len(merged) > 1:
+	case slices.ContainsFunc(merged, lacksFiles) && len(merged) > 1:
 		refuse(fmt.Sprintf("Gres= has %s, which is neither one total nor all on lines with File=, which give %d",
 			wanted, j.givenByLines(name).Total()),
 			slurmdStops, "make the counts and types of the two files equal, or keep one untyped total")
@@ -120,11 +113,8 @@ func (j *judge) compareShares(name string, wanted slurm.Gres) {
 // severalGPUsHaveMPS works from the files alone where AutoDetect's GPUs are not known.
 func (j *judge) severalGPUsHaveMPS() bool {
 	if j.GPUsKnown() {
-		withShares := slices.DeleteFunc(
-			slices.Clone(j.Reported[slurm.MPS]),
-			func(r slurm.Record) bool { return r.Count == 0 },
-		)
-		return len(withShares) > 1
+		isEmpty := func(r slurm.Record) bool { return r.Count == 0 }
+		return len(slices.DeleteFunc(slices.Clone(j.Reported[slurm.MPS]), isEmpty)) > 1
 	}
 	if files := len(slurm.Split(j.Merged[slurm.MPS])); files > 0 {
 		return files > 1

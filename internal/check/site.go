@@ -191,11 +191,8 @@ func autodetectWithoutGres(j *judge) {
 	}
 	for _, node := range conf.Nodes {
 		if detector, line := slurm.DetectorOf(j.Site.Gres.For(node), j.Version); detector.On() {
-			j.report(
-				line.Pos,
-				"AutoDetect is on, but no node line has a GPU in Gres=, so no job can ask for one",
-				runSync,
-			)
+			const problem = "AutoDetect is on, but no node line has a GPU in Gres=, so no job can ask for one"
+			j.report(line.Pos, problem, runSync)
 			return
 		}
 	}

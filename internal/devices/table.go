@@ -164,14 +164,6 @@ func DevicesOf(slots []*Slot) []inventory.Device {
 	return devices
 }
 
-// TypeOf returns the type that a device has, or "".
-func (t *Table) TypeOf(d inventory.Device) string {
-	if slot := t.SlotOf(d); slot != nil {
-		return slot.Type
-	}
-	return ""
-}
-
 // slotsAt returns the slots of the GPU with an address: its own, or those of its slices.
 func (t *Table) slotsAt(pci inventory.PCIAddress) (slots []*Slot) {
 	for _, slot := range t.Slots {

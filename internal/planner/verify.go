@@ -94,8 +94,8 @@ func judge(files slurm.Files, inv *inventory.Inventory, version slurm.Version) e
 		problems = append(problems, errors.New("Slurm could not read the result: "+unreadable.Problem))
 	}
 	for _, f := range check.Errors(site, slurm.Target{Name: anyName, Inv: inv}) {
-		problems = append(problems, fmt.Errorf(
-			"the result would be wrong: %s [%s]; look at your flags and config file", f.Message, f.Rule))
+		const problem = "the result would be wrong: %s [%s]; look at your flags and config file"
+		problems = append(problems, fmt.Errorf(problem, f.Message, f.Rule))
 	}
 	return errors.Join(problems...)
 }

@@ -112,8 +112,8 @@ func (p *parser) settings(mapping *yaml.Node, extraKey string, readExtra func(*y
 	lineOf := map[string]int{}
 	for key, value := range pairs(mapping) {
 		if line, repeated := lineOf[key.Value]; repeated {
-			return nil, p.errorAt(key, fmt.Sprintf(
-				"%s is already set on line %d; give it once, with a list if it has several values", key.Value, line))
+			const problem = "%s is already set on line %d; give it once, with a list if it has several values"
+			return nil, p.errorAt(key, fmt.Sprintf(problem, key.Value, line))
 		}
 		lineOf[key.Value] = key.Line
 
@@ -270,9 +270,8 @@ func (p *parser) addNodes(node *yaml.Node, list string) error {
 	}
 	for _, name := range names {
 		if !hostlist.ValidName(name) {
-			return p.errorAt(node, fmt.Sprintf(
-				"nodes: %s is not a node name; write a hostlist such as gpu[01-16], without wildcards",
-				text.Quote(name)))
+			const problem = "nodes: %s is not a node name; write a hostlist such as gpu[01-16], without wildcards"
+			return p.errorAt(node, fmt.Sprintf(problem, text.Quote(name)))
 		}
 		p.file.byNode[name] = append(p.file.byNode[name], len(p.file.overrides))
 	}

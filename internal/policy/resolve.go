@@ -26,9 +26,8 @@ func (f *File) Resolve(flags []Change, hostNames ...string) (Asked, error) {
 	changes := slices.Clone(f.changes)
 	for _, i := range slices.Compact(matching) {
 		if len(nodes) > 1 && !f.overridesAll(i, nodes) {
-			return Asked{}, fmt.Errorf(
-				"%s: the override is for only some of %s, which share one probe; run gresgen for each kind of node",
-				f.overrides[i].origin, general.NodeName)
+			const problem = "%s: the override is for only some of %s, which share one probe; run gresgen for each kind of node"
+			return Asked{}, fmt.Errorf(problem, f.overrides[i].origin, general.NodeName)
 		}
 		changes = append(changes, f.overrides[i].changes...)
 	}

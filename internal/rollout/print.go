@@ -42,10 +42,10 @@ func (r Rollout) titleOf(s step) string {
 func (r Rollout) howToInstall() string {
 	shared := r.files
 	var own string
-	if len(r.impact.Elsewhere) > 0 && slices.ContainsFunc(r.files, r.isGresFile) {
+	if len(r.impact.HasOwnGresConf) > 0 && slices.ContainsFunc(r.files, r.isGresFile) {
 		shared = slices.DeleteFunc(slices.Clone(r.files), r.isGresFile)
 		own = "put " + r.impact.After.Gres.Path + " on " + r.held.String() + " only; it does not fit " +
-			hostlist.Compress(slices.Collect(maps.Keys(r.impact.Elsewhere))) + ", which must have their own"
+			hostlist.Compress(slices.Collect(maps.Keys(r.impact.HasOwnGresConf))) + ", which must have their own"
 	}
 	if len(shared) == 0 {
 		return own

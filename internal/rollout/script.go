@@ -60,7 +60,7 @@ func (r Rollout) Script() ([]byte, error) {
 		Reservation:       r.reservation,
 		Held:              r.held.String(),
 		Restarted:         r.restarted.String(),
-		WithOwnGresConf:   hostlist.Compress(slices.Collect(maps.Keys(r.impact.Elsewhere))),
+		WithOwnGresConf:   hostlist.Compress(slices.Collect(maps.Keys(r.impact.HasOwnGresConf))),
 		Backups:           hostlist.Compress(r.backups()),
 		AssociationLimits: strings.Join(control.AssociationLimits, ","),
 		QOSLimits:         strings.Join(control.QOSLimits, ","),

@@ -245,11 +245,8 @@ func (r *reader) meaningOf(values Values) (*Meaning, error) {
 	case errors.Is(err, hostlist.ErrTooLong):
 		return nil, err
 	case len(files) > maxFilesPerLine:
-		return nil, fmt.Errorf(
-			"%s is past the limit of %d files on a line",
-			text.Quote(values.FileList),
-			maxFilesPerLine,
-		)
+		const problem = "%s is past the limit of %d files on a line"
+		return nil, fmt.Errorf(problem, text.Quote(values.FileList), maxFilesPerLine)
 	case r.meanings[values] != nil:
 		return r.meanings[values], nil
 	}

@@ -33,18 +33,12 @@ func (t *nodeTest) compareCopies() bool {
 	case keepsOwn && isReadable:
 		t.site = own
 	case keepsOwn:
-		t.skip(
-			"it has a gres.conf of its own, with includes that are not known here",
-			"run `gresgen verify` on the node",
-		)
+		const why = "it has a gres.conf of its own, with includes that are not known here"
+		t.skip(why, "run `gresgen verify` on the node")
 		return false
 	case isReadable && impact.SameLines(t.site, own, t.Name):
-		t.report(
-			filesNewer,
-			at,
-			"the node's copy of this file differs, but not in the node's own lines",
-			t.howToRenewCopy(at.File),
-		)
+		const problem = "the node's copy of this file differs, but not in the node's own lines"
+		t.report(filesNewer, at, problem, t.howToRenewCopy(at.File))
 	case isNamed || t.first.isConfigless:
 		t.hasOldCopy = true
 		t.report(oldCopy, at, "the node's copy of this file gives it other lines than the controller's does",
@@ -80,11 +74,7 @@ func (t *nodeTest) changedSinceSlurmdStarted() (maybe, surely bool) {
 func (t *nodeTest) findUnreadChange() {
 	isUnread := func(path string) bool { return t.first.copies[path].modified.After(t.config.ReadAt) }
 	if _, surely := t.changedSinceSlurmdStarted(); surely && slices.ContainsFunc(t.site.Gres.Paths, isUnread) {
-		t.report(
-			filesNewer,
-			slurm.Pos{File: t.site.Gres.Path},
-			"the file has changed since slurmd and slurmctld started, so its Cores=, Links= or Flags= may not be in effect",
-			restartInOrder,
-		)
+		const problem = "the file has changed since slurmd and slurmctld started, so its Cores=, Links= or Flags= may not be in effect"
+		t.report(filesNewer, slurm.Pos{File: t.site.Gres.Path}, problem, restartInOrder)
 	}
 }

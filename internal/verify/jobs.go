@@ -16,8 +16,8 @@ import (
 // The jobs that a node runs, and what each must see.
 
 func (t *nodeTest) testJobs(ctx context.Context) {
-	p := t.readPromise()
-	isConfined := t.judgePlainJob(p)
+	want := t.expectation()
+	isConfined := t.judgePlainJob(want)
 	if t.site.Confines() && !isConfined {
 		return
 	}
@@ -28,27 +28,27 @@ func (t *nodeTest) testJobs(ctx context.Context) {
 	}
 	for _, entry := range t.model.Wanted.Of(slurm.GPU).Sorted() {
 		options := []string{"--gres=" + slurm.Gres{{Name: entry.Name, Type: entry.Type, Count: entry.Count}}.String()}
-		s, ran := t.runJob(ctx, options, nil)
+		seen, ran := t.runJob(ctx, options, nil)
 		if !ran {
 			return
 		}
-		t.judgeTypeJob(p, describeJob(options), entry, s)
+		t.judgeTypeJob(want, describeJob(options), entry, seen)
 	}
 	for _, name := range []string{slurm.MPS, slurm.Shard} {
 		if t.model.Wanted.Of(name).Total() == 0 {
 			continue
 		}
 		options := []string{"--gres=" + name + ":1"}
-		s, ran := t.runJob(ctx, options, nil)
+		seen, ran := t.runJob(ctx, options, nil)
 		if !ran {
 			return
 		}
-		t.judgeShareJob(p, describeJob(options), name, s)
+		t.judgeShareJob(want, describeJob(options), name, seen)
 	}
 	// An interactive step gets all GRES of its job, as a batch script does. Any other gets only those that were asked
 	// for.
-	if s, ran := t.runJob(ctx, []string{"--exclusive", "--interactive"}, nil); ran && t.site.Confines() {
-		t.judgeExclusiveJob(p, s)
+	if seen, ran := t.runJob(ctx, []string{"--exclusive", "--interactive"}, nil); ran && t.site.Confines() {
+		t.judgeExclusiveJob(want, seen)
 	}
 	if !t.hasError() {
 		t.findUnreadChange()
@@ -56,17 +56,17 @@ func (t *nodeTest) testJobs(ctx context.Context) {
 }
 
 // judgePlainJob reports whether the job without GRES was kept from the GPUs.
-func (t *nodeTest) judgePlainJob(p promise) bool {
+func (t *nodeTest) judgePlainJob(want expected) bool {
 	at := t.site.Cgroup.Get("ConstrainDevices").Pos
 	if !t.site.Confines() {
 		t.report(impliedLimit, at, "jobs are not confined, so every job can open every GPU",
 			"set ConstrainDevices=yes, and TaskPlugin=task/cgroup")
 		return false
 	}
-	open := t.first.opens(p.scheduled)
-	unlisted := t.first.opens(p.unlisted)
+	open := t.first.opens(want.scheduled)
+	unlisted := t.first.opens(want.unlisted)
 	// Without an inventory it is not known which GPUs AutoDetect offers, but some of them must be shut.
-	if !t.model.GPUsKnown() && len(unlisted) == len(p.unlisted) {
+	if !t.model.GPUsKnown() && len(unlisted) == len(want.unlisted) {
 		open = unlisted
 	}
 	if len(open) > 0 {
@@ -74,14 +74,10 @@ func (t *nodeTest) judgePlainJob(p promise) bool {
 		return false
 	}
 	if len(unlisted) > 0 {
-		t.report(
-			impliedLimit,
-			slurm.Pos{File: t.site.Gres.Path},
-			hostlist.Compress(unlisted)+" is in no GRES, so every job can open it",
-			"hide it with `gresgen sync --exclude`",
-		)
+		problem := hostlist.Compress(unlisted) + " is in no GRES, so every job can open it"
+		t.report(impliedLimit, slurm.Pos{File: t.site.Gres.Path}, problem, "hide it with `gresgen sync --exclude`")
 	}
-	t.judgeFence(p, describeJob(nil), t.first.opens(p.fenced), false)
+	t.judgeFence(want, describeJob(nil), t.first.opens(want.fenced), false)
 	return true
 }
 
@@ -95,72 +91,65 @@ func (t *nodeTest) howToConfine() string {
 	return "make sure that the node has this slurm.conf, and then, " + restartInOrder
 }
 
-func (t *nodeTest) judgeExclusiveJob(p promise, s sight) {
+func (t *nodeTest) judgeExclusiveJob(want expected, seen observed) {
 	// What every job can open has been reported.
-	t.judgeFence(p, "an exclusive job", without(s.opens(p.fenced), t.first.opens(p.fenced)), true)
+	t.judgeFence(want, "an exclusive job", without(seen.opens(want.fenced), t.first.opens(want.fenced)), true)
 }
 
 // judgeFence is for the fenced files that a job can open.
-func (t *nodeTest) judgeFence(p promise, job string, open []string, isExclusive bool) {
+func (t *nodeTest) judgeFence(want expected, job string, open []string, isExclusive bool) {
 	if len(open) == 0 {
 		return
 	}
 	message := job + " can open the fenced " + hostlist.Compress(open)
 	version := t.site.Version
-	isExplicit := slices.ContainsFunc(
-		t.model.Fences(),
-		func(bound slurm.Bound) bool { return bound.Flags.Has(slurm.Explicit) },
-	)
+	isExplicit := func(bound slurm.Bound) bool { return bound.Flags.Has(slurm.Explicit) }
 	switch {
-	case !version.Enforces(p.fence.Name):
-		t.report(impliedLimit, p.fence.Pos, message+", since Slurm "+version.String()+" does not enforce that GRES",
+	case !version.Enforces(want.fence.Name):
+		t.report(impliedLimit, want.fence.Pos, message+", since Slurm "+version.String()+" does not enforce that GRES",
 			"run `gresgen sync --fence nic`")
 	case isExclusive && !version.Has(slurm.EnforcesEveryFile):
-		t.report(
-			impliedLimit,
-			p.fence.Pos,
-			message,
-			"Slurm "+slurm.FirstWith(slurm.EnforcesEveryFile).String()+" can prevent that",
-		)
-	case isExclusive && !isExplicit:
-		t.report(impliedLimit, p.fence.Pos, message, "add Flags=explicit")
+		fix := "Slurm " + slurm.FirstWith(slurm.EnforcesEveryFile).String() + " can prevent that"
+		t.report(impliedLimit, want.fence.Pos, message, fix)
+	case isExclusive && !slices.ContainsFunc(t.model.Fences(), isExplicit):
+		t.report(impliedLimit, want.fence.Pos, message, "add Flags=explicit")
 	default:
-		t.report(notConfined, p.fence.Pos, message, t.howToConfine())
+		t.report(notConfined, want.fence.Pos, message, t.howToConfine())
 	}
 }
 
 // judgeTypeJob is for a job that has asked for all devices of one type.
-func (t *nodeTest) judgeTypeJob(p promise, job string, entry slurm.GresEntry, s sight) {
+func (t *nodeTest) judgeTypeJob(want expected, job string, entry slurm.GresEntry, seen observed) {
 	if !t.model.GPUsKnown() {
-		t.judgeDetectedJob(job, int(entry.Count), s)
+		t.judgeDetectedJob(job, int(entry.Count), seen)
 		return
 	}
-	wanted := p.ofType(entry.Type)
-	got := p.openTo(s)
-	isRight := slices.Equal(s.opens(p.scheduled), filesOf(wanted))
+	wanted := want.ofType(entry.Type)
+	got := want.openTo(seen)
+	isRight := slices.Equal(seen.opens(want.scheduled), filesOf(wanted))
 	if !t.site.Confines() {
 		// Nothing is shut, so Slurm's numbers are all that a job gets.
-		got = p.numbered(s.numbers)
-		isRight = slices.Equal(s.numbers, numbersOf(wanted))
+		got = want.numbered(seen.numbers)
+		isRight = slices.Equal(seen.numbers, numbersOf(wanted))
 	}
 	maybeChanged, _ := t.changedSinceSlurmdStarted()
 	switch {
 	case !isRight:
-		t.reportWrongDevices(p, job, s, got, describe(wanted))
-	case !slices.Equal(s.numbers, numbersOf(wanted)) && s.numbers != nil && maybeChanged && !t.hasOldCopy:
+		t.reportWrongDevices(want, job, seen, got, describe(wanted))
+	case !slices.Equal(seen.numbers, numbersOf(wanted)) && seen.numbers != nil && maybeChanged && !t.hasOldCopy:
 		t.report(notRestarted, slurm.Pos{File: t.site.Gres.Path},
 			"slurmd numbers its GPUs by an earlier gres.conf, so jobs will get wrong types when it alone is restarted",
 			restartInOrder)
 	default:
-		t.judgeVariable(job, wanted, s, true)
+		t.judgeVariable(job, wanted, seen, true)
 	}
 	if t.site.Confines() {
-		t.judgeFence(p, job, without(s.opens(p.fenced), t.first.opens(p.fenced)), false)
+		t.judgeFence(want, job, without(seen.opens(want.fenced), t.first.opens(want.fenced)), false)
 	}
 }
 
-func (p promise) numbered(numbers []int) []device {
-	return slices.DeleteFunc(slices.Clone(p.gpus), func(d device) bool { return !slices.Contains(numbers, d.number) })
+func (want expected) numbered(numbers []int) []device {
+	return slices.DeleteFunc(slices.Clone(want.gpus), func(d device) bool { return !slices.Contains(numbers, d.number) })
 }
 
 func numbersOf(devices []device) (numbers []int) {
@@ -172,23 +161,19 @@ func numbersOf(devices []device) (numbers []int) {
 
 // reportWrongDevices tells the causes apart. If the job got the devices that the files have
 // under its numbers, then slurmd has read the files, and the controller chose the wrong numbers.
-func (t *nodeTest) reportWrongDevices(p promise, job string, s sight, got []device, wanted string) {
+func (t *nodeTest) reportWrongDevices(want expected, job string, seen observed, got []device, wanted string) {
 	at := slurm.Pos{File: t.site.Gres.Path}
 	message := job + " got " + describe(got) + ", and should have got " + wanted
-	if open := s.opens(p.scheduled); t.site.Confines() && !slices.Equal(open, filesOf(got)) {
+	if open := seen.opens(want.scheduled); t.site.Confines() && !slices.Equal(open, filesOf(got)) {
 		message = job + " can open " + hostlist.Compress(open) + ", and should have got " + wanted
 	}
 	_, hasChanged := t.changedSinceSlurmdStarted()
 	switch {
 	case t.hasOldCopy:
 		t.report(wrongDevices, at, message, t.howToRenewCopy(at.File))
-	case !hasChanged && s.numbers != nil && slices.Equal(numbersOf(got), s.numbers):
-		t.report(
-			oldTypeMap,
-			at,
-			message+", since the controller has the types from before a change",
-			t.howToRenewTypes(),
-		)
+	case !hasChanged && seen.numbers != nil && slices.Equal(numbersOf(got), seen.numbers):
+		problem := message + ", since the controller has the types from before a change"
+		t.report(oldTypeMap, at, problem, t.howToRenewTypes())
 	default:
 		t.report(wrongDevices, at, message, restartInOrder)
 	}
@@ -203,32 +188,32 @@ func (t *nodeTest) howToRenewTypes() string {
 }
 
 // judgeShareJob is for a job that has asked for one share, which any device with shares may give.
-func (t *nodeTest) judgeShareJob(p promise, job, name string, s sight) {
+func (t *nodeTest) judgeShareJob(want expected, job, name string, seen observed) {
 	if !t.site.Confines() {
 		return
 	}
 	if !t.model.GPUsKnown() {
-		t.judgeDetectedJob(job, 1, s)
+		t.judgeDetectedJob(job, 1, seen)
 		return
 	}
-	got := p.openTo(s)
+	got := want.openTo(seen)
 	hasShares := func(share slurm.Bound) bool { return share.Count > 0 && slices.Equal(t.filesOf(share), got[0].files) }
-	if len(got) != 1 || !slices.Equal(s.opens(p.scheduled), filesOf(got)) ||
+	if len(got) != 1 || !slices.Equal(seen.opens(want.scheduled), filesOf(got)) ||
 		!slices.ContainsFunc(t.model.Bound(name), hasShares) {
-		s.numbers = nil
-		t.reportWrongDevices(p, job, s, got, "one device that has "+name)
+		seen.numbers = nil
+		t.reportWrongDevices(want, job, seen, got, "one device that has "+name)
 		return
 	}
-	t.judgeVariable(job, got, s, false)
+	t.judgeVariable(job, got, seen, false)
 }
 
 // judgeDetectedJob can only count, since the files do not say which devices AutoDetect finds.
-func (t *nodeTest) judgeDetectedJob(job string, count int, s sight) {
+func (t *nodeTest) judgeDetectedJob(job string, count int, seen observed) {
 	if !t.site.Confines() {
 		return
 	}
 	var gpus, caps []string
-	for file, isOpen := range s.isOpen {
+	for file, isOpen := range seen.isOpen {
 		switch {
 		case !isOpen || t.first.isOpen[file]:
 		case devfile.IsGPU(file):

@@ -25,7 +25,7 @@ type nodeTest struct {
 	live  control.Node
 	model *slurm.Node
 	// first is what the job without GRES saw.
-	first sight
+	first observed
 	// partitions are those that are left to try.
 	partitions []string
 	// hasOldCopy says that the node's gres.conf is not the site's, although it should be.
@@ -75,7 +75,7 @@ func (t *nodeTest) run(ctx context.Context) {
 	t.findings = append(t.findings, slices.DeleteFunc(check.Errors(t.site, t.Target), isOmission)...)
 	if t.Inv == nil {
 		t.report(filesAlone, slurm.Pos{File: t.site.Gres.Path},
-			"there is no inventory, so jobs are held to the files alone, and those not to the hardware",
+			"there is no inventory, so jobs are compared only with the files, and not with the hardware",
 			"pipe `pdsh -w NODES gresgen probe` into `gresgen verify --inventory -`")
 	}
 	t.testJobs(ctx)
@@ -105,24 +105,16 @@ func (t *nodeTest) compareWithController() bool {
 	case t.live.Name == "":
 		t.skip("the controller has no such node", "if it has another name in Slurm, give that with --node-name")
 	case slices.Contains(t.live.Flags, "INVALID_REG"):
-		t.report(
-			nodeInvalid,
-			at,
-			"the controller has marked the node invalid: "+t.live.Reason,
-			"if `gresgen check` finds nothing on the node, Slurm has not read the same files everywhere; "+restartInOrder,
-		)
+		const fix = "if `gresgen check` finds nothing on the node, Slurm has not read the same files everywhere; " + restartInOrder
+		t.report(nodeInvalid, at, "the controller has marked the node invalid: "+t.live.Reason, fix)
 	// Until a node registers, the controller shows the Gres= that it has saved.
 	case def != nil && !t.live.StartedAt.IsZero() && !t.holdsSameGres():
-		t.report(
-			controllerDiffers,
-			def.Gres.Pos,
-			fmt.Sprintf(
-				"the controller has Gres=%s, but slurm.conf has Gres=%s",
-				withoutSockets(t.live.Gres),
-				t.model.Wanted,
-			),
-			restartInOrder,
+		problem := fmt.Sprintf(
+			"the controller has Gres=%s, but slurm.conf has Gres=%s",
+			withoutSockets(t.live.Gres),
+			t.model.Wanted,
 		)
+		t.report(controllerDiffers, def.Gres.Pos, problem, restartInOrder)
 	default:
 		t.compareFeatures()
 		return true

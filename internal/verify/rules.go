@@ -14,11 +14,8 @@ var (
 	oldTypeMap  = rule("old-type-map", notice.Error,
 		"The controller has the GPUs' types from before a change, so a job gets another type than it asks for.")
 	notRestarted = rule("not-restarted", notice.Error, "slurmd still numbers its GPUs by an earlier gres.conf.")
-	oldCopy      = rule(
-		"old-copy",
-		notice.Error,
-		"The node's gres.conf gives it other lines than the controller's does.",
-	)
+	oldCopy      = rule("old-copy", notice.Error,
+		"The node's gres.conf gives it other lines than the controller's does.")
 	wrongDevices = rule("wrong-devices", notice.Error, "A job can open other devices than the files promise.")
 	notConfined  = rule("not-confined", notice.Error,
 		"A job without a GPU can open one, or a fenced GPU is open, although the files say otherwise.")
@@ -28,12 +25,9 @@ var (
 	impliedLimit = rule("implied-limit", notice.Warning,
 		"Jobs are as the files say, and that leaves a device open or a MIG job without UUIDs.")
 	unusedLimit = rule("limit-without-type", notice.Warning, "A `sacctmgr` limit names a type that no node has.")
-	notTested   = rule(
-		"not-tested",
-		notice.Note,
-		"A node is busy or out of service, or Slurm did not run one of its jobs.",
-	)
-	filesAlone = rule("files-alone", notice.Note, "A node has no inventory, so its jobs are held only to the files.")
+	notTested   = rule("not-tested", notice.Note,
+		"A node is busy or out of service, or Slurm did not run one of its jobs.")
+	filesAlone = rule("files-alone", notice.Note, "A node has no inventory, so its jobs are compared only with the files.")
 )
 
 // Rules lists them for the manual.

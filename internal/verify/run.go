@@ -27,10 +27,8 @@ func (c *cluster) whyNotIdle(node control.Node) string {
 	if c.hasOption("--reservation") {
 		harmless = append(harmless, "RESERVED", "MAINTENANCE")
 	}
-	states := slices.DeleteFunc(
-		slices.Clone(node.Flags),
-		func(flag string) bool { return slices.Contains(harmless, flag) },
-	)
+	isHarmless := func(flag string) bool { return slices.Contains(harmless, flag) }
+	states := slices.DeleteFunc(slices.Clone(node.Flags), isHarmless)
 	switch node.State {
 	case "IDLE":
 	case "ALLOCATED", "MIXED":
@@ -58,10 +56,8 @@ func (t *nodeTest) usablePartitions() []string {
 	}
 	isDown := func(name string) bool { return !t.cluster.partitions[name].IsUp }
 	names := slices.DeleteFunc(slices.Clone(t.live.Partitions), isDown)
-	slices.SortStableFunc(
-		names,
-		func(a, b string) int { return t.cluster.partitions[a].Tier - t.cluster.partitions[b].Tier },
-	)
+	byTier := func(a, b string) int { return t.cluster.partitions[a].Tier - t.cluster.partitions[b].Tier }
+	slices.SortStableFunc(names, byTier)
 	return names
 }
 
@@ -95,14 +91,14 @@ func (t *nodeTest) leaveFree(ctx context.Context) {
 }
 
 // runJob runs look.sh with some of srun's options. If that cannot be done, the node counts as not tested.
-func (t *nodeTest) runJob(ctx context.Context, options, args []string) (s sight, ran bool) {
+func (t *nodeTest) runJob(ctx context.Context, options, args []string) (seen observed, ran bool) {
 	job := control.Job{Name: t.jobName, Node: t.Name, Script: lookScript, Args: args}
 	var firstErr error
 	for i, partition := range t.partitions {
 		// A job that came meanwhile must not be preempted.
 		if why := t.waitUntilFree(ctx); why != "" {
 			t.skip(why, "run this again when it is idle")
-			return sight{}, false
+			return observed{}, false
 		}
 		job.Options = slices.Concat(t.SrunOptions, options)
 		if partition != "" {
@@ -110,10 +106,10 @@ func (t *nodeTest) runJob(ctx context.Context, options, args []string) (s sight,
 		}
 		output, err := t.Slurm.Run(ctx, job)
 		t.mayBeEnding = true
-		if s, isWhole := parseSight(output, comparedFiles(t.Site)); isWhole {
+		if seen, isWhole := parseObserved(output, comparedFiles(t.Site)); isWhole {
 			// The partition that has taken this job comes first for the next.
 			t.partitions[0], t.partitions[i] = t.partitions[i], t.partitions[0]
-			return s, true
+			return seen, true
 		}
 		t.mayHaveJob = true
 		firstErr = cmp.Or(firstErr, err, errors.New("it printed nothing"))
@@ -123,7 +119,7 @@ func (t *nodeTest) runJob(ctx context.Context, options, args []string) (s sight,
 		fix += "; under SchedulerParameters=defer, let the jobs wait with `-- --immediate=50`"
 	}
 	t.skip(describeJob(options)+" did not run: "+firstErr.Error(), fix)
-	return sight{}, false
+	return observed{}, false
 }
 
 func describeJob(options []string) string {

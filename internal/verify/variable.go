@@ -12,14 +12,14 @@ import (
 
 // judgeVariable asks whether CUDA_VISIBLE_DEVICES means the devices that a job was given.
 // A number counts the GPUs that the job can open, so it can stand only for a whole GPU.
-func (t *nodeTest) judgeVariable(job string, given []device, s sight, needsUUIDs bool) {
+func (t *nodeTest) judgeVariable(job string, given []device, seen observed, needsUUIDs bool) {
 	setsVariable := func(d device) bool { return d.Flags.Has(slurm.NVIDIAEnv) }
 	if !slices.ContainsFunc(given, setsVariable) {
 		return
 	}
 	at := slurm.Pos{File: t.site.Gres.Path}
-	message := fmt.Sprintf("%s got %s, but CUDA_VISIBLE_DEVICES=%s", job, describe(given), s.cuda)
-	unnamed, isValid := t.devicesWithoutUUID(given, slurm.Items(s.cuda))
+	message := fmt.Sprintf("%s got %s, but CUDA_VISIBLE_DEVICES=%s", job, describe(given), seen.cuda)
+	unnamed, isValid := t.devicesWithoutUUID(given, slurm.Items(seen.cuda))
 	prolog := t.site.Conf.Get("TaskProlog")
 	switch {
 	case !isValid && prolog.Value != "":

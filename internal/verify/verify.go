@@ -31,7 +31,7 @@ type Slurm interface {
 // Request is a site, and the nodes to test.
 type Request struct {
 	Site *slurm.Site
-	// A target without an inventory is held to the files alone.
+	// A target without an inventory is compared with the files only.
 	Targets []slurm.Target
 	Slurm   Slurm
 	// SrunOptions are the user's, such as an account or a reservation.
@@ -175,12 +175,9 @@ func (c *cluster) findUnusedLimits(ctx context.Context) (findings []notice.Notic
 		}
 	}
 	for tres, all := range owners.All() {
-		findings = append(findings, findingOf(
-			unusedLimit,
-			at,
-			"no node here has "+tres+", so this limits nothing: "+text.List(all),
-			"if the type was renamed, set the limit for its new name with `sacctmgr modify`; "+tres+"=-1 removes the old one",
-		))
+		problem := "no node here has " + tres + ", so this limits nothing: " + text.List(all)
+		fix := "if the type was renamed, set the limit for its new name with `sacctmgr modify`; " + tres + "=-1 removes the old one"
+		findings = append(findings, findingOf(unusedLimit, at, problem, fix))
 	}
 	return findings
 }

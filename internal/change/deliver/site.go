@@ -76,6 +76,9 @@ func (s Site) Deliver(result *sitesync.Result) (Delivery, error) {
 		delivery.Notices = append(delivery.Notices, notice.Notice{Severity: notice.Note, Message: message})
 	}
 	refusal := result.Verdict.Allows(s.Force)
+	if s.Mode == Script {
+		refusal = result.Verdict.AllowsScript(s.Force)
+	}
 	switch {
 	case len(changes) == 0:
 		return delivery, result.Broken

@@ -49,11 +49,8 @@ func (r Replacement) Impact() *impact.Impact {
 		return only(unfit)
 	}
 	if problems := fresh.syntaxErrors(); len(problems) > 0 {
-		unfit.What = fmt.Sprintf(
-			"Slurm could not read line %d of the new text: %s",
-			problems[0].Line,
-			problems[0].Problem,
-		)
+		const problem = "Slurm could not read line %d of the new text: %s"
+		unfit.What = fmt.Sprintf(problem, problems[0].Line, problems[0].Problem)
 		return only(unfit)
 	}
 	change, siteErr := r.loadSites(old.kind)
@@ -86,7 +83,7 @@ func (r Replacement) compare(change impact.Change, old, fresh document) *impact.
 		planned, dropped = r.divideDescribed(conf, planned, old.gres, fresh.gres)
 	}
 	change.Subjects = planned
-	change.Elsewhere = check.NodesWithOwnGresConf(change.Before, impact.TargetsOf(planned))
+	change.HasOwnGresConf = check.NodesWithOwnGresConf(change.Before, impact.TargetsOf(planned))
 	found := impact.Compare(change)
 	for _, node := range dropped {
 		found.Add(impact.Dropped(impact.Describe(old.gres.For(node))), node)

@@ -35,8 +35,8 @@ func TargetsOf(subjects []Subject) []slurm.Target {
 type Change struct {
 	Before, After *slurm.Site
 	Subjects      []Subject
-	// Elsewhere are the nodes that read another gres.conf.
-	Elsewhere map[string]bool
+	// HasOwnGresConf marks the nodes that read another gres.conf than this one.
+	HasOwnGresConf map[string]bool
 	// IsPartial says that some of the site's files are not known, so that check cannot judge it.
 	IsPartial bool
 }
@@ -79,7 +79,7 @@ func (c *comparison) add(effect Effect) { c.effects = append(c.effects, effect) 
 
 // Compare returns what a change does to every node, and to the site.
 func Compare(change Change) *Impact {
-	found := &Impact{Before: change.Before, After: change.After, Elsewhere: change.Elsewhere}
+	found := &Impact{Before: change.Before, After: change.After, HasOwnGresConf: change.HasOwnGresConf}
 	isSubject := make(map[string]bool, len(change.Subjects))
 	for subject, effects := range parallel.Map(change.Subjects, change.compareSubject) {
 		isSubject[subject.Name] = true
@@ -132,7 +132,7 @@ func (change Change) compareOtherNode(name string) []Effect {
 	c := comparison{Change: change, Subject: Subject{Target: target}}
 	c.before = stateOf(change.Before, target)
 	c.after = stateOf(change.After, target)
-	sameLines := change.Elsewhere[name] || c.before.offeredLines() == c.after.offeredLines()
+	sameLines := change.HasOwnGresConf[name] || c.before.offeredLines() == c.after.offeredLines()
 	if sameLines && maps.Equal(c.before.keys, c.after.keys) {
 		return nil
 	}
@@ -142,7 +142,7 @@ func (change Change) compareOtherNode(name string) []Effect {
 		Fix:  "give it lines of its own, with NodeName= and its own lists",
 	})
 	c.compareNodeLines()
-	if c.after.def != nil && c.before.def.Offers.Of(slurm.GPU).Total() > 0 && !change.Elsewhere[name] {
+	if c.after.def != nil && c.before.def.Offers.Of(slurm.GPU).Total() > 0 && !change.HasOwnGresConf[name] {
 		c.compareFindings()
 	}
 	return c.effects
@@ -210,7 +210,7 @@ func effectsOf(fresh, old []check.Finding) (effects []Effect) {
 		if f.Severity == check.Error {
 			effects = append(effects, Effect{Kind: OldError, What: Unfixed(f), Fix: f.Fix})
 		} else {
-			add(OldFinding, f)
+			add(OldWarning, f)
 		}
 	}
 	return effects

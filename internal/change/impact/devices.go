@@ -59,13 +59,12 @@ func (c *comparison) compareDevices() {
 		})
 	}
 	if !isSameSet {
-		c.add(
-			Effect{
-				Kind: DevicesChanged,
-				What: "Slurm would not have the devices that it has today",
-				Fix:  "see `gresgen check`",
-			},
-		)
+		effect := Effect{
+			Kind: DevicesChanged,
+			What: "Slurm would not have the devices that it has today",
+			Fix:  "see `gresgen check`",
+		}
+		c.add(effect)
 	}
 	// Any other change of numbers only follows the hardware.
 	switchesNumbering := c.before.detector.On() != c.after.detector.On() || c.before.detects() != c.after.detects()
@@ -117,12 +116,11 @@ func (c *comparison) compareCores(old, fresh slurm.Bound) {
 	case old.Cores == "":
 		c.add(Effect{Kind: PlacementGained, What: "Cores= is added, so that jobs run near their GPUs"})
 	case len(oldCores) == 0 || slices.ContainsFunc(oldCores, isLost):
-		c.add(
-			Effect{
-				Kind: PlacementChanged,
-				What: "Cores=" + old.Cores + " becomes " + newValue + ", which is where the GPU is",
-			},
-		)
+		effect := Effect{
+			Kind: PlacementChanged,
+			What: "Cores=" + old.Cores + " becomes " + newValue + ", which is where the GPU is",
+		}
+		c.add(effect)
 	default:
 		effect := Effect{Kind: PlacementChanged, What: fmt.Sprintf(
 			"Cores=%s is widened to %s, since Slurm accepts only whole sockets from %s, and only one or all from %s",

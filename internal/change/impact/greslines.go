@@ -94,13 +94,12 @@ func giveSameGres(old, fresh []*slurm.GresLine) bool {
 func (c *comparison) findUsesOfPlugin() {
 	conf := c.Before.Conf
 	lose := func(at slurm.Pos, what string) {
-		c.add(
-			Effect{
-				Kind: PluginLost,
-				What: at.String() + ": " + what + " will be lost",
-				Fix:  "to keep it, pass --keep-nvml",
-			},
-		)
+		effect := Effect{
+			Kind: PluginLost,
+			What: at.String() + ": " + what + " will be lost",
+			Fix:  "to keep it, pass --keep-nvml",
+		}
+		c.add(effect)
 	}
 	tres := conf.Get("AccountingStorageTRES")
 	accountsForUse := tres.Has("gpumem") || tres.Has("gpuutil") ||

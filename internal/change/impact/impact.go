@@ -13,7 +13,7 @@ import (
 // Kind is one way in which a change can affect a node or the site.
 type Kind int
 
-// The kinds. Package verdict has a row for each.
+// The kinds. Package verdict says what each command does about them.
 const (
 	// Of the node lines.
 	NodeAdded Kind = iota
@@ -59,13 +59,10 @@ const (
 	NewError
 	NewWarning
 	OldError
-	OldFinding
+	OldWarning
 	// Of a file that is replaced as a whole.
 	FileUnfit
 	FileWarning
-
-	// Kinds is their number.
-	Kinds
 )
 
 // Effect is one thing that a change does. Nodes with the same effect share it.
@@ -81,9 +78,9 @@ type Effect struct {
 type Impact struct {
 	// Before and After are nil where the text is not a part of any site.
 	Before, After *slurm.Site
-	// Elsewhere are the nodes that read another gres.conf.
-	Elsewhere map[string]bool
-	effects   hostlist.Groups[Effect]
+	// HasOwnGresConf marks the nodes that read another gres.conf than this one.
+	HasOwnGresConf map[string]bool
+	effects        hostlist.Groups[Effect]
 }
 
 // Add records an effect on some nodes, or with none, on the site.

@@ -52,7 +52,7 @@ func (i *Impact) comparePrices() {
 	}
 }
 
-// compareWeights holds each GPU that stays what it was to the weight that it had.
+// compareWeights makes sure that a GPU keeps its weight, whether or not its type is renamed.
 func (i *Impact) compareWeights(old, fresh slurm.WeightList) {
 	compare := func(oldType, newType string) {
 		for _, name := range slurm.TypedNames {
@@ -102,13 +102,11 @@ func (i *Impact) comparePartitions() {
 			}, node)
 		}
 		if joined := lostItems(after[node], before[node]); len(joined) > 0 {
-			i.Add(
-				Effect{
-					Kind: PartitionJoined,
-					What: "by its new features, the node joins the partition " + text.List(joined),
-				},
-				node,
-			)
+			effect := Effect{
+				Kind: PartitionJoined,
+				What: "by its new features, the node joins the partition " + text.List(joined),
+			}
+			i.Add(effect, node)
 		}
 	}
 }

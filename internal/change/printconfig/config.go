@@ -200,10 +200,8 @@ func (n node) misnamedBy(options configOptions) []*devices.Slot {
 	// Survey names the devices even if it then finds the names in conflict.
 	planned, _, _ := generator.Survey(n.Node.Inv, policy)
 	return slices.DeleteFunc(n.Offered(), func(d *devices.Slot) bool {
-		return slices.ContainsFunc(
-			planned,
-			func(p generator.Device) bool { return p.UUID == d.Device.UUID() && p.Type == d.Type },
-		)
+		hasItsType := func(p generator.Device) bool { return p.UUID == d.Device.UUID() && p.Type == d.Type }
+		return slices.ContainsFunc(planned, hasItsType)
 	})
 }
 

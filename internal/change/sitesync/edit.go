@@ -11,11 +11,11 @@ import (
 	"gresgen/internal/slurm/generated"
 )
 
-// edit returns the new text of each file that changes. Elsewhere are the nodes that read another gres.conf.
-func (s *syncer) edit(changes []*change, elsewhere map[string]bool) (slurm.Files, error) {
+// edit returns the new text of each file that changes.
+func (s *syncer) edit(changes []*change, hasOwnGresConf map[string]bool) (slurm.Files, error) {
 	editor := edit.New(s.Site.Files)
 	gresLines := editor.GresLines(s.Site)
-	gresLines.NotFor = elsewhere
+	gresLines.NotFor = hasOwnGresConf
 	gresLines.Heading = s.heading
 	nodeLines := editor.NodeLines(s.Site.Conf)
 	for _, c := range changes {

@@ -35,8 +35,6 @@ type Request struct {
 	Asked func(slurm.Target) (policy.Asked, error)
 	// Like is the node that new nodes follow, or "".
 	Like string
-	// IsScripted says that the change goes into a script, which holds the nodes while it changes them.
-	IsScripted bool
 }
 
 // Result is the change. It has no files if the site is already true.
@@ -78,9 +76,6 @@ func Sync(request Request) (*Result, error) {
 		return nil, fmt.Errorf("--like %s: %s has no such node", text.Quote(request.Like), site.Conf.Path)
 	}
 	s := &syncer{Request: request, command: verdict.Sync, heading: "# Added by `gresgen sync`.", tell: (*node).tellOfSync}
-	if request.IsScripted {
-		s.command = verdict.Script
-	}
 	targets := slices.DeleteFunc(slices.Clone(request.Targets), func(target slurm.Target) bool { return !s.canSync(target) })
 	for _, odd := range check.OddNodes(site, targets) {
 		s.notices.Warn("", odd.Message, odd.Fix)
@@ -130,11 +125,11 @@ func (s *syncer) run(targets []slurm.Target) (*Result, error) {
 		return nil, err
 	}
 	change := impact.Change{
-		Before:    s.Site,
-		Subjects:  subjectsOf(changes),
-		Elsewhere: check.NodesWithOwnGresConf(s.Site, s.Targets),
+		Before:         s.Site,
+		Subjects:       subjectsOf(changes),
+		HasOwnGresConf: check.NodesWithOwnGresConf(s.Site, s.Targets),
 	}
-	files, err := s.edit(changes, change.Elsewhere)
+	files, err := s.edit(changes, change.HasOwnGresConf)
 	if err != nil {
 		return nil, err
 	}

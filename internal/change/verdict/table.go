@@ -1,21 +1,10 @@
 package verdict
 
-import "gresgen/internal/change/impact"
+import (
+	"slices"
 
-// Command is a way in which Slurm's files are changed.
-type Command int
-
-// The commands, in the order of the table's columns.
-const (
-	// Sync edits the files, or prints the patch for that.
-	Sync Command = iota
-	// Script is sync's patch in a script that holds the nodes while it changes them.
-	Script
-	// Migrate edits gres.conf, and must leave Slurm with the devices that it has.
-	Migrate
-	// Output replaces one file, and cannot make the others follow.
-	Output
-	commands
+	"gresgen/internal/change/impact"
+	"gresgen/internal/slurm"
 )
 
 // outcome is what a command does about an effect.
@@ -27,58 +16,93 @@ const (
 	warn
 	// force keeps the old files, unless --force is given.
 	force
+	// forceOrScript is force, except in a script, which reserves the nodes while it changes them.
+	forceOrScript
 	refuse
 )
 
-// table is the only place that says whether a change is acceptable.
-var table = [impact.Kinds][commands]outcome{
-	// Sync, Script, Migrate, Output
-	impact.NodeAdded:       {pass, pass, refuse, pass},
-	impact.NodeDropped:     {refuse, refuse, refuse, force},
-	impact.GresChanged:     {force, pass, refuse, force},
-	impact.CountsChanged:   {refuse, refuse, refuse, force},
-	impact.KeysLost:        {refuse, refuse, refuse, force},
-	impact.FeaturesChanged: {pass, pass, refuse, pass},
-	impact.FeaturesLost:    {warn, warn, refuse, force},
-	impact.FeaturesStale:   {warn, warn, pass, pass},
+// Command is a way in which Slurm's files are changed. The three below are the only place that
+// says whether a change is acceptable.
+type Command struct {
+	outcomes map[outcome][]impact.Kind
+	// otherwise is the outcome of every kind of effect that is not listed.
+	otherwise outcome
+	// heading and endings frame the report on a change that needs --force.
+	heading string
+	endings []string
+}
 
-	impact.LinesChanged:       {pass, pass, pass, pass},
-	impact.LinesGiveOtherGres: {pass, pass, pass, force},
-	impact.DetectorReplaced:   {pass, pass, pass, force},
-	impact.PluginLost:         {warn, warn, warn, pass},
-	impact.NeedsLinks:         {pass, pass, pass, pass},
-	impact.NeedsParameters:    {warn, warn, warn, pass},
-	impact.NeedsOtherSockets:  {pass, pass, pass, force},
-	impact.SocketsUnconfirmed: {pass, pass, pass, warn},
+// Sync edits the files, or prints the patch for that. It refuses whatever it is not meant to do,
+// such as to change another node, a node's CPUs or a price, or to bring a new error.
+var Sync = Command{
+	outcomes: map[outcome][]impact.Kind{
+		pass: {
+			impact.NodeAdded, impact.FeaturesChanged, impact.LinesChanged, impact.LinesGiveOtherGres,
+			impact.DetectorReplaced, impact.NeedsLinks, impact.NeedsOtherSockets, impact.SocketsUnconfirmed,
+			impact.DevicesChanged, impact.TypeMapChanged, impact.Renumbered, impact.PlacementGained,
+			impact.PlacementChanged, impact.SharesMoved, impact.GresTypesChanged, impact.StatementLost,
+			impact.OldWarning,
+		},
+		hint: {impact.TypeRenamed, impact.PartitionJoined},
+		warn: {
+			impact.FeaturesLost, impact.FeaturesStale, impact.PluginLost, impact.NeedsParameters, impact.TypeRemoved,
+			impact.LinksDropped, impact.UUIDsLost, impact.FenceDropped, impact.TypeUnpriced, impact.PartitionLeft,
+			impact.NewWarning, impact.OldError,
+		},
+		force:         {impact.LinksLost},
+		forceOrScript: {impact.GresChanged},
+	},
+	otherwise: refuse,
+	heading:   "nothing is written, since the change needs your decision",
+	endings:   []string{"make sure that this is meant and that no GPU is missing, and run this again with --force"},
+}
 
-	impact.DevicesChanged:   {pass, pass, refuse, pass},
-	impact.TypeMapChanged:   {pass, pass, pass, pass},
-	impact.TypeRenamed:      {hint, hint, refuse, pass},
-	impact.TypeRemoved:      {warn, warn, refuse, pass},
-	impact.Renumbered:       {pass, pass, warn, warn},
-	impact.PlacementGained:  {pass, pass, hint, pass},
-	impact.PlacementChanged: {pass, pass, warn, pass},
-	impact.LinksDropped:     {warn, warn, warn, pass},
-	impact.LinksLost:        {force, force, warn, warn},
-	impact.SharesMoved:      {pass, pass, warn, pass},
-	impact.UUIDsLost:        {warn, warn, warn, pass},
-	impact.FenceDropped:     {warn, warn, warn, pass},
+// Migrate edits gres.conf, and must leave Slurm with the devices and the slurm.conf that it has.
+var Migrate = Command{
+	outcomes: map[outcome][]impact.Kind{
+		pass: {
+			impact.LinesChanged, impact.LinesGiveOtherGres, impact.DetectorReplaced, impact.NeedsLinks,
+			impact.NeedsOtherSockets, impact.SocketsUnconfirmed, impact.TypeMapChanged,
+		},
+		hint: {impact.PlacementGained},
+		warn: {
+			impact.PluginLost, impact.Renumbered, impact.PlacementChanged, impact.LinksDropped, impact.LinksLost,
+			impact.SharesMoved, impact.UUIDsLost, impact.NewError, impact.NewWarning, impact.OldError,
+			impact.OldWarning,
+		},
+	},
+	otherwise: refuse,
+}
 
-	impact.OtherNodeChanged: {refuse, refuse, refuse, pass},
-	impact.GresTypesChanged: {pass, pass, refuse, pass},
-	impact.StatementLost:    {pass, pass, refuse, force},
+// Output replaces one file. It cannot make the others follow, so it keeps the file wherever they would have to.
+var Output = Command{
+	outcomes: map[outcome][]impact.Kind{
+		pass: {
+			impact.NodeAdded, impact.FeaturesChanged, impact.FeaturesStale, impact.LinesChanged, impact.PluginLost,
+			impact.NeedsLinks, impact.NeedsParameters, impact.DevicesChanged, impact.TypeMapChanged,
+			impact.TypeRenamed, impact.TypeRemoved, impact.PlacementGained, impact.PlacementChanged,
+			impact.LinksDropped, impact.SharesMoved, impact.UUIDsLost, impact.FenceDropped, impact.OtherNodeChanged,
+			impact.GresTypesChanged, impact.PartitionJoined, impact.NewWarning, impact.OldError, impact.OldWarning,
+		},
+		warn: {
+			impact.SocketsUnconfirmed, impact.Renumbered, impact.LinksLost, impact.PriceChanged, impact.TypeUnpriced,
+			impact.PartitionLeft, impact.FileWarning,
+		},
+	},
+	otherwise: force,
+	heading:   "the old file is kept, since the new text would break or lose something",
+	endings: []string{
+		"to change only what is out of date, in slurm.conf too, and get the steps that roll it out, use `gresgen sync`",
+		"to replace the file anyway, make sure that no GPU or node is missing, make Slurm's other files " +
+			"agree with it, and run this again with --force; then, on idle nodes: " + slurm.RestartOrder,
+	},
+}
 
-	impact.PriceChanged:    {refuse, refuse, refuse, warn},
-	impact.TypeUnpriced:    {warn, warn, warn, warn},
-	impact.PartitionLeft:   {warn, warn, refuse, warn},
-	impact.PartitionJoined: {hint, hint, refuse, pass},
-
-	impact.NewRefusal: {refuse, refuse, refuse, force},
-	impact.NewError:   {refuse, refuse, warn, force},
-	impact.NewWarning: {warn, warn, warn, pass},
-	impact.OldError:   {warn, warn, warn, pass},
-	impact.OldFinding: {pass, pass, warn, pass},
-
-	impact.FileUnfit:   {refuse, refuse, refuse, force},
-	impact.FileWarning: {warn, warn, warn, warn},
+func (c Command) outcomeOf(kind impact.Kind) outcome {
+	for outcome, kinds := range c.outcomes {
+		if slices.Contains(kinds, kind) {
+			return outcome
+		}
+	}
+	return c.otherwise
 }

@@ -1,55 +1,58 @@
 package verdict
 
 import (
-	"slices"
-	"strings"
+	"fmt"
 	"testing"
 
 	"gresgen/internal/change/impact"
+	"gresgen/internal/testkit/expect"
 )
 
-func TestEveryKindHasAnOutcomeForEveryCommand(t *testing.T) {
-	for kind, row := range table {
-		if slices.Contains(row[:], 0) {
-			t.Errorf("kind %d has the row %v", kind, row)
-		}
+func judged(command Command, kinds ...impact.Kind) Verdict {
+	var found impact.Impact
+	for _, kind := range kinds {
+		found.Add(impact.Effect{Kind: kind, What: "it changes", Old: "Gres=gpu:2", New: "Gres=gpu:1"}, "n1", "n2")
 	}
+	return Judge(command, &found, true)
 }
 
-func TestAChangedGresNeedsForceExceptInAScript(t *testing.T) {
-	var found impact.Impact
-	found.Add(
-		impact.Effect{Kind: impact.GresChanged, What: "it changes", Old: "Gres=gpu:2", New: "Gres=gpu:1"},
-		"n1",
-		"n2",
-	)
-	for _, c := range []struct {
-		command          Command
-		plain, withForce string
-	}{
-		{command: Sync, plain: "n[1-2]: it changes\n  old: Gres=gpu:2\n  new: Gres=gpu:1\nmake sure"},
-		{command: Script},
-		{command: Migrate, plain: "nothing is changed", withForce: "nothing is changed"},
-		{command: Output, plain: "use `gresgen sync`"},
-	} {
-		for isForced, want := range map[bool]string{false: c.plain, true: c.withForce} {
-			err := Judge(c.command, &found, true).Allows(isForced)
-			if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
-				t.Errorf("command %d with force %t: got %v, want %q", c.command, isForced, err, want)
+func TestNoKindHasTwoOutcomes(t *testing.T) {
+	for _, command := range []Command{Sync, Migrate, Output} {
+		isListed := map[impact.Kind]bool{}
+		for _, kinds := range command.outcomes {
+			for _, kind := range kinds {
+				expect.Equal(t, fmt.Sprint("kind ", kind, " is listed twice"), isListed[kind], false)
+				isListed[kind] = true
 			}
 		}
 	}
 }
 
-func TestARefusalSaysWhetherItIsForANewError(t *testing.T) {
-	for kind, want := range map[impact.Kind]string{
-		impact.NewError:     "nothing is changed, since the result would have a new error: it breaks",
-		impact.PriceChanged: "nothing is changed, since it breaks",
+func TestAChangedGresNeedsForceExceptInAScript(t *testing.T) {
+	bySync := judged(Sync, impact.GresChanged)
+	expect.Error(t, bySync.Allows(false), "n[1-2]: it changes\n  old: Gres=gpu:2\n  new: Gres=gpu:1\nmake sure")
+	expect.NoError(t, bySync.Allows(true))
+	expect.NoError(t, bySync.AllowsScript(false))
+	expect.Error(t, judged(Migrate, impact.GresChanged).Allows(true), "nothing is changed")
+	expect.Error(t, judged(Output, impact.GresChanged).Allows(false), "use `gresgen sync`")
+	expect.NoError(t, judged(Output, impact.GresChanged).Allows(true))
+}
+
+func TestDamagedHardwareNeedsForceEvenInAScript(t *testing.T) {
+	bySync := judged(Sync, impact.GresChanged, impact.LinksLost)
+	expect.Error(t, bySync.AllowsScript(false), "needs your decision")
+	expect.NoError(t, bySync.AllowsScript(true))
+}
+
+func TestAnEditNeverHarmsWhatItIsNotMeantFor(t *testing.T) {
+	for _, kind := range []impact.Kind{
+		impact.OtherNodeChanged, impact.NodeDropped, impact.CountsChanged, impact.KeysLost, impact.PriceChanged,
 	} {
-		var found impact.Impact
-		found.Add(impact.Effect{Kind: kind, What: "it breaks"})
-		if err := Judge(Sync, &found, true).Refusal; err == nil || err.Error() != want {
-			t.Errorf("got %v, want %q", err, want)
-		}
+		expect.Error(t, judged(Sync, kind).AllowsScript(true), "n[1-2]: nothing is changed, since it changes")
+		expect.Error(t, judged(Migrate, kind).Allows(true), "n[1-2]: nothing is changed, since it changes")
 	}
+}
+
+func TestARefusalSaysWhetherItIsForANewError(t *testing.T) {
+	expect.Error(t, judged(Sync, impact.NewError).Refusal, "since the result would have a new error: it changes")
 }

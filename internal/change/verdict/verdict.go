@@ -9,7 +9,6 @@ import (
 
 	"gresgen/internal/change/impact"
 	"gresgen/internal/notice"
-	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 	"gresgen/internal/text/hostlist"
 )
@@ -25,7 +24,11 @@ type Verdict struct {
 }
 
 // Kept says that the old files stay.
-type Kept struct{ Report string }
+type Kept struct {
+	Report string
+	// needsForce says that a script is not enough.
+	needsForce bool
+}
 
 func (k *Kept) Error() string { return k.Report }
 
@@ -34,23 +37,25 @@ func Judge(command Command, found *impact.Impact, withNodes bool) Verdict {
 	var notices notice.List
 	var refusals []error
 	var kept, fixes []string
+	needsForce := false
 	for effect, nodes := range found.Effects() {
-		switch table[effect.Kind][command] {
+		switch outcome := command.outcomeOf(effect.Kind); outcome {
 		case pass:
 		case hint:
 			notices.Add(notice.Notice{Severity: notice.Note, Message: effect.What, Fix: effect.Fix}, nodes...)
 		case warn:
 			notices.Add(notice.Notice{Severity: notice.Warning, Message: effect.What, Fix: effect.Fix}, nodes...)
-		case force:
+		case force, forceOrScript:
+			needsForce = needsForce || outcome == force
 			kept = append(kept, describe(effect, nodes))
-			fixes = append(fixes, effect.Fix)
+			fixes = append(fixes, text.Line(effect.Fix))
 		case refuse:
 			refusals = append(refusals, refusal(effect, nodes))
 		}
 	}
 	verdict := Verdict{Refusal: errors.Join(refusals...), Notices: notices.All(withNodes)}
 	if len(kept) > 0 {
-		verdict.Kept = &Kept{Report: report(command, kept, fixes)}
+		verdict.Kept = &Kept{Report: command.report(kept, fixes), needsForce: needsForce}
 	}
 	return verdict
 }
@@ -61,6 +66,11 @@ func (v Verdict) Allows(isForced bool) error {
 		return v.Kept
 	}
 	return v.Refusal
+}
+
+// AllowsScript is Allows for a change that goes into a script.
+func (v Verdict) AllowsScript(isForced bool) error {
+	return v.Allows(isForced || v.Kept != nil && !v.Kept.needsForce)
 }
 
 func refusal(effect impact.Effect, nodes hostlist.Group) error {
@@ -83,26 +93,9 @@ func describe(effect impact.Effect, nodes hostlist.Group) string {
 	return entry
 }
 
-const (
-	useSync = "to change only what is out of date, in slurm.conf too, and get the steps that roll it out, " +
-		"use `gresgen sync`"
-	forceOutput = "to replace the file anyway, make sure that no GPU or node is missing, make Slurm's other files " +
-		"agree with it, and run this again with --force; then, on idle nodes: " + slurm.RestartOrder
-	forceSync = "make sure that this is meant and that no GPU is missing, and run this again with --force"
-)
-
-func report(command Command, entries, fixes []string) string {
+func (c Command) report(entries, fixes []string) string {
 	slices.Sort(entries)
-	heading := "nothing is written, since the change needs your decision"
-	endings := []string{forceSync}
-	if command == Output {
-		heading = "the old file is kept, since the new text would break or lose something"
-		endings = []string{useSync, forceOutput}
-	}
 	fixes = slices.DeleteFunc(fixes, func(fix string) bool { return fix == "" })
 	slices.Sort(fixes)
-	for i := range fixes {
-		fixes[i] = text.Line(fixes[i])
-	}
-	return strings.Join(slices.Concat([]string{heading}, entries, slices.Compact(fixes), endings), "\n")
+	return strings.Join(slices.Concat([]string{c.heading}, entries, slices.Compact(fixes), c.endings), "\n")
 }

@@ -48,33 +48,7 @@ func MemoryGiB(d inventory.Device) int {
 
 // soldSizes are the sizes in GB with which NVIDIA's cards are sold.
 var soldSizes = []int{
-	1,
-	2,
-	3,
-	4,
-	5,
-	6,
-	8,
-	10,
-	11,
-	12,
-	16,
-	20,
-	24,
-	32,
-	40,
-	48,
-	64,
-	72,
-	80,
-	94,
-	96,
-	141,
-	144,
-	180,
-	186,
-	192,
-	288,
+	1, 2, 3, 4, 5, 6, 8, 10, 11, 12, 16, 20, 24, 32, 40, 48, 64, 72, 80, 94, 96, 141, 144, 180, 186, 192, 288,
 }
 
 // NominalMemoryGB returns the size that a device is sold with. The driver reports less, since it

@@ -29,11 +29,8 @@ var inherited = []string{"SLURM_", "SRUN_", "SCONTROL_", "SCANCEL_", "CUDA_VISIB
 
 func (c Client) environment() []string {
 	variables := slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		isInherited := slices.ContainsFunc(
-			inherited,
-			func(start string) bool { return strings.HasPrefix(variable, start) },
-		)
-		return isInherited && !strings.HasPrefix(variable, "SLURM_JWT=")
+		startsWith := func(start string) bool { return strings.HasPrefix(variable, start) }
+		return slices.ContainsFunc(inherited, startsWith) && !strings.HasPrefix(variable, "SLURM_JWT=")
 	})
 	return append(variables, "SLURM_CONF="+c.SlurmConf, "SLURM_TIME_FORMAT=%s", "LC_ALL=C")
 }

@@ -21,8 +21,8 @@ import (
 //go:embed look.sh
 var lookScript string
 
-// sight is what one job saw.
-type sight struct {
+// observed is what one job saw.
+type observed struct {
 	// isOpen has every GPU and cap file of the node, and says whether the job can open it.
 	isOpen map[string]bool
 	cuda   string
@@ -68,13 +68,8 @@ func questions(site *slurm.Site, node, directory string) []string {
 		case err != nil || !filepath.IsLocal(relative):
 			relative = file
 		}
-		args = append(
-			args,
-			"file",
-			strconv.Itoa(i),
-			fmt.Sprintf("%x", sha256.Sum256([]byte(site.Files[file]))),
-			relative,
-		)
+		checksum := fmt.Sprintf("%x", sha256.Sum256([]byte(site.Files[file])))
+		args = append(args, "file", strconv.Itoa(i), checksum, relative)
 	}
 	for _, line := range site.Gres.For(node) {
 		for _, file := range line.Files {
@@ -94,9 +89,9 @@ func comparedFiles(site *slurm.Site) []string {
 	return append(slices.Clone(site.Gres.Paths), site.Cgroup.Path)
 }
 
-// parseSight reads look.sh's output, among which a site's prologs may have printed their own.
-func parseSight(output string, files []string) (s sight, isWhole bool) {
-	s = sight{isOpen: map[string]bool{}, links: map[string]string{}, copies: map[string]fileCopy{}}
+// parseObserved reads look.sh's output, among which a site's prologs may have printed their own.
+func parseObserved(output string, files []string) (seen observed, isWhole bool) {
+	seen = observed{isOpen: map[string]bool{}, links: map[string]string{}, copies: map[string]fileCopy{}}
 	encoded := map[string][]byte{}
 	for line := range strings.Lines(output) {
 		_, said, isOurs := strings.Cut(strings.TrimRight(line, "\r\n"), "gresgen-verify ")
@@ -107,34 +102,34 @@ func parseSight(output string, files []string) (s sight, isWhole bool) {
 		first, second, _ := strings.Cut(rest, " ")
 		switch word {
 		case "open", "shut":
-			s.isOpen[rest] = word == "open"
+			seen.isOpen[rest] = word == "open"
 		case "cuda":
-			s.cuda = rest
+			seen.cuda = rest
 		case "numbers":
-			s.numbers, _ = numbersIn(rest)
+			seen.numbers, _ = numbersIn(rest)
 		case "link":
-			s.links[path.Clean(second)] = strings.TrimPrefix(first, "none")
+			seen.links[path.Clean(second)] = strings.TrimPrefix(first, "none")
 		case "file":
 			state, seconds, _ := strings.Cut(second, " ")
 			modified, _ := strconv.ParseInt(seconds, 10, 64)
-			s.copies[fileAt(files, first)] = fileCopy{state: copyState(state), modified: time.Unix(modified, 0)}
+			seen.copies[fileAt(files, first)] = fileCopy{state: copyState(state), modified: time.Unix(modified, 0)}
 		case "text":
 			encoded[fileAt(files, first)] = append(encoded[fileAt(files, first)], second...)
 		case "configless":
-			s.isConfigless = true
+			seen.isConfigless = true
 		case "prolog":
-			s.prologRunsGresgen = true
+			seen.prologRunsGresgen = true
 		case "end":
 			isWhole = true
 		}
 	}
 	for file, code := range encoded {
 		decoded, _ := base64.StdEncoding.AppendDecode(nil, code)
-		found := s.copies[file]
+		found := seen.copies[file]
 		found.text = string(decoded)
-		s.copies[file] = found
+		seen.copies[file] = found
 	}
-	return s, isWhole
+	return seen, isWhole
 }
 
 func fileAt(files []string, index string) string {
@@ -157,16 +152,16 @@ func numbersIn(list string) (numbers []int, hasOnlyNumbers bool) {
 }
 
 // lookup follows a path as the job found it. What the job did not look at is taken to exist.
-func (s sight) lookup(file string) (target string, exists bool) {
+func (seen observed) lookup(file string) (target string, exists bool) {
 	clean := path.Clean(file)
-	if target, isKnown := s.links[clean]; isKnown {
+	if target, isKnown := seen.links[clean]; isKnown {
 		return cmp.Or(target, clean), target != ""
 	}
-	_, isThere := s.isOpen[clean]
+	_, isThere := seen.isOpen[clean]
 	return clean, isThere || !devfile.IsNVIDIA(clean)
 }
 
 // opens returns those of some files that the job can open, sorted.
-func (s sight) opens(files []string) []string {
-	return hostlist.Sorted(slices.DeleteFunc(slices.Clone(files), func(file string) bool { return !s.isOpen[file] }))
+func (seen observed) opens(files []string) []string {
+	return hostlist.Sorted(slices.DeleteFunc(slices.Clone(files), func(file string) bool { return !seen.isOpen[file] }))
 }

@@ -20,8 +20,8 @@ type device struct {
 
 func (d device) isSlice() bool { return slices.ContainsFunc(d.files, devfile.IsCap) }
 
-// promise is what the files say that jobs can open on a node.
-type promise struct {
+// expected is what the files say that jobs can open on a node.
+type expected struct {
 	// gpus is nil where AutoDetect finds them, and there is no inventory.
 	gpus []device
 	// scheduled are the files of those. fenced are the files that only a fence has.
@@ -32,17 +32,17 @@ type promise struct {
 	fence *slurm.GresLine
 }
 
-func (t *nodeTest) readPromise() promise {
-	var p promise
+func (t *nodeTest) expectation() expected {
+	var want expected
 	if t.model.GPUsKnown() {
 		for number, bound := range t.model.Bound(slurm.GPU) {
-			p.gpus = append(p.gpus, device{Bound: bound, number: number, files: t.filesOf(bound)})
+			want.gpus = append(want.gpus, device{Bound: bound, number: number, files: t.filesOf(bound)})
 		}
 	}
-	p.scheduled = filesOf(p.gpus)
+	want.scheduled = filesOf(want.gpus)
 	for _, bound := range t.model.Fences() {
-		p.fence = bound.Line
-		p.fenced = append(p.fenced, without(t.filesOf(bound), p.scheduled)...)
+		want.fence = bound.Line
+		want.fenced = append(want.fenced, without(t.filesOf(bound), want.scheduled)...)
 	}
 	var present []string
 	for file := range t.first.isOpen {
@@ -56,8 +56,8 @@ func (t *nodeTest) readPromise() promise {
 			present = append(present, d.Files()...)
 		}
 	}
-	p.unlisted = without(without(hostlist.Sorted(present), p.scheduled), p.fenced)
-	return p
+	want.unlisted = without(without(hostlist.Sorted(present), want.scheduled), want.fenced)
+	return want
 }
 
 // filesOf goes by the inventory where there is one, and else by where the node's links lead.
@@ -82,16 +82,14 @@ func without(files, others []string) []string {
 }
 
 // ofType returns the devices that a job gets when it asks for all of a type, which may be "".
-func (p promise) ofType(typ string) []device {
-	return slices.DeleteFunc(
-		slices.Clone(p.gpus),
-		func(d device) bool { return typ != "" && !strings.EqualFold(d.Type, typ) },
-	)
+func (want expected) ofType(typ string) []device {
+	hasOtherType := func(d device) bool { return typ != "" && !strings.EqualFold(d.Type, typ) }
+	return slices.DeleteFunc(slices.Clone(want.gpus), hasOtherType)
 }
 
 // openTo returns the devices of which a job can open every file.
-func (p promise) openTo(s sight) []device {
-	return slices.DeleteFunc(slices.Clone(p.gpus), func(d device) bool { return len(s.opens(d.files)) < len(d.files) })
+func (want expected) openTo(seen observed) []device {
+	return slices.DeleteFunc(slices.Clone(want.gpus), func(d device) bool { return len(seen.opens(d.files)) < len(d.files) })
 }
 
 // describe names devices by their own files, with their types.
