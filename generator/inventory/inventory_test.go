@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/testkit/expect"
 )
 
 func cpus(t *testing.T, lists ...string) (sets []inventory.CPUSet) {
@@ -145,4 +146,22 @@ func FuzzRead(f *testing.F) {
 			t.Fatalf("%s\nbecame\n%s", first, second)
 		}
 	})
+}
+
+func TestAFaultNamesItsGPUAsFarAsThatIsKnown(t *testing.T) {
+	for want, fault := range map[string]inventory.Fault{
+		"GPU 0000:3b:00.0 (T4) is lost: Xid?79": {Kind: inventory.FaultLost, PCI: "0000:3b:00.0", Model: "T4", Detail: "Xid\n79"},
+		"a GPU is lost":                         {Kind: inventory.FaultLost},
+		"from-the-future":                       {Kind: "from-the-future"},
+	} {
+		expect.Equal(t, "the cause", fault.Cause(), want)
+	}
+}
+
+func TestAnAddressMayBeWrittenAsTheKernelPrintsIt(t *testing.T) {
+	for _, text := range []string{"PCI:0000:e3:00", "0000:E3:00", "e3:00.0", "00000000:E3:00.0"} {
+		pci, err := inventory.ParsePCIAddress(text)
+		expect.NoError(t, err)
+		expect.Equal(t, text, pci, "0000:e3:00.0")
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"gresgen/internal/notice"
+	"gresgen/internal/testkit/expect"
 )
 
 func TestANoticeAboutManyNodesComesOnceAndOnOneLine(t *testing.T) {
@@ -21,4 +22,9 @@ func TestANoticeAboutManyNodesComesOnceAndOnOneLine(t *testing.T) {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
+}
+
+func TestOnlyNoticesOfOneSeverityAreCounted(t *testing.T) {
+	notices := []notice.Notice{{Severity: notice.Error}, {Severity: notice.Note}, {Severity: notice.Error}}
+	expect.Equal(t, "the errors", notice.Count(notices, notice.Error), 2)
 }

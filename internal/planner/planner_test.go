@@ -1,6 +1,7 @@
 package planner_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -10,6 +11,7 @@ import (
 	"gresgen/internal/check"
 	"gresgen/internal/planner"
 	"gresgen/internal/policy"
+	"gresgen/internal/testkit/expect"
 )
 
 func load(t *testing.T, example, host string) *inventory.Inventory {
@@ -89,4 +91,21 @@ func TestOnlyAFleetsLinesHaveNodeNames(t *testing.T) {
 			t.Errorf("as a fleet: %t: got %+v, %v", isFleet, plan, err)
 		}
 	}
+}
+
+func TestASurveyWarnsOnlyOfSelectorsThatPickNothingInTheFleet(t *testing.T) {
+	var asked policy.Asked
+	for _, text := range []string{"type:nvidia_l4", "name:V100"} {
+		rule, err := generator.ParseSelector(text)
+		expect.NoError(t, err)
+		asked.Exclude = append(asked.Exclude, rule)
+	}
+	var plans planner.Planner
+	for _, example := range []string{"cloud-t4", "interleaved"} {
+		_, err := plans.Survey(example, load(t, example, example), asked)
+		expect.NoError(t, err)
+	}
+	unused := fmt.Sprint(plans.UnusedSelectors())
+	expect.Contains(t, unused, "name:V100 matches no device")
+	expect.Lacks(t, unused, "nvidia_l4")
 }

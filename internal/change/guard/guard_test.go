@@ -15,6 +15,7 @@ import (
 	"gresgen/internal/change/verdict"
 	"gresgen/internal/slurm"
 	"gresgen/internal/testkit/expect"
+	"gresgen/internal/testkit/sitetest"
 	"gresgen/templates"
 )
 
@@ -36,6 +37,11 @@ func generate(t *testing.T, format string, policy generator.Policy) guard.Replac
 	expect.NoError(t, err)
 	inv.Host = "node1"
 	policy.TypeStyle = generator.TypeNone
+	return replacementFor(t, inv, format, policy)
+}
+
+func replacementFor(t *testing.T, inv *inventory.Inventory, format string, policy generator.Policy) guard.Replacement {
+	t.Helper()
 	plan, err := generator.Generate(inv, policy)
 	expect.NoError(t, err)
 	layout, err := templates.Builtin(format)
@@ -190,4 +196,48 @@ func TestAFileIsJudgedByTheSlurmConfBesideItsLinksTarget(t *testing.T) {
 	expect.NoError(t, os.WriteFile(filepath.Join(dir, "gres.conf"), nil, 0o644))
 	expect.NoError(t, os.Symlink(filepath.Join(dir, "gres.conf"), r.Path))
 	hasPart(t, "the warning", fmt.Sprint(verdict.Judge(verdict.Output, r.Impact(), true).Notices), "Slurm will refuse")
+}
+
+func TestOnlyAClustersMainFileIsAWholeSlurmConf(t *testing.T) {
+	expect.Equal(t, "the main file", guard.IsWholeSlurmConf("a", "Include missing.conf\nClusterName=c\n"+nodeLine), true)
+	expect.Equal(t, "node lines", guard.IsWholeSlurmConf("a", nodeLine), false)
+}
+
+func TestAReplacedFileWarnsOfPricesPartitionsAndLinks(t *testing.T) {
+	node := sitetest.Named("interleaved", "n1")
+	const (
+		settings = "AccountingStorageType=accounting_storage/slurmdbd\nAccountingStorageTRES=gres/gpu:a40\n" +
+			"Include nodes.conf\nNodeSet=set Feature=big\nPartitionName=big Nodes=set\n" +
+			"PartitionName=all Nodes=ALL TRESBillingWeights=GRES/gpu:a40=4\n"
+		linked = "Name=gpu File=/dev/nvidia0 Cores=0-11 Links=-1,0,8,0\nName=gpu File=/dev/nvidia1 Cores=0-11 Links=0,-1,0,0\n" +
+			"Name=gpu File=/dev/nvidia2 Cores=12-23 Links=8,0,-1,0\nName=gpu File=/dev/nvidia3 Cores=12-23 Links=0,0,0,-1\n"
+	)
+	for format, c := range map[string]struct {
+		file, gres, gresConf string
+		style                generator.TypeStyle
+		warnings             []string
+	}{
+		"slurm.conf": {
+			file: "nodes.conf", gres: "gpu:a40:2,gpu:l4:2 Features=big", gresConf: "AutoDetect=nvml\n",
+			warnings: []string{"would have the weight 0", "no price for nvidia_a40", "the partition big loses the node"},
+		},
+		"gres.conf": {
+			file: "gres.conf", gres: "gpu:4", gresConf: linked, style: generator.TypeNone,
+			warnings: []string{"NVLinks that Links= has are down"},
+		},
+	} {
+		dir := t.TempDir()
+		files := slurm.Files{
+			"slurm.conf": sitetest.Settings + settings, "nodes.conf": sitetest.NodeLine(node, c.gres), "gres.conf": c.gresConf,
+		}
+		for name, content := range files {
+			expect.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644))
+		}
+		r := replacementFor(t, sitetest.Inventory(t, node), format, generator.Policy{TypeStyle: c.style})
+		r.Path = filepath.Join(dir, c.file)
+		r.Old = files[c.file]
+		r.SlurmConf = filepath.Join(dir, "slurm.conf")
+		r.Version = slurm.Newest
+		expect.Contains(t, fmt.Sprint(verdict.Judge(verdict.Output, r.Impact(), true).Notices), c.warnings...)
+	}
 }

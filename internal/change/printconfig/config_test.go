@@ -123,3 +123,11 @@ func TestTheConfigLetsALaterExclusionHideAGPU(t *testing.T) {
 	expect.NoError(t, err)
 	wantGres(t, planUnder(t, file, node, exclude), "gpu:2080:1,excluded:1")
 }
+
+func TestTheConfigKeepsSharesAndAttributes(t *testing.T) {
+	node := sitetest.Named("quad", "n1")
+	const gres = "gpu:nvidia_a100-pcie-40gb:4,shard:8,vram:no_consume:40G"
+	site := loadSite(t, "GresTypes=gpu,shard,vram\n"+lineOf("n1", node, gres),
+		"Name=gpu Type=nvidia_a100-pcie-40gb File=/dev/nvidia[0-3]\nName=vram Count=40G Flags=CountOnly # GPU memory\n")
+	wantGres(t, planUnder(t, printConfig(t, site, targetsOf(t, node)), node), gres)
+}

@@ -148,3 +148,18 @@ func TestAConfigFilesSelectorIsCalledUnusedOnlyIfTheRunSeesEveryNode(t *testing.
 		saysOnlyIf(t, len(nodes) == 2, result, "matches no device")
 	}
 }
+
+func TestAChangeThatWouldRenumberAnotherNodeIsRefused(t *testing.T) {
+	// Slurm reads the line without NodeName= first. Once it has one, n2 would number its GPUs the other way round.
+	node := sitetest.Named("quad", "n1")
+	s := newSite(t, "GresTypes=gpu\n"+sitetest.NodeLine(node, "gpu:2")+"NodeName=n2 Gres=gpu:4\n",
+		"NodeName=n2 Name=gpu File=/dev/nvidia[2-3]\nName=gpu File=/dev/nvidia[0-1]\n")
+	_, err := s.try("", node)
+	expect.Error(t, err, "n2: nothing is changed, since the change would also affect this node")
+}
+
+func TestLeavingAutoDetectWarnsOfWhatNeedsItsPlugin(t *testing.T) {
+	node := sitetest.Named("quad", "n1")
+	s := newSite(t, "GresTypes=gpu\nGpuFreqDef=high\n"+sitetest.NodeLine(node, "gpu:4"), "AutoDetect=nvml\n")
+	expect.Contains(t, fmt.Sprint(s.sync("--exclude 0000:17:00.0", node).Notices), "GPU frequency control")
+}

@@ -67,8 +67,7 @@ var Migrate = Command{
 		hint: {impact.PlacementGained},
 		warn: {
 			impact.PluginLost, impact.Renumbered, impact.PlacementChanged, impact.LinksDropped, impact.LinksLost,
-			impact.SharesMoved, impact.UUIDsLost, impact.NewError, impact.NewWarning, impact.OldError,
-			impact.OldWarning,
+			impact.SharesMoved, impact.UUIDsLost, impact.NewWarning, impact.OldError, impact.OldWarning,
 		},
 	},
 	otherwise: refuse,

@@ -1,12 +1,14 @@
 package devfile_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/gpu/devfile"
+	"gresgen/internal/testkit/expect"
 )
 
 func slice(profile string, gi, ci, giCap, ciCap int) inventory.Slice {
@@ -95,5 +97,20 @@ func TestTheResolverGoesByTheHardwareAndThenByTheNodesFiles(t *testing.T) {
 		if got := resolver.Resolve(path); got != want {
 			t.Errorf("%s resolves to %s, want %s", path, got, want)
 		}
+	}
+}
+
+func TestAFilesNameSaysWhatItIs(t *testing.T) {
+	for file, want := range map[string]string{
+		"/dev/nvidia3":                  "nvidia=true part=false other=false position=-1",
+		"/dev/nvidia-caps/nvidia-cap21": "nvidia=true part=true other=false position=-1",
+		"/dev/gresgen/gpu2":             "nvidia=true part=false other=false position=2",
+		"/dev/gresgen/gpu2-1g.5gb-0":    "nvidia=true part=true other=false position=-1",
+		"/dev/nvidiactl":                "nvidia=false part=false other=false position=-1",
+		"/dev/dri/renderD128":           "nvidia=false part=false other=true position=-1",
+	} {
+		got := fmt.Sprintf("nvidia=%t part=%t other=%t position=%d",
+			devfile.IsNVIDIA(file), devfile.IsSlicePart(file), devfile.IsOtherVendors(file), devfile.PositionOf(file))
+		expect.Equal(t, file, got, want)
 	}
 }

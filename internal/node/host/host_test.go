@@ -9,6 +9,7 @@ import (
 
 	"gresgen/generator"
 	"gresgen/generator/inventory"
+	"gresgen/internal/slurm"
 	"gresgen/internal/testkit/expect"
 )
 
@@ -118,4 +119,23 @@ func TestAFetchCountsOnlyIfItRenewsTheCache(t *testing.T) {
 	path, err := system.FetchConfig(t.Context(), nil)
 	expect.NoError(t, err)
 	expect.Same(t, path, cached)
+}
+
+func TestSlurmConfIsFoundWhereSlurmLooks(t *testing.T) {
+	t.Setenv("SLURM_CONF", "")
+	system := System{Root: t.TempDir()}
+	_, err := system.FindSlurmConf()
+	expect.Error(t, err, "give --slurm-conf")
+	// Each of these wins over the ones before it.
+	for _, path := range []string{"/run/slurm/conf/slurm.conf", "/etc/slurm/slurm.conf"} {
+		write(t, system.Path(path), "")
+		found, _ := system.FindSlurmConf()
+		expect.Equal(t, "it is "+path, SameFile(found, system.Path(path)), true)
+	}
+}
+
+func TestADynamicNodesGresComesFromSlurmdsOptions(t *testing.T) {
+	var target slurm.Target
+	ParseSlurmdOptions(`-Z --conf "Feature=x Gres=gpu:2" --parameters=allow_ecores`).Describe(&target)
+	expect.Equal(t, "Gres= and the parameters", target.DynamicGres+" "+target.Parameters, "gpu:2 allow_ecores")
 }

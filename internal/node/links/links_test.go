@@ -132,3 +132,12 @@ func TestAHiddenGPUPreventsLinkingIfItsPlaceIsUnknown(t *testing.T) {
 		expect.Same(t, links.PreventsLinking(t.TempDir(), withMinors(0), hidden), want)
 	}
 }
+
+func TestHiddenSlicesPreventLinkingInAJobButNotInAContainer(t *testing.T) {
+	root := t.TempDir()
+	fault := inventory.Fault{Kind: inventory.FaultSlicesHidden}
+	write(t, root, "dev/nvidia-caps/nvidia-cap1", "")
+	expect.Equal(t, "without their files", links.PreventsLinking(root, withMinors(0), fault), false)
+	write(t, root, "dev/nvidia-caps/nvidia-cap21", "")
+	expect.Equal(t, "with their files", links.PreventsLinking(root, withMinors(0), fault), true)
+}

@@ -10,6 +10,7 @@ import (
 	"gresgen/generator/probe"
 	"gresgen/internal/node/links"
 	"gresgen/internal/node/prolog"
+	"gresgen/internal/testkit/expect"
 )
 
 // linkedNode has the whole GPU A, and a GPU with the slices B, C and D. B and C share a GPU
@@ -86,4 +87,14 @@ func TestAStaleRecordGivesNoUUIDEvenIfTheDriverCannotBeAsked(t *testing.T) {
 	if uuids != nil || err == nil || !strings.Contains(err.Error(), "gresgen link") {
 		t.Errorf("got %v and the error %v", uuids, err)
 	}
+}
+
+func TestADeviceWithoutALineIsNeverTheTasksOwn(t *testing.T) {
+	options := linkedNode(t, "gpuA parent gi2 ciD")
+	lines := []byte("NodeName=n1 Name=gpu MultipleFiles=/dev/parent,/dev/gi2,/dev/ciD\n")
+	expect.NoError(t, os.WriteFile(filepath.Join(options.Root, "gres.conf"), lines, 0o644))
+	task := prolog.Task{Visible: "0", StepDevices: "1", Node: "n1", SlurmConf: filepath.Join(options.Root, "slurm.conf")}
+	uuids, err := prolog.UUIDs(t.Context(), task, options)
+	expect.NoError(t, err)
+	expect.Same(t, uuids, []string{"D"})
 }

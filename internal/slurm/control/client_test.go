@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"gresgen/internal/testkit/expect"
+
 	"github.com/google/go-cmp/cmp"
 )
 
@@ -70,4 +72,17 @@ func TestLimitsAreReadWithTheirOwners(t *testing.T) {
 	if difference := cmp.Diff(want, got); difference != "" {
 		t.Error(difference)
 	}
+}
+
+func TestTheControllersConfigurationAndPartitionsAreRead(t *testing.T) {
+	client := clientWith(t, "scontrol", `case $* in
+*config) printf 'Configuration data as of 1700000000\nHASH_VAL = Different Ours=0x1 Slurmctld=0x2\nSLURM_CONF = /etc/slurm/slurm.conf\n' ;;
+*) echo 'PartitionName=a PriorityTier=5 State=UP'; echo 'PartitionName=b PriorityTier=1 State=DOWN' ;;
+esac`)
+	config, err := client.Config(t.Context())
+	expect.NoError(t, err)
+	expect.Same(t, config, Config{SlurmConf: "/etc/slurm/slurm.conf", ReadAt: time.Unix(1700000000, 0), HasOtherText: true})
+	partitions, err := client.Partitions(t.Context())
+	expect.NoError(t, err)
+	expect.Same(t, partitions, []Partition{{Name: "a", IsUp: true, Tier: 5}, {Name: "b", Tier: 1}})
 }
