@@ -79,7 +79,7 @@ func (c *generateCommand) run(cmd *cobra.Command) error {
 	if err := c.source.open(cmd); err != nil {
 		return err
 	}
-	if _, err := c.policy.open(cmd); err != nil {
+	if err := c.policy.open(cmd); err != nil {
 		return err
 	}
 	plan, err := c.plan(cmd)

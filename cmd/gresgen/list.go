@@ -63,7 +63,7 @@ func (c *listCommand) listPlanned(cmd *cobra.Command, nodes *list.Nodes) error {
 	if c.site.slurmConf != "" || c.site.gresConf != "" {
 		return errors.New("--slurm-conf and --gres-conf need --deployed")
 	}
-	if _, err := c.policy.open(cmd); err != nil {
+	if err := c.policy.open(cmd); err != nil {
 		return err
 	}
 	src := &c.site.source
@@ -101,7 +101,7 @@ func (c *listCommand) listPlanned(cmd *cobra.Command, nodes *list.Nodes) error {
 }
 
 func (c *listCommand) listDeployed(cmd *cobra.Command, nodes *list.Nodes) error {
-	for _, given := range c.policy.given {
+	for _, given := range c.policy.source.Flags {
 		if given.Name != "node-name" && given.Name != "slurm-version" {
 			return exclusive(cmd, "deployed", given.Name)
 		}

@@ -24,7 +24,8 @@ func runOn(system host.System) (status int) {
 	// A reader that has gone, or a file size limit, should give a message and a status.
 	signal.Ignore(syscall.SIGPIPE, syscall.SIGXFSZ)
 	root := newRoot()
-	return finish(root, root.ExecuteContext(context.WithValue(context.Background(), systemKey{}, system)))
+	cmd, err := root.ExecuteContextC(context.WithValue(context.Background(), systemKey{}, system))
+	return finish(root, disarmAfter(cmd, os.Args[1:], err))
 }
 
 type systemKey struct{}
@@ -38,7 +39,7 @@ func newRoot() *cobra.Command {
 	root.SilenceErrors = true
 	root.SilenceUsage = true
 	root.AddCommand(
-		newProbe(), newList(), newCheck(), newVerify(), newMigrate(), newSync(),
+		newProbe(), newList(), newCheck(), newVerify(), newMigrate(), newSync(), newRollout(),
 		newLink(), newTaskProlog(), newTemplates(),
 	)
 	root.PersistentPreRunE = refuseEmptyValues

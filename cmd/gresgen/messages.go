@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -10,6 +11,7 @@ import (
 	"gresgen/internal/change/verdict"
 	"gresgen/internal/check"
 	"gresgen/internal/notice"
+	"gresgen/internal/rollout"
 	"gresgen/internal/text"
 	"gresgen/internal/text/errlist"
 )
@@ -41,6 +43,9 @@ func finish(cmd *cobra.Command, err error) int {
 	if errors.Is(err, errFound) {
 		return exitFound
 	}
+	if stop, isStop := errors.AsType[*rollout.Stop](err); isStop {
+		return reportStop(cmd, stop)
+	}
 	// The lowest status wins, since a wrong file should be fixed before a node is suspected.
 	status := exitKept
 	for _, one := range errlist.Split(err) {
@@ -48,6 +53,15 @@ func finish(cmd *cobra.Command, err error) int {
 		status = min(status, statusOf(one))
 	}
 	return status
+}
+
+func reportStop(cmd *cobra.Command, stop *rollout.Stop) int {
+	if stop.IsPause {
+		say(cmd, notice.Note, stop.Report)
+		return exitKept
+	}
+	say(cmd, notice.Error, stop.Report)
+	return exitFound
 }
 
 func statusOf(err error) int {
@@ -78,6 +92,12 @@ func sayAll(cmd *cobra.Command, notices []notice.Notice) {
 	for _, n := range notices {
 		say(cmd, n.Severity, n.String())
 	}
+}
+
+// sayWarningsLast leaves the warnings where a reader's eye ends.
+func sayWarningsLast(cmd *cobra.Command, notices []notice.Notice) {
+	rank := func(n notice.Notice) int { return slices.Index(notice.Severities, n.Severity) }
+	sayAll(cmd, slices.SortedStableFunc(slices.Values(notices), func(a, b notice.Notice) int { return rank(b) - rank(a) }))
 }
 
 // sayWaiting returns what to call when a lock is held by another program.

@@ -9,8 +9,9 @@ import (
 	"gresgen/internal/change/deliver"
 	"gresgen/internal/change/output"
 	"gresgen/internal/change/sitesync"
+	"gresgen/internal/node/gather"
 	"gresgen/internal/notice"
-	"gresgen/internal/policy"
+	"gresgen/internal/rollout/plan"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text/errlist"
 )
@@ -29,7 +30,7 @@ func newMigrate() *cobra.Command {
 		Use:   "migrate",
 		Short: "Turn an AutoDetect gres.conf into an explicit one",
 		Long: `Print the explicit gres.conf that is equal to today's AutoDetect one, so that slurm.conf
-does not have to change. What does change, and the steps to roll it out, go to stderr.`,
+does not have to change. What does change goes to stderr. With --script it also writes the roll-out.`,
 		Example: `  gresgen migrate --output /etc/slurm/gres.conf --diff
   gresgen migrate --inventory inventories/ --device-names stable --keep-nvml --script rollout.sh
   gresgen migrate --print-config > /etc/gresgen/config.yaml`,
@@ -48,7 +49,9 @@ does not have to change. What does change, and the steps to roll it out, go to s
 }
 
 func (c *migrateCommand) run(cmd *cobra.Command) error {
-	if err := cmp.Or(c.destination.validate(cmd), c.form.parseFlags(), c.site.source.open(cmd)); err != nil {
+	var err error
+	c.form.Policy, err = c.form.source.Read()
+	if err := cmp.Or(c.destination.validate(cmd), err, c.site.source.open(cmd)); err != nil {
 		return err
 	}
 	if err := c.script.validate(cmd, "output", "print-config"); err != nil {
@@ -66,12 +69,12 @@ func (c *migrateCommand) run(cmd *cobra.Command) error {
 	if err := deliver.RefuseSiteFile(site, c.destination.path, replaces); err != nil {
 		return errlist.Prefix("--output", err)
 	}
+	c.site.changesFiles = true
 	matched, err := c.site.readTargets(cmd, site)
 	if err != nil {
 		return err
 	}
-	asked := func(slurm.Target) (policy.Asked, error) { return policy.Apply(c.form.flags...), nil }
-	result, err := sitesync.Migrate(sitesync.Request{Site: site, Targets: matched.Targets, Asked: asked})
+	result, err := sitesync.Migrate(sitesync.Request{Site: site, Targets: matched.Targets, Asked: c.form.askedFor})
 	if err != nil {
 		return err
 	}
@@ -79,9 +82,11 @@ func (c *migrateCommand) run(cmd *cobra.Command) error {
 	if c.printConfig {
 		return c.writeConfig(cmd, result.Impact.After, matched.Targets)
 	}
-	sayAll(cmd, result.Notices)
+	c.site.sumUp(cmd, result)
+	err = c.writeGresConf(cmd, result, matched)
+	sayWarningsLast(cmd, result.Notices)
 	warnOfMissing(cmd, matched, "are left as they are")
-	return c.writeGresConf(cmd, site, result)
+	return err
 }
 
 // writeConfig goes by the migrated site, so that the config is the same before and after.
@@ -94,7 +99,8 @@ func (c *migrateCommand) writeConfig(cmd *cobra.Command, migrated *slurm.Site, t
 	return c.destination.write(cmd, data, nil)
 }
 
-func (c *migrateCommand) writeGresConf(cmd *cobra.Command, site *slurm.Site, result *sitesync.Result) error {
+func (c *migrateCommand) writeGresConf(cmd *cobra.Command, result *sitesync.Result, matched gather.Matched) error {
+	site := result.Impact.Before
 	var included []output.Change
 	if !c.script.isSet() {
 		var err error
@@ -107,11 +113,16 @@ func (c *migrateCommand) writeGresConf(cmd *cobra.Command, site *slurm.Site, res
 		say(cmd, notice.Warning, problem+"; its nodes keep AutoDetect until you change it like this:")
 		cmd.PrintErr(output.Diff(change.Path, string(change.Old), string(change.New)))
 	}
-	if err := c.script.tell(cmd, c.site.forVersion(site), result); err != nil {
+	if err := c.script.writeFor(cmd, plan.Request{IsMigration: true, Policy: c.form.source}, result, matched); err != nil {
 		return err
 	}
 	if err := c.destination.write(cmd, []byte(result.Impact.After.Files[site.Gres.Path]), nil); err != nil {
 		return err
+	}
+	if c.destination.isFile() && !c.destination.diff {
+		saySteps(cmd, result)
+	} else if !c.script.isSet() && len(result.Files) > 0 {
+		say(cmd, notice.Note, "to roll this out on a running cluster, add --script FILE")
 	}
 	return foundIf(c.destination.diff && len(included) > 0)
 }

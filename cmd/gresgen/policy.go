@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"os"
 	"slices"
@@ -13,22 +12,15 @@ import (
 	"gresgen/generator/inventory"
 	"gresgen/internal/notice"
 	"gresgen/internal/policy"
+	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )
 
 // policyFlags is the flags that say how GPUs are offered, and the config file.
 type policyFlags struct {
-	path  string
-	given []givenOption
-
-	// open sets these.
-	file  *policy.File
-	flags []policy.Change
-}
-
-type givenOption struct {
-	policy.Option
-	value string
+	source policy.Source
+	// Policy is set by open.
+	*policy.Policy
 }
 
 // optionFlag records a flag's values in the order of the command line.
@@ -40,7 +32,7 @@ type optionFlag struct {
 func (f optionFlag) String() string { return "" }
 
 func (f optionFlag) Set(value string) error {
-	f.policy.given = append(f.policy.given, givenOption{Option: f.Option, value: value})
+	f.policy.source.Flags = append(f.policy.source.Flags, policy.Flag{Name: f.Name, Value: value})
 	return nil
 }
 
@@ -73,7 +65,7 @@ var optionChoices = map[string][]string{
 func (p *policyFlags) addFlags(cmd *cobra.Command) {
 	heading := p.addOptions(cmd, func(name string) bool { return cmd.Flags().Lookup(name) == nil })
 	group(cmd, heading, func(set *pflag.FlagSet) {
-		set.StringVar(&p.path, "config", "", "read the policy from the YAML `FILE` (default "+policy.DefaultPath+")")
+		set.StringVar(&p.source.ConfigPath, "config", "", "read the policy from the YAML `FILE` (default "+policy.DefaultPath+")")
 	})
 }
 
@@ -107,71 +99,56 @@ func (p *policyFlags) addOption(set *pflag.FlagSet, option policy.Option) {
 
 // give adds a value for an option that the command has a flag of its own for. It may be empty.
 func (p *policyFlags) give(name, value string) {
-	if option, _ := policy.Find(name); value != "" {
-		p.given = append(p.given, givenOption{Option: option, value: value})
+	if value != "" {
+		p.source.Flags = append(p.source.Flags, policy.Flag{Name: name, Value: value})
 	}
 }
 
 // valueOf returns the last value that a flag was given, or "".
 func (p *policyFlags) valueOf(name string) string {
-	for _, given := range slices.Backward(p.given) {
+	for _, given := range slices.Backward(p.source.Flags) {
 		if given.Name == name {
-			return given.value
+			return given.Value
 		}
 	}
 	return ""
 }
 
-func (p *policyFlags) parseFlags() error {
-	for _, given := range p.given {
-		change, err := given.Flag(given.value)
-		if err != nil {
-			return err
-		}
-		p.flags = append(p.flags, change)
-	}
-	return nil
-}
-
-// open reads the flags and the file, so that a bad policy is refused before any
-// probe. It returns what is asked for a node without overrides.
-func (p *policyFlags) open(cmd *cobra.Command) (policy.Asked, error) {
-	if err := p.parseFlags(); err != nil {
-		return policy.Asked{}, err
-	}
+// open reads the flags and the file, so that a bad policy is refused before any probe.
+func (p *policyFlags) open(cmd *cobra.Command) (err error) {
 	if err := p.readFile(cmd); err != nil {
-		return policy.Asked{}, err
-	}
-	asked, err := p.file.Resolve(p.flags)
-	general := asked.Policy()
-	return asked, cmp.Or(err, general.Validate())
-}
-
-func (p *policyFlags) readFile(cmd *cobra.Command) error {
-	p.file = &policy.File{}
-	if p.path == "" {
-		usual := systemOf(cmd).Path(policy.DefaultPath)
-		if _, err := os.Lstat(usual); errors.Is(err, os.ErrNotExist) {
-			return nil
-		}
-		p.path = usual
-	}
-	data, err := text.FromFile(p.path, policy.MaxSize, text.Read)
-	if err != nil {
 		return err
 	}
-	if len(bytes.TrimSpace(data)) == 0 && p.path != os.DevNull {
-		say(cmd, notice.Warning, p.path+" is empty, so it sets no policy; if that is meant, put a comment in it")
+	p.Policy, err = p.source.Read()
+	return err
+}
+
+func (p *policyFlags) readFile(cmd *cobra.Command) (err error) {
+	path := p.source.ConfigPath
+	if path == "" {
+		path = systemOf(cmd).Path(policy.DefaultPath)
+		if _, err := os.Lstat(path); errors.Is(err, os.ErrNotExist) {
+			return nil
+		}
 	}
-	p.file, err = policy.Parse(p.path, data)
+	p.source.ConfigPath = path
+	p.source.Config, err = text.FromFile(path, policy.MaxSize, text.Read)
+	if err == nil && len(bytes.TrimSpace(p.source.Config)) == 0 && path != os.DevNull {
+		say(cmd, notice.Warning, path+" is empty, so it sets no policy; if that is meant, put a comment in it")
+	}
 	return err
 }
 
 // forNode returns what is asked for a node, and creates its device files if that says to.
 func (p *policyFlags) forNode(cmd *cobra.Command, src *source, inv *inventory.Inventory, mayCreate bool) (policy.Asked, error) {
-	asked, err := p.file.Resolve(p.flags, inv.Host)
+	asked, err := p.For(inv.Host)
 	if asked.CreateDevices == policy.On && mayCreate && src.isLive() {
 		src.probe.createDevices(cmd, inv)
 	}
 	return asked, err
+}
+
+// askedFor returns what is asked for one of a site's nodes.
+func (p *policyFlags) askedFor(target slurm.Target) (policy.Asked, error) {
+	return p.For(target.Inv.Host, target.Name)
 }

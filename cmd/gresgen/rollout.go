@@ -1,66 +1,63 @@
 package main
 
 import (
+	"cmp"
 	"errors"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
-	"gresgen/internal/change/deliver"
-	"gresgen/internal/change/output"
-	"gresgen/internal/change/sitesync"
-	"gresgen/internal/notice"
 	"gresgen/internal/rollout"
+	"gresgen/internal/rollout/plan"
 	"gresgen/internal/text"
 	"gresgen/internal/text/errlist"
 )
 
-// scriptFlag is the file that a roll-out is written to, or "" if its steps are printed.
-type scriptFlag struct{ path string }
-
-func (s *scriptFlag) addTo(set *pflag.FlagSet) {
-	const usage = "write a shell script to `FILE` that applies the change, rolls it out and verifies it"
-	set.StringVar(&s.path, "script", "", usage)
+func newRollout() *cobra.Command {
+	return &cobra.Command{
+		Use:   "rollout [ID [back | accept]]",
+		Short: "Show the unfinished roll-outs, or go on with one",
+		Long: `Without an argument, list the unfinished roll-outs: what each node waits for, and until when.
+With an ID, go on with that roll-out as its script would. "back" returns the changed nodes to their
+old lines, and "accept" accepts the first node's result under --run. The script's settings apply
+here too, as environment variables. The exit status is 1 if it has stopped at a fault, and 4 if it
+waits for you.`,
+		Example: `  gresgen rollout
+  gresgen rollout 3fa85f64
+  gresgen rollout 3fa85f64 back`,
+		RunE: runRollout,
+	}
 }
 
-func (s *scriptFlag) isSet() bool { return s.path != "" }
-
-// validate takes the flags that would make the change themselves, or hide it.
-func (s *scriptFlag) validate(cmd *cobra.Command, rivals ...string) (err error) {
-	if cmd.Flags().Changed("script") && (!s.isSet() || output.IsStdout(s.path)) {
-		return errors.New("--script needs the name of a file")
+func runRollout(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		status, err := rollout.Status(os.LookupEnv)
+		return cmp.Or(emit(cmd, []byte(status)), err)
 	}
-	for _, rival := range rivals {
-		err = errors.Join(err, exclusive(cmd, "script", rival))
+	call := rollout.Call{ID: args[0], Env: os.LookupEnv, Out: cmd.OutOrStdout(), Connect: rollout.Connect}
+	if len(args) > 1 {
+		call.Action = rollout.Action(args[1])
 	}
-	return err
-}
-
-// tell prints the steps of a change, or writes them as a script.
-func (s *scriptFlag) tell(cmd *cobra.Command, forVersion string, result *sitesync.Result) error {
-	if len(result.Files) == 0 {
-		if s.isSet() {
-			say(cmd, notice.Note, "nothing changes, so no script is written; any that is there is an earlier one")
+	if len(args) > 2 || !slices.Contains([]rollout.Action{rollout.GoOn, rollout.Back, rollout.Accept}, call.Action) {
+		return errors.New("a roll-out takes one argument at most: back or accept")
+	}
+	// A script passes its plan on stdin.
+	if call.ID == "-" {
+		input, err := text.ReadRaw(cmd.InOrStdin(), plan.MaxSize)
+		if err == nil {
+			call.Plan, err = plan.FromScript(string(input))
 		}
-		return nil
+		if err != nil {
+			return errlist.Prefix("the script", err)
+		}
 	}
-	steps := rollout.For(result.Impact, result.Files)
-	if !s.isSet() {
-		say(cmd, notice.Note, "the change is "+forVersion+"; to roll it out, use --script, or:"+steps.String())
-		return nil
-	}
-	if err := deliver.RefuseSiteFile(result.Impact.After, s.path, ""); err != nil {
-		return errlist.Prefix("--script", err)
-	}
-	script, err := steps.Script()
-	if err != nil {
-		return err
-	}
-	outcome, err := deliver.File{Path: s.path, Waiting: sayWaiting(cmd)}.Replace(script)
-	sayAll(cmd, outcome.Notices)
-	if err == nil {
-		say(cmd, notice.Note, "the change is "+forVersion+"; read the script, and run it on the controller: sh "+
-			text.ShellWord(s.path))
-	}
-	return err
+	// The wait can take days, and must outlast the terminal. A signal that is ignored would stay so in the programs that it runs.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	holdHeapLow()
+	return rollout.Run(ctx, call)
 }

@@ -3,13 +3,18 @@ package main
 import (
 	"errors"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"gresgen/internal/change/sitesync"
 	"gresgen/internal/node/gather"
+	"gresgen/internal/node/host"
 	"gresgen/internal/notice"
+	"gresgen/internal/rollout/plan"
 	"gresgen/internal/slurm"
+	"gresgen/internal/text"
 	"gresgen/internal/text/errlist"
 	"gresgen/internal/text/hostlist"
 )
@@ -20,6 +25,8 @@ type siteFlags struct {
 	nodes                                  nodeList
 	source                                 source
 	versionFrom                            versionOrigin
+	// changesFiles is set by the commands that do.
+	changesFiles bool
 }
 
 // versionOrigin says how the Slurm version was chosen.
@@ -81,7 +88,17 @@ func (s *siteFlags) load(cmd *cobra.Command) (*slurm.Site, error) {
 	if err := s.findSlurmConf(cmd); err != nil {
 		return nil, err
 	}
-	return slurm.Load(slurm.Files{}, s.slurmConf, s.gresConf, version)
+	if live, _ := systemOf(cmd).FindSlurmConf(); live == s.slurmConf || host.SameFile(live, s.slurmConf) {
+		return slurm.Load(slurm.Files{}, s.slurmConf, s.gresConf, version)
+	}
+	site, err := slurm.LoadCopy(s.slurmConf, s.gresConf, version)
+	if err != nil {
+		return nil, err
+	}
+	if copied := slices.Concat(site.Conf.Copied, site.Gres.Copied, site.Cgroup.Copied); len(copied) > 0 {
+		say(cmd, notice.Note, s.slurmConf+" is a copy, so in place of an absolute Include this reads "+text.List(copied))
+	}
+	return site, nil
 }
 
 // loadToCreate is load for a command that creates gres.conf beside slurm.conf, so that this one need not exist.
@@ -102,9 +119,16 @@ func (s *siteFlags) forVersion(site *slurm.Site) string {
 	return "for Slurm " + site.Version.String() + ", " + why[s.versionFrom]
 }
 
+// sumUp says in one line what a change does.
+func (s *siteFlags) sumUp(cmd *cobra.Command, result *sitesync.Result) {
+	if len(result.Files) > 0 {
+		say(cmd, notice.Note, plan.Summary(result.Impact)+"; "+s.forVersion(result.Impact.Before))
+	}
+}
+
 // choice returns the nodes in --node-name and --nodes.
 func (s *siteFlags) choice() (gather.Choice, error) {
-	choice := gather.Choice{Only: s.nodes.names, IsFleet: s.source.isFleet}
+	choice := gather.Choice{Only: s.nodes.names, IsFleet: s.source.isFleet, ChangesFiles: s.changesFiles}
 	if s.nodeName == "" {
 		return choice, nil
 	}

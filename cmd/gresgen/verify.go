@@ -2,10 +2,10 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"os/signal"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -28,10 +28,10 @@ func newVerify() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify [flags] [-- SRUN-OPTION...]",
 		Short: "Prove with tiny jobs that a running cluster gives the right GPUs",
-		Long: `Compare what the controller holds with the files, and run a few tiny jobs on each idle node to see
-which devices they get. It changes nothing, and never queues, preempts or cancels another job.
+		Long: `Compare what the controller holds with the files, and run a few tiny jobs on each node's free
+devices to see which they get. It changes nothing, and never queues, preempts or cancels another job.
 Without --inventory or --nodes it tests this node. What follows -- goes to srun.
-The exit status is 1 if something is wrong, and 2 if the controller does not answer.`,
+The exit status is 1 if something is wrong, and 2 if no node could be tested.`,
 		Example: `  gresgen verify
   pdsh -w 'gpu[001-128]' gresgen probe | gresgen verify --inventory -
   gresgen verify --nodes 'gpu[001-004]' -- --account=admin --reservation=maintenance`,
@@ -44,7 +44,7 @@ The exit status is 1 if something is wrong, and 2 if the controller does not ans
 		RunE: c.run,
 	}
 	group(cmd, "How to judge", func(set *pflag.FlagSet) {
-		set.BoolVar(&c.strict, "strict", false, "exit 1 on warnings and untested nodes too")
+		set.BoolVar(&c.strict, "strict", false, "exit 1 on warnings, and on nodes or devices that are not tested")
 		set.BoolVar(&c.json, "json", false, "print the findings as JSON")
 	})
 	c.site.addFlags(cmd)
@@ -77,11 +77,12 @@ func (c *verifyCommand) run(cmd *cobra.Command, srunOptions []string) error {
 	defer stop()
 	meter := newProgress("tested %d of " + text.Count(len(targets), "node"))
 	result, err := verify.Run(ctx, verify.Request{
-		Site:        site,
-		Targets:     targets,
-		Slurm:       control.Client{SlurmConf: slurmConf, Timeout: c.site.source.probe.timeout},
-		SrunOptions: srunOptions,
-		Progress:    meter.show,
+		Site:           site,
+		Targets:        targets,
+		Slurm:          control.Client{SlurmConf: slurmConf, Timeout: c.site.source.probe.timeout},
+		SrunOptions:    srunOptions,
+		TimeToRegister: 15 * time.Second,
+		Progress:       meter.show,
 	})
 	meter.finish()
 	if err != nil {
@@ -110,13 +111,16 @@ func (c *verifyCommand) targets(cmd *cobra.Command, site *slurm.Site) ([]slurm.T
 func (c *verifyCommand) conclude(cmd *cobra.Command, r report, result *verify.Result) error {
 	r.Tested = new(hostlist.Compress(result.Tested))
 	r.Untested = new(hostlist.Compress(result.Untested))
-	summary := fmt.Sprintf("%s tested, %d not tested", text.Count(len(result.Tested), "node"), len(result.Untested))
-	data := r.asText(summary, true)
+	data := r.asText(result.Summary(), true)
 	if c.json {
 		data = r.asJSON()
 	}
 	if err := emit(cmd, data); err != nil {
 		return err
 	}
-	return foundIf(check.Fails(result.Findings, c.strict) || c.strict && len(result.Untested) > 0)
+	if len(result.Tested) == 0 && r.Errors == 0 {
+		return errors.New("no node could be tested, so this proves nothing")
+	}
+	isIncomplete := len(result.Untested)+len(result.PartlyTested) > 0
+	return foundIf(check.Fails(result.Findings, c.strict) || c.strict && isIncomplete)
 }

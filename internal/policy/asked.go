@@ -55,6 +55,8 @@ type Asked struct {
 	CreateDevices Switch
 	// ExcludedAddresses are those of Exclude that are a PCI address. They can name a GPU that is gone.
 	ExcludedAddresses []inventory.PCIAddress
+	// Places are the origins of those of Exclude and Omit that are a PCI address or a device file.
+	Places []string
 	// Reason is the note for the devices that Exclude and Omit take out of service.
 	Reason string
 	// ExplicitLines takes a node off AutoDetect.

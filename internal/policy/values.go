@@ -7,6 +7,7 @@ import (
 
 	"gresgen/generator"
 	"gresgen/generator/inventory"
+	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/slurm"
 )
 
@@ -149,5 +150,25 @@ func parseExclude(value, origin string) (Change, error) {
 	return func(a *Asked) {
 		a.Exclude = append(a.Exclude, selectors...)
 		a.ExcludedAddresses = append(a.ExcludedAddresses, addresses...)
+		a.Places = append(a.Places, placesIn(value, origin)...)
 	}, err
+}
+
+func parseOmit(value, origin string) (Change, error) {
+	selectors, err := commaList(parseSelector)(value, origin)
+	return func(a *Asked) {
+		a.Omit = append(a.Omit, selectors...)
+		a.Places = append(a.Places, placesIn(value, origin)...)
+	}, err
+}
+
+// placesIn returns a list's origin if the list has a PCI address or a device file.
+func placesIn(list, origin string) []string {
+	for item := range strings.SplitSeq(list, ",") {
+		item = strings.TrimSpace(item)
+		if _, err := inventory.ParsePCIAddress(item); err == nil || devfile.IsGPU(item) {
+			return []string{origin}
+		}
+	}
+	return nil
 }

@@ -1,200 +1,111 @@
-// Package rollout says how a change of Slurm's files is put into effect on a running
-// cluster. It makes one list of steps, which is printed or written as a script.
+// Package rollout puts a change of Slurm's files into effect on a running cluster, without ending
+// a job. The nodes that are empty form a wave, and are changed and tested while the others run on.
 package rollout
 
 import (
-	"crypto/sha256"
+	"context"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
-	"path/filepath"
 	"slices"
+	"time"
 
-	"gresgen/internal/change/impact"
-	"gresgen/internal/slurm"
+	"gresgen/internal/rollout/plan"
 	"gresgen/internal/text"
-	"gresgen/internal/text/hostlist"
+	"gresgen/internal/text/errlist"
 )
 
-// action is what a step does.
-type action int
+// Action is what a run is to do.
+type Action string
 
-// The actions, in their order.
+// The actions. Their values are the script's argument.
 const (
-	link action = iota
-	hold
-	waitForJobs
-	install
-	stopSlurmd
-	restartController
-	holdNew
-	startSlurmd
-	waitForNodes
-	forgetTypes
-	returnToService
-	verify
-	followRenames
-	release
+	GoOn   Action = ""
+	Back   Action = "back"
+	Accept Action = "accept"
 )
 
-// actions has each one's title, and the function that does it in the script.
-var actions = map[action]struct {
-	title, function string
-	takesNodes      bool
-}{
-	link:              {"create the links, now and at each boot", "create_links", true},
-	hold:              {"keep new jobs off the nodes", "hold", true},
-	waitForJobs:       {"wait for their jobs to end", "wait_for_jobs", false},
-	install:           {"put the files in place", "install_files", false},
-	stopSlurmd:        {"stop slurmd", "stop_slurmd", true},
-	restartController: {"restart the controller", "restart_controller", false},
-	holdNew:           {"keep jobs off the new nodes", "hold", true},
-	startSlurmd:       {"start slurmd", "start_slurmd", true},
-	waitForNodes:      {"wait for the nodes to register", "wait_for_nodes", false},
-	forgetTypes:       {"make Slurm 23.02 forget the GPUs that it has saved", "forget_types", true},
-	returnToService:   {"end the drains that Slurm set for wrong GRES", "return_to_service", true},
-	verify:            {"prove that jobs get the right GPUs", "verify_nodes", true},
-	followRenames:     {"move pending jobs and limits to the new type names", "follow_renames", false},
-	release:           {"give the nodes back", "release", false},
+// Call is one run of a roll-out.
+type Call struct {
+	// Plan is the script's. Without it, ID names a roll-out that has been started.
+	Plan   *plan.Plan
+	ID     string
+	Action Action
+
+	Env Environment
+	// Out gets the progress. The log gets it too, so an Out that fails stops nothing.
+	Out     io.Writer
+	Connect func(slurmConf string, settings Settings) Cluster
 }
 
-// step is an action on some nodes.
-type step struct {
-	action action
-	nodes  hostlist.Group
+// Stop says why a roll-out has not finished, and how to go on.
+type Stop struct {
+	Report string
+	// IsPause says that nothing is wrong: it waits for an admin, or was told not to wait for jobs.
+	IsPause bool
 }
 
-// Rollout is the steps for one change.
-type Rollout struct {
-	impact *impact.Impact
-	// files are those that change, sorted.
-	files []string
-	// reservation is named after the change, so that two roll-outs do not share one.
-	reservation string
-	steps       []step
-	// held are the nodes that get no jobs until they have been verified.
-	held hostlist.Group
-	// added are the held nodes that are new, and restarted are those whose slurmd must start afresh.
-	added, restarted hostlist.Group
-}
+func (s *Stop) Error() string { return s.Report }
 
-// For returns the steps that a change needs, and no others.
-func For(found *impact.Impact, files slurm.Files) Rollout {
-	r := Rollout{impact: found, files: slices.Sorted(maps.Keys(files))}
-	r.reservation = r.nameOfChange()
-	r.added = found.Nodes(impact.NodeAdded)
-	r.held = found.Nodes(impact.NodeAdded, impact.GresChanged, impact.LinesChanged)
-	r.restarted = r.held
-	// Nodes pass messages on to each other by a list that they all must know.
-	if len(r.added) > 0 || found.Has(impact.GresTypesChanged) {
-		r.restarted = hostlist.Sorted(found.After.Conf.Nodes)
+// Run works until all nodes are changed, or until it must stop. When the context ends, it first finishes
+// any restarts that it has begun. An error that is not a Stop has changed nothing.
+func Run(ctx context.Context, call Call) error {
+	files := &store{dir: call.Env.stateDir(), id: call.ID}
+	if call.Plan != nil {
+		files.id = call.Plan.ID
+	} else if known, err := storesIn(files.dir); err != nil {
+		return err
+	} else if !slices.ContainsFunc(known, func(other *store) bool { return other.id == call.ID }) {
+		return fmt.Errorf("there is no roll-out %s in %s; `gresgen rollout` lists them", text.Quote(call.ID), files.dir)
 	}
-	existing := without(r.held, r.added)
-	hasNew := len(r.added) > 0
-	r.steps = slices.Concat(
-		on(link, found.Nodes(impact.NeedsLinks)),
-		// On a second run the new nodes may be held already, and must stay so.
-		when(len(existing) > 0, step{hold, r.held}),
-		on(waitForJobs, existing),
-		when(true, step{action: install}),
-		on(stopSlurmd, r.restarted),
-		when(r.needsController(), step{action: restartController}),
-		when(hasNew, step{holdNew, r.held}),
-		on(startSlurmd, r.restarted),
-		on(waitForNodes, r.restarted),
-		r.forgetTypesOf(existing),
-		on(returnToService, r.held),
-		on(verify, r.held),
-		when(found.Has(impact.TypeRenamed), step{action: followRenames}),
-		on(release, r.held),
-	)
-	return r
-}
-
-// stepsBack put the old files into effect, however far the steps have got.
-func (r Rollout) stepsBack() []step {
-	existing := without(r.held, r.added)
-	remaining := without(r.restarted, r.added)
-	return slices.Concat(
-		on(hold, r.held),
-		on(waitForJobs, r.held),
-		on(stopSlurmd, r.restarted),
-		// The controller would drop a reservation that has nodes which it no longer knows.
-		when(len(r.added) > 0, step{hold, existing}),
-		when(true, step{action: install}),
-		when(r.needsController(), step{action: restartController}),
-		on(startSlurmd, remaining),
-		on(waitForNodes, remaining),
-		r.forgetTypesOf(existing),
-		on(returnToService, existing),
-		on(verify, existing),
-		on(release, existing),
-	)
-}
-
-func (r Rollout) forgetTypesOf(nodes hostlist.Group) []step {
-	return when(len(nodes) > 0 && r.impact.After.Version.Has(slurm.RestoresGPUTypes), step{forgetTypes, nodes})
-}
-
-// ForgetTypes returns a command for a node, where the controller restores the GPUs' types from its saved state.
-// It renews them only when their number changes, so the node registers once without any. Unit is slurmd's.
-func ForgetTypes(site *slurm.Site, unit string) string {
-	dir, _ := filepath.Abs(filepath.Dir(site.Conf.Path))
-	if isConfigless(site) {
-		dir = slurm.ConfiglessCache
+	log, err := files.openLog()
+	if err != nil {
+		return err
 	}
-	return `copy=$(mktemp -d) && cp -RL ` + text.ShellWord(dir+"/.") + ` $copy && : >$copy/gres.conf && ` +
-		"systemctl stop " + unit + ` && timeout 5 slurmd -D -f $copy/slurm.conf 2>/dev/null; rm -r $copy; ` +
-		"systemctl start " + unit
-}
-
-func (r Rollout) needsController() bool { return len(r.restarted) > 0 || r.changesSlurmConf() }
-
-// on leaves out a step that has no nodes.
-func on(what action, nodes hostlist.Group) []step { return when(len(nodes) > 0, step{what, nodes}) }
-
-func when(isNeeded bool, s step) []step {
-	if !isNeeded {
-		return nil
+	defer log.Close()
+	e := &engine{interrupt: ctx, ctx: context.WithoutCancel(ctx), store: files, out: call.Out, log: log}
+	if err := e.open(call); err != nil {
+		return err
 	}
-	return []step{s}
+	defer e.unlock()
+	return e.conclude(e.work(call.Action))
 }
 
-func (r Rollout) backups() []string {
-	controllers := r.impact.After.Conf.Controllers()
-	return controllers[min(1, len(controllers)):]
-}
-
-func without(nodes, others []string) hostlist.Group {
-	isOther := hostlist.Set(others)
-	return slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return isOther[node] })
-}
-
-// isGresFile reports whether a file is gres.conf, or is included by it.
-func (r Rollout) isGresFile(path string) bool {
-	return slices.Contains(r.impact.After.Gres.Paths, path)
-}
-
-func (r Rollout) changesSlurmConf() bool {
-	return slices.ContainsFunc(r.files, func(path string) bool { return !r.isGresFile(path) })
-}
-
-func isConfigless(site *slurm.Site) bool {
-	return site.Conf.Get("SlurmctldParameters").Has("enable_configless")
-}
-
-func (r Rollout) nameOfChange() string {
-	digest := sha256.New()
-	for _, path := range r.files {
-		fmt.Fprintln(digest, r.impact.Before.Files[path], r.impact.After.Files[path])
+func (e *engine) open(call Call) (err error) {
+	if e.state, err = e.store.load(); err != nil {
+		return err
 	}
-	return fmt.Sprintf("gresgen-%x", digest.Sum(nil)[:4])
-}
-
-// hostsOf returns the names under which pdsh reaches some nodes.
-func (r Rollout) hostsOf(nodes []string) hostlist.Group {
-	hosts := make([]string, len(nodes))
-	for i, node := range nodes {
-		hosts[i] = r.impact.After.Conf.HostOf(node)
+	e.plan = call.Plan
+	if e.plan == nil {
+		if e.plan, err = plan.Parse(e.state.Plan); err != nil {
+			return errlist.Prefix(e.store.statePath(), err)
+		}
 	}
-	return hosts
+	if e.state == nil {
+		e.state = newState(e.plan)
+	}
+	e.names = e.plan.Names()
+	isMissing := func(name string) bool { return e.state.Nodes[name] == nil }
+	if len(e.state.Nodes) != len(e.names) || slices.ContainsFunc(e.names, isMissing) {
+		return e.store.damaged()
+	}
+	if call.Action == Accept && !e.plan.Runs() {
+		return errors.New("accept is for a roll-out with --run; to go on, give no argument")
+	}
+	if e.settings, err = readSettings(call.Env, e.state.Settings); err != nil {
+		return err
+	}
+	if e.policy, err = e.plan.Policy.Read(); err != nil {
+		return err
+	}
+	e.state.Settings = e.settings.typed
+	e.state.StoppedBy = ""
+	maps.Copy(e.state.Renames, e.plan.Renames)
+	e.cluster = call.Connect(e.plan.SlurmConf, e.settings)
+	e.version = e.plan.SlurmVersion
+	e.leftOut = map[string]leftOut{}
+	e.mustJoin = map[string]bool{}
+	e.unreachableAt = map[string]time.Time{}
+	return nil
 }

@@ -54,3 +54,11 @@ func DetectorOf(lines []*GresLine, version Version) (detector Detector, from *Gr
 
 // SameAs reports whether two values have the same effect.
 func (d Detector) SameAs(other Detector) bool { return d == other || !d.On() && !other.On() }
+
+// OrOff returns the value that says the same, and is not empty.
+func (d Detector) OrOff() Detector {
+	if d.On() {
+		return d
+	}
+	return DetectOff
+}

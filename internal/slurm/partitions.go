@@ -14,6 +14,20 @@ type Partition struct {
 	Nodes hostlist.Group
 	// Prices is its TRESBillingWeights=.
 	Prices Setting
+	// lines are the PartitionName=DEFAULT lines before it, and its own.
+	lines []Statement
+}
+
+// Value returns what the partition has for a key, or "".
+func (p Partition) Value(key string) string { return p.setting(key).Value }
+
+func (p Partition) setting(key string) Setting {
+	for _, line := range slices.Backward(p.lines) {
+		if pair, found := line.Find(key); found {
+			return Setting{Pos: line.Pos, Value: pair.Value}
+		}
+	}
+	return Setting{}
 }
 
 // IsPartitionLine reports whether a statement defines a partition, or the defaults for those.
@@ -29,28 +43,21 @@ func (c *Conf) Partitions() []Partition {
 }
 
 func (c *Conf) readPartitions() (partitions []Partition) {
-	var defaultNodes, defaultPrices Setting
+	var defaults []Statement
 	for _, statement := range c.Statements {
 		if !statement.IsPartitionLine() {
 			continue
 		}
-		nodes := statement.settingOr("Nodes", defaultNodes)
-		prices := statement.settingOr("TRESBillingWeights", defaultPrices)
-		if name := statement.Pairs[0].Value; strings.EqualFold(name, "DEFAULT") {
-			defaultNodes = nodes
-			defaultPrices = prices
-		} else {
-			partitions = append(partitions, Partition{Name: name, Nodes: c.membersOf(nodes.Value), Prices: prices})
+		partition := Partition{Name: statement.Pairs[0].Value, lines: append(slices.Clone(defaults), statement)}
+		if strings.EqualFold(partition.Name, "DEFAULT") {
+			defaults = partition.lines
+			continue
 		}
+		partition.Nodes = c.membersOf(partition.Value("Nodes"))
+		partition.Prices = partition.setting("TRESBillingWeights")
+		partitions = append(partitions, partition)
 	}
 	return partitions
-}
-
-func (s Statement) settingOr(key string, otherwise Setting) Setting {
-	if pair, found := s.Find(key); found {
-		return Setting{Pos: s.Pos, Value: pair.Value}
-	}
-	return otherwise
 }
 
 // membersOf reads a partition's Nodes=, which may name NodeSets too.

@@ -2,6 +2,7 @@ package slurm
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -40,6 +41,8 @@ type Reading struct {
 	Errors []SyntaxError
 	// MovedIncludes are those that Slurm will not find once it has IncludesBesideSlurmConf.
 	MovedIncludes []SyntaxError
+	// Copied are the files of a copy that were read in place of an absolute Include.
+	Copied []string
 }
 
 // reader walks one configuration file and those that it includes.
@@ -50,6 +53,7 @@ type reader struct {
 	// dir is slurm.conf's directory.
 	dir     string
 	cluster string
+	isCopy  bool
 	// silencesWildcards is DebugFlags=GLOB_SILENCE, which never applies to slurm.conf itself.
 	silencesWildcards bool
 	// handle receives each statement. Its error refuses the input as a whole.
@@ -151,7 +155,7 @@ func (r *reader) include(at Pos, names []string) error {
 // locate returns the path of the file that an Include names.
 func (r *reader) locate(at Pos, name string) string {
 	if filepath.IsAbs(name) {
-		return name
+		return r.inCopy(name)
 	}
 	besideSlurmConf := filepath.Join(r.dir, name)
 	// A gres.conf that is given from elsewhere is judged as if it were deployed beside slurm.conf.
@@ -167,6 +171,31 @@ func (r *reader) locate(at Pos, name string) string {
 		})
 	}
 	return filepath.Join(filepath.Dir(at.File), name)
+}
+
+// inCopy returns a copy's own file for an absolute path: the one that has the same place below its slurm.conf.
+func (r *reader) inCopy(path string) string {
+	if !r.isCopy {
+		return path
+	}
+	parts := strings.Split(filepath.Clean(path), "/")
+	for i := 2; i < len(parts); i++ {
+		home := strings.Join(parts[:i], "/")
+		own := filepath.Join(r.dir, filepath.Join(parts[i:]...))
+		ownInfo, ownErr := os.Stat(own)
+		info, err := os.Stat(path)
+		if ownErr == nil && (err != nil || HasSlurmConf(home) && !os.SameFile(info, ownInfo)) {
+			r.Copied = append(r.Copied, own)
+			return own
+		}
+	}
+	return path
+}
+
+// HasSlurmConf reports whether a directory holds a site's files.
+func HasSlurmConf(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, "slurm.conf"))
+	return err == nil
 }
 
 func (r *reader) fail(at Pos, problem, fix string) {

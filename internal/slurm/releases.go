@@ -34,6 +34,8 @@ const (
 	IncludesBesideSlurmConf
 	// SurvivesCloudAutoDetect logs an error for a cloud node on AutoDetect, and does not stop slurmctld.
 	SurvivesCloudAutoDetect
+	// CommentsReservations knows Comment= for a reservation.
+	CommentsReservations
 	// IgnoresCgroupAutomount accepts any value for that key, which no longer does anything.
 	IgnoresCgroupAutomount
 	// StopsWithoutNVMLPlugin stops a slurmd that was built with NVML, if gpu_nvml.so is not installed.
@@ -130,7 +132,7 @@ var releases = []release{
 	{
 		version: 2311,
 		gains: IgnoresCgroupAutomount | DefaultsToConsTres | RefusesUnlistedTypes | SharesPlaceGPUs |
-			KeepsCPUsOnlyNodeLine | SurvivesCloudAutoDetect | DefaultsToMultifactor,
+			KeepsCPUsOnlyNodeLine | SurvivesCloudAutoDetect | CommentsReservations | DefaultsToMultifactor,
 		loses: RestoresGPUTypes,
 		adds: words{
 			DetectorName:    "nrt",

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"gresgen/internal/gpu/devfile"
+	"gresgen/internal/text"
 	"gresgen/internal/text/hostlist"
 )
 
@@ -25,6 +26,8 @@ type Site struct {
 	GresTypes []string
 	// Files holds the text of every file that was read.
 	Files Files
+	// IsCopy says that LoadCopy has read it.
+	IsCopy bool
 }
 
 // SpellingOf returns a GRES name as GresTypes= has it, or unchanged if it is not there.
@@ -43,12 +46,21 @@ const ConfiglessCache = "/run/slurm/conf"
 // Load reads a site. An empty gresConf means the file beside slurm.conf, which
 // Slurm treats as empty if it does not exist.
 func Load(files Files, slurmConf, gresConf string, version Version) (*Site, error) {
+	return load(files, slurmConf, gresConf, version, false)
+}
+
+// LoadCopy is Load for files that Slurm may not read where they are, such as a git checkout.
+func LoadCopy(slurmConf, gresConf string, version Version) (*Site, error) {
+	return load(Files{}, slurmConf, gresConf, version, true)
+}
+
+func load(files Files, slurmConf, gresConf string, version Version, isCopy bool) (*Site, error) {
 	dir := filepath.Dir(slurmConf)
-	conf, err := readConf(&reader{files: files, dir: dir, version: version}, slurmConf)
+	conf, err := readConf(&reader{files: files, dir: dir, version: version, isCopy: isCopy}, slurmConf)
 	if err != nil {
 		return nil, err
 	}
-	site := &Site{Version: version, Files: files, Conf: conf}
+	site := &Site{Version: version, Files: files, Conf: conf, IsCopy: isCopy}
 	for name := range strings.SplitSeq(conf.Get("GresTypes").Value, ",") {
 		if name != "" && !slices.Contains(site.GresTypes, name) {
 			site.GresTypes = append(site.GresTypes, name)
@@ -56,7 +68,7 @@ func Load(files Files, slurmConf, gresConf string, version Version) (*Site, erro
 	}
 	newReader := func() *reader {
 		silent := conf.Get("DebugFlags").Has("GLOB_SILENCE")
-		return &reader{files: files, dir: dir, version: version, silencesWildcards: silent}
+		return &reader{files: files, dir: dir, version: version, isCopy: isCopy, silencesWildcards: silent}
 	}
 	isMissing := func(path string) bool {
 		_, err := files.read(path)
@@ -87,7 +99,7 @@ func (s *Site) With(changed Files) (*Site, error) {
 	if s.Gres.Missing {
 		gresConf = ""
 	}
-	return Load(files, s.Conf.Path, gresConf, s.Version)
+	return load(files, s.Conf.Path, gresConf, s.Version, s.IsCopy)
 }
 
 // SyntaxErrors returns what stops Slurm from reading any of the files.
@@ -177,3 +189,19 @@ func (s *Site) HasTopology() bool {
 // for each GPU. It keeps what the first slurmd to register with it says, and a slurmd
 // that is still running with the old files registers within seconds.
 const RestartOrder = "stop slurmd, restart slurmctld, start slurmd, and run `gresgen verify`"
+
+// IsConfigless reports whether the nodes get their files from the controller.
+func (s *Site) IsConfigless() bool { return s.Conf.Get("SlurmctldParameters").Has("enable_configless") }
+
+// CommandToForgetTypes returns a shell command for a node, under a release that has RestoresGPUTypes. Such
+// a controller renews the types only when their number changes, so the node registers once without any.
+func (s *Site) CommandToForgetTypes(slurmdUnit string) string {
+	dir, _ := filepath.Abs(filepath.Dir(s.Conf.Path))
+	if s.IsConfigless() {
+		dir = ConfiglessCache
+	}
+	unit := text.ShellWord(slurmdUnit)
+	return `copy=$(mktemp -d) && cp -RL ` + text.ShellWord(dir+"/.") + ` $copy && : >$copy/gres.conf && ` +
+		"systemctl stop " + unit + ` && timeout 5 slurmd -D -f $copy/slurm.conf 2>/dev/null; rm -r $copy; ` +
+		"systemctl start " + unit
+}

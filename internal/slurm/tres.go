@@ -99,6 +99,13 @@ func (c *Conf) TypesOn(nodes []string) (types []string) {
 	return types
 }
 
+// SharesOn returns mps and shard, as far as some nodes offer them.
+func (c *Conf) SharesOn(nodes []string) []string {
+	return slices.DeleteFunc([]string{MPS, Shard}, func(name string) bool {
+		return !slices.ContainsFunc(nodes, func(node string) bool { return c.Def(node) != nil && c.Def(node).Offers.Of(name).Total() > 0 })
+	})
+}
+
 // Unpriced returns the types that a partition has and gives no price, although it prices others.
 func (s *Site) Unpriced(list WeightList) []string {
 	if list.Partition == "" || !list.ListsTypes() {

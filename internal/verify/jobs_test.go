@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -27,7 +28,7 @@ NodeName=n1 Name=excluded File=/dev/nvidia3 Flags=explicit # 0000:e3:00.0
 `
 	plainJob = "--partition=p"
 	a40Job   = "--gres=gpu:a40:2"
-	shardJob = "--gres=shard:1"
+	shardJob = "--gres=shard:4"
 )
 
 // answer is what a job sees. Open has the minors of the GPUs that it can open.
@@ -35,11 +36,14 @@ type answer struct{ open, cuda, numbers, more string }
 
 // correct is what Slurm gives each job under these files, by the job's first option.
 var correct = map[string]answer{
-	plainJob:          {},
-	a40Job:            {open: "02", cuda: "0,1", numbers: "0,1"},
-	"--gres=gpu:l4:1": {open: "1", cuda: "0", numbers: "2"},
-	shardJob:          {open: "0", cuda: "0"},
-	"--exclusive":     {open: "012"},
+	plainJob:           {},
+	a40Job:             {open: "02", cuda: "0,1", numbers: "0,1"},
+	"--gres=gpu:l4:1":  {open: "1", cuda: "0", numbers: "2"},
+	shardJob:           {open: "0", cuda: "0"},
+	"--gres=shard:1":   {open: "0", cuda: "0"},
+	"--gres=gpu:a40:1": {open: "2", cuda: "0", numbers: "1"},
+	"--gres=gpu:1":     {open: "0", cuda: "0", numbers: "0"},
+	"--exclusive":      {open: "012"},
 }
 
 // answeringSlurm runs no job, and prints what look.sh would.
@@ -58,7 +62,10 @@ func (s *answeringSlurm) Limits(context.Context, string) ([]control.Limit, error
 }
 
 func (s *answeringSlurm) Run(_ context.Context, job control.Job) (string, error) {
-	seen := s.answers[job.Options[0]]
+	seen, isAllowed := s.answers[job.Options[0]]
+	if !isAllowed {
+		return "", errors.New("QOSMinGRES")
+	}
 	var said []string
 	for _, minor := range []string{"0", "1", "2", "3"} {
 		state := map[bool]string{true: "open", false: "shut"}[strings.Contains(seen.open, minor)]
@@ -66,6 +73,49 @@ func (s *answeringSlurm) Run(_ context.Context, job control.Job) (string, error)
 	}
 	said = slices.Concat(said, []string{"cuda " + seen.cuda, "numbers " + seen.numbers}, strings.Split(seen.more, "\n"))
 	return "gresgen-verify " + strings.Join(append(said, "end"), "\ngresgen-verify ") + "\n", nil
+}
+
+func (s *answeringSlurm) Hold(ctx context.Context, job control.Job) (string, func(), error) {
+	output, err := s.Run(ctx, job)
+	return output, func() {}, err
+}
+
+func newAnsweringSlurm() *answeringSlurm {
+	fake := &answeringSlurm{answers: maps.Clone(correct)}
+	fake.node = control.Node{Name: "n1", State: "IDLE", Gres: nodeGres, Partitions: []string{"p"}, StartedAt: time.Unix(50, 0)}
+	return fake
+}
+
+func (s *answeringSlurm) request(t *testing.T, gresConf string) Request {
+	node := sitetest.Named("interleaved", "n1")
+	slurmConf := "AccountingStorageType=accounting_storage/slurmdbd\n" + sitetest.NodeLine(node, nodeGres) + "\nPartitionName=p Nodes=n1\n"
+	return Request{Site: sitetest.Site(t, 2411, slurmConf, gresConf), Targets: []slurm.Target{sitetest.Target(t, node)}, Slurm: s}
+}
+
+func TestThePartOfANodeThatIsFreeIsTested(t *testing.T) {
+	fake := newAnsweringSlurm()
+	fake.node.State = "MIXED"
+	fake.node.GresUsed = "gpu:a40:1,gpu:l4:0,shard:0"
+	fake.jobs = []control.Allocation{{Nodes: []string{"n1"}}}
+	result, err := Run(t.Context(), fake.request(t, lines))
+	expect.NoError(t, err)
+	expect.Equal(t, "the summary", result.Summary(), "1 node tested (1 only in part), 0 not tested")
+	expect.Contains(t, fmt.Sprint(result.Findings), "not tested: /dev/nvidia0 (a40), since jobs are using the node")
+}
+
+func TestAPolicyThatRefusesJobsWithoutAGPUCancelsNoOtherJob(t *testing.T) {
+	fake := newAnsweringSlurm()
+	delete(fake.answers, plainJob)
+	result, err := Run(t.Context(), fake.request(t, lines))
+	expect.NoError(t, err)
+	expect.Same(t, result, &Result{Tested: []string{"n1"}})
+}
+
+func TestARehearsalGivesSlurmsRefusal(t *testing.T) {
+	fake := newAnsweringSlurm()
+	expect.Contains(t, fmt.Sprint(Rehearse(t.Context(), fake.request(t, lines))), "QOSMinGRES")
+	fake.answers["--test-only"] = answer{}
+	expect.NoError(t, Rehearse(t.Context(), fake.request(t, lines)))
 }
 
 func withCopy(text string) answer {
@@ -111,7 +161,7 @@ func TestEachWayInWhichJobsGoWrongHasItsFinding(t *testing.T) {
 			gresConf: strings.Replace(lines, "0000:e3:00.0", "0000:65:00.0", 1), rules: "minor-moved",
 		},
 		"AutoDetect gives too many, and there is no inventory": {
-			job: shardJob, seen: answer{open: "01"}, gresConf: "AutoDetect=nvml\nName=excluded File=/dev/nvidia3 Flags=explicit\n",
+			job: "--gres=shard:1", seen: answer{open: "01"}, gresConf: "AutoDetect=nvml\nName=excluded File=/dev/nvidia3 Flags=explicit\n",
 			filesOnly: true, rules: "wrong-devices files-alone", words: "should have got 1 device",
 		},
 		"a limit names a type that is gone": {
@@ -120,19 +170,14 @@ func TestEachWayInWhichJobsGoWrongHasItsFinding(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			node := sitetest.Named("interleaved", "n1")
-			slurmConf := "AccountingStorageType=accounting_storage/slurmdbd\n" + sitetest.NodeLine(node, nodeGres)
-			target := sitetest.Target(t, node)
-			if c.filesOnly {
-				target.Inv = nil
-			}
-			fake := &answeringSlurm{answers: maps.Clone(correct), limits: c.limits}
+			fake := newAnsweringSlurm()
+			fake.limits = c.limits
 			fake.answers[c.job] = c.seen
-			fake.nodes = []control.Node{
-				{Name: "n1", State: "IDLE", Gres: nodeGres, Partitions: []string{"p"}, StartedAt: time.Unix(50, 0)},
+			request := fake.request(t, cmp.Or(c.gresConf, lines))
+			if c.filesOnly {
+				request.Targets[0].Inv = nil
 			}
-			site := sitetest.Site(t, 2411, slurmConf, cmp.Or(c.gresConf, lines))
-			result, err := Run(t.Context(), Request{Site: site, Targets: []slurm.Target{target}, Slurm: fake})
+			result, err := Run(t.Context(), request)
 			expect.NoError(t, err)
 			var rules []string
 			for _, finding := range result.Findings {

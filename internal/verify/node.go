@@ -2,6 +2,7 @@ package verify
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -24,10 +25,13 @@ type nodeTest struct {
 	site  *slurm.Site
 	live  control.Node
 	model *slurm.Node
-	// first is what the job without GRES saw.
+	// first is what the first job saw. It has no GRES, unless the site's policy allows no such job.
 	first observed
-	// partitions are those that are left to try.
-	partitions []string
+	// openToAll are the files that a job without GRES can open.
+	openToAll observed
+	routes    []route
+	// releases end the jobs that are holding devices.
+	releases []func()
 	// hasOldCopy says that the node's gres.conf is not the site's, although it should be.
 	hasOldCopy bool
 	// mayHaveJob says that an srun failed, and so may have left its job.
@@ -35,8 +39,8 @@ type nodeTest struct {
 	// mayBeEnding says that nobody has waited for the epilog of the last job yet.
 	mayBeEnding bool
 
-	findings   []notice.Notice
-	isUntested bool
+	findings                     []notice.Notice
+	isTested, hasUntestedDevices bool
 }
 
 func (t *nodeTest) report(rule check.Rule, at slurm.Pos, message, fix string) {
@@ -47,8 +51,16 @@ func (t *nodeTest) hasError() bool { return notice.Count(t.findings, notice.Erro
 
 // skip gives the node up, and says why.
 func (t *nodeTest) skip(why, fix string) {
-	t.isUntested = true
 	t.report(notTested, slurm.Pos{File: t.Site.Conf.Path}, "not tested, since "+why, fix)
+}
+
+// skipPart says which part of a node is not tested. Err is why its job did not run, or nil if it is in use.
+func (t *nodeTest) skipPart(part string, err error) {
+	why, fix := "jobs are using the node", "run this again when they have ended"
+	if err != nil {
+		why, fix = err.Error(), t.howToGetJobRun(err)
+	}
+	t.report(notTested, slurm.Pos{File: t.Site.Conf.Path}, "not tested: "+part+", since "+why, fix)
 }
 
 func (t *nodeTest) run(ctx context.Context) {
@@ -60,9 +72,8 @@ func (t *nodeTest) run(ctx context.Context) {
 	if !t.compareWithController() || !t.isWorthJobs() {
 		return
 	}
-	var ran bool
-	t.first, ran = t.runJob(ctx, nil, questions(t.site, t.Name, filepath.Dir(t.config.SlurmConf)))
-	if !ran {
+	if err := t.runFirstJob(ctx); err != nil {
+		t.skip(err.Error(), t.howToGetJobRun(err))
 		return
 	}
 	t.Lookup = t.first.lookup
@@ -79,6 +90,27 @@ func (t *nodeTest) run(ctx context.Context) {
 			"pipe `pdsh -w NODES gresgen probe` into `gresgen verify --inventory -`")
 	}
 	t.testJobs(ctx)
+}
+
+// runFirstJob also looks at the node's files. A policy such as MinTRES= may allow only jobs with a GPU.
+func (t *nodeTest) runFirstJob(ctx context.Context) (err error) {
+	asked := questions(t.site, t.Name, filepath.Dir(t.config.SlurmConf))
+	t.first, err = t.runJob(ctx, testJob{questions: asked})
+	if err == nil || t.model.Wanted.Of(slurm.GPU).Total() == 0 || errors.Is(err, control.ErrNoAnswer) {
+		// The user's options, or a job_submit plugin, may have given the job a GPU all the same.
+		if t.first.numbers == nil {
+			t.openToAll = t.first
+		}
+		return err
+	}
+	withGPU := jobWith(slurm.GresEntry{Name: slurm.GPU, Count: 1})
+	withGPU.questions = asked
+	first, gpuErr := t.runJob(ctx, withGPU)
+	if gpuErr != nil {
+		return err
+	}
+	t.first = first
+	return nil
 }
 
 // setAsideUnknownHardware goes on without an inventory that says too little.
@@ -99,6 +131,8 @@ func (t *nodeTest) compareWithController() bool {
 	def := t.site.Conf.Def(t.Name)
 	at := t.model.Def.Pos
 	switch {
+	case t.live.Name == "" && def != nil && def.IsCloud():
+		t.skip("the controller hides the cloud node, as Slurm 22.05 does while it is powered down", "run this again when it is up")
 	case t.live.Name == "" && def != nil && !strings.EqualFold(def.State, "future"):
 		t.report(controllerDiffers, at, "the controller does not know the node",
 			"stop every slurmd, restart slurmctld, and start every slurmd")
@@ -108,7 +142,7 @@ func (t *nodeTest) compareWithController() bool {
 		const fix = "if `gresgen check` finds nothing on the node, Slurm has not read the same files everywhere; " + restartInOrder
 		t.report(nodeInvalid, at, "the controller has marked the node invalid: "+t.live.Reason, fix)
 	// Until a node registers, the controller shows the Gres= that it has saved.
-	case def != nil && !t.live.StartedAt.IsZero() && !t.holdsSameGres():
+	case def != nil && !t.live.StartedAt.IsZero() && !HoldsSameGres(t.site, t.live):
 		problem := fmt.Sprintf(
 			"the controller has Gres=%s, but slurm.conf has Gres=%s",
 			withoutSockets(t.live.Gres),
@@ -124,28 +158,32 @@ func (t *nodeTest) compareWithController() bool {
 
 func withoutSockets(gres string) string { return strings.Join(slurm.GresTokens(gres), ",") }
 
-// holdsSameGres allows for the types that the controller learns from the node where slurm.conf has none.
-func (t *nodeTest) holdsSameGres() bool {
-	live, _ := slurm.ParseGres(t.live.Gres)
-	wanted := t.model.Wanted
-	for _, name := range slices.Concat(live, wanted).Names() {
-		ours := wanted.Of(name).Sorted()
+// HoldsSameGres reports whether the controller has the Gres= of a node's line. It allows
+// for the types that the controller learns from the node where slurm.conf has none.
+func HoldsSameGres(site *slurm.Site, node control.Node) bool {
+	live, _ := slurm.ParseGres(node.Gres)
+	offers := site.Conf.Def(node.Name).Offers
+	for _, name := range slices.Concat(live, offers).Names() {
+		var ours slurm.Gres
+		if slices.Contains(site.GresTypes, name) {
+			ours = offers.Of(name).Sorted()
+		}
 		theirs := live.Of(name).Sorted()
 		sameEntry := func(a, b slurm.GresEntry) bool { return a.SameKey(b) && a.Count == b.Count }
 		isSame := ours.Total() == theirs.Total() && (!ours.Typed() || slices.EqualFunc(ours, theirs, sameEntry))
-		if !isSame && !t.miscountsSlices() {
+		if !isSame && !miscountsSlices(site, node.Name, offers) {
 			return false
 		}
 	}
 	return true
 }
 
-// miscountsSlices reports whether this Slurm takes each file of a slice for a GPU on the node.
-func (t *nodeTest) miscountsSlices() bool {
-	isSlice := func(entry slurm.GresEntry) bool { return gpuname.HasProfile(entry.Type) }
-	hasSlices := slices.ContainsFunc(t.model.Bound(slurm.GPU), func(bound slurm.Bound) bool { return bound.Multiple }) ||
-		slices.ContainsFunc(t.model.Wanted, isSlice)
-	return hasSlices && !t.site.Version.Has(slurm.SharesSlices) && slices.ContainsFunc(t.site.GresTypes, slurm.IsShare)
+// miscountsSlices reports whether this Slurm takes each file of a slice for a GPU on a node.
+func miscountsSlices(site *slurm.Site, node string, offers slurm.Gres) bool {
+	namesSlice := func(entry slurm.GresEntry) bool { return gpuname.HasProfile(entry.Type) }
+	isSlice := func(line *slurm.GresLine) bool { return line.Is(slurm.GPU) && line.Multiple }
+	hasSlices := slices.ContainsFunc(site.Gres.For(node), isSlice) || slices.ContainsFunc(offers, namesSlice)
+	return hasSlices && !site.Version.Has(slurm.SharesSlices) && slices.ContainsFunc(site.GresTypes, slurm.IsShare)
 }
 
 // compareFeatures allows more features than slurm.conf has, since plugins and admins add those. gresgen's own are
@@ -168,16 +206,18 @@ func (t *nodeTest) compareFeatures() {
 
 // isWorthJobs reports whether the node has anything for a job to show, and can run one now.
 func (t *nodeTest) isWorthJobs() bool {
-	switch why := t.whyNotIdle(t.live); {
+	t.routes = t.harmlessRoutes(t.live)
+	switch why := t.whyNoJob(t.live); {
 	case t.site.HasOtherVendors(t.Name):
 		t.skip("its GPUs are not NVIDIA's", "nothing is needed")
-	case t.model.Wanted.Of(slurm.GPU).Total() == 0 && len(t.model.Fences()) == 0:
 	case why != "":
-		t.skip(why, "run this again when it is idle; for a reserved node, add `-- --reservation=NAME`")
-	case len(t.usablePartitions()) == 0:
+		t.skip(why, "run this again when it can take a job; for a reserved node, add `-- --reservation=NAME`")
+	case len(t.openPartitions(t.live)) == 0:
 		t.skip("it is in no partition that is up", "add it to one")
+	case len(t.routes) == 0:
+		t.skip("a test job could preempt another job there, in each partition and QOS that it might use",
+			"reserve the empty node with Flags=MAINT, and add `-- --reservation=NAME`")
 	default:
-		t.partitions = t.usablePartitions()
 		return true
 	}
 	return false

@@ -106,7 +106,7 @@ func parseObserved(output string, files []string) (seen observed, isWhole bool) 
 		case "cuda":
 			seen.cuda = rest
 		case "numbers":
-			seen.numbers, _ = numbersIn(rest)
+			seen.numbers = numbersIn(rest)
 		case "link":
 			seen.links[path.Clean(second)] = strings.TrimPrefix(first, "none")
 		case "file":
@@ -139,16 +139,15 @@ func fileAt(files []string, index string) string {
 	return ""
 }
 
-// numbersIn returns a list's numbers in ascending order, and whether it has nothing else.
-func numbersIn(list string) (numbers []int, hasOnlyNumbers bool) {
-	items := slurm.Items(list)
-	for _, item := range items {
+// numbersIn returns a list's numbers in ascending order.
+func numbersIn(list string) (numbers []int) {
+	for _, item := range slurm.Items(list) {
 		if number, err := strconv.Atoi(item); err == nil {
 			numbers = append(numbers, number)
 		}
 	}
 	slices.Sort(numbers)
-	return numbers, len(numbers) == len(items)
+	return numbers
 }
 
 // lookup follows a path as the job found it. What the job did not look at is taken to exist.

@@ -26,14 +26,16 @@ var (
 		"Jobs are as the files say, and that leaves a device open or a MIG job without UUIDs.")
 	unusedLimit = rule("limit-without-type", notice.Warning, "A `sacctmgr` limit names a type that no node has.")
 	notTested   = rule("not-tested", notice.Note,
-		"A node is busy or out of service, or Slurm did not run one of its jobs.")
+		"A node, or some of its devices, could not be tested.")
+	restartHazard = rule("restart-hazard", notice.Note,
+		"A restart of the controller would change a partition, or a node that has jobs.")
 	filesAlone = rule("files-alone", notice.Note, "A node has no inventory, so its jobs are compared only with the files.")
 )
 
 // Rules lists them for the manual.
 var Rules = []check.Rule{
 	controllerDiffers, nodeInvalid, oldTypeMap, notRestarted, oldCopy, wrongDevices, notConfined, wrongVariable,
-	filesNewer, impliedLimit, unusedLimit, notTested, filesAlone,
+	filesNewer, impliedLimit, unusedLimit, notTested, restartHazard, filesAlone,
 }
 
 func rule(name string, severity notice.Severity, summary string) check.Rule {

@@ -7,31 +7,26 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
+	"gresgen/internal/slurm"
 	"gresgen/internal/slurm/control"
 )
 
 // How a job is run without getting in anyone's way.
 
-// hasOption reports whether the user has given srun an option, in any of its spellings.
-func (c *cluster) hasOption(starts ...string) bool {
-	return slices.ContainsFunc(c.SrunOptions, func(option string) bool {
-		return slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(option, start) })
-	})
-}
-
-// whyNotIdle says why a job must not be tried on a node, or returns "".
-func (c *cluster) whyNotIdle(node control.Node) string {
-	harmless := []string{"CLOUD", "DYNAMIC", "DYNAMIC_NORM", "DYNAMIC_FUTURE", "PLANNED"}
-	if c.hasOption("--reservation") {
+// whyNoJob says why a job must not be tried on a node, or returns "".
+func (c *cluster) whyNoJob(node control.Node) string {
+	harmless := []string{"CLOUD", "DYNAMIC", "DYNAMIC_NORM", "DYNAMIC_FUTURE", "PLANNED", "COMPLETING", "DEGRADED"}
+	if _, hasReservation := c.option("--reservation", ""); hasReservation {
 		harmless = append(harmless, "RESERVED", "MAINTENANCE")
 	}
 	isHarmless := func(flag string) bool { return slices.Contains(harmless, flag) }
 	states := slices.DeleteFunc(slices.Clone(node.Flags), isHarmless)
 	switch node.State {
-	case "IDLE":
-	case "ALLOCATED", "MIXED":
+	case "IDLE", "MIXED":
+	case "ALLOCATED":
 		return "it is busy"
 	case "UNKNOWN":
 		return "its slurmd has not registered"
@@ -48,83 +43,171 @@ func (c *cluster) whyNotIdle(node control.Node) string {
 	return why
 }
 
-// usablePartitions returns the node's partitions, with those that can preempt least first.
-// It is only "" where the user has named one.
-func (t *nodeTest) usablePartitions() []string {
-	if t.hasOption("--partition", "-p") {
-		return []string{""}
-	}
-	isDown := func(name string) bool { return !t.cluster.partitions[name].IsUp }
-	names := slices.DeleteFunc(slices.Clone(t.live.Partitions), isDown)
-	byTier := func(a, b string) int { return t.cluster.partitions[a].Tier - t.cluster.partitions[b].Tier }
-	slices.SortStableFunc(names, byTier)
-	return names
-}
-
-// waitUntilFree waits for the epilog of this run's last job, but not for any other job.
-func (t *nodeTest) waitUntilFree(ctx context.Context) (whyNot string) {
+// waitForEpilog is needed because srun returns while its job still has its devices.
+func (t *nodeTest) waitForEpilog(ctx context.Context) error {
 	const longestEpilog = 30 * time.Second
 	t.mayBeEnding = false
 	deadline := time.Now().Add(longestEpilog)
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		nodes, err := t.Slurm.Nodes(ctx, t.Name)
-		if err != nil || len(nodes) == 0 {
-			return fmt.Sprint("the controller no longer answers for it: ", err)
+	for length := 10 * time.Millisecond; ; length = min(2*length, time.Second) {
+		node, err := t.Slurm.Node(ctx, t.Name)
+		if err != nil {
+			return fmt.Errorf("the controller no longer answers for it: %w", err)
 		}
-		isEnding := nodes[0].State == "IDLE" && slices.Contains(nodes[0].Flags, "COMPLETING")
-		if !isEnding || time.Now().After(deadline) {
-			return t.whyNotIdle(nodes[0])
+		// The node may have been powered down meanwhile, and a job would power it up.
+		if why := t.whyNoJob(node); why != "" && !node.Is("ALLOCATED") {
+			return errors.New(why)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
+		if !node.Is("COMPLETING") || time.Now().After(deadline) {
+			return nil
 		}
+		pause(ctx, length)
 	}
 }
 
-// leaveFree is needed because srun returns before the epilog has ended.
-// A verify that follows at once would otherwise find the node busy, and not test it.
-func (t *nodeTest) leaveFree(ctx context.Context) {
-	if t.mayBeEnding {
-		t.waitUntilFree(ctx)
-	}
-}
-
-// runJob runs look.sh with some of srun's options. If that cannot be done, the node counts as not tested.
-func (t *nodeTest) runJob(ctx context.Context, options, args []string) (seen observed, ran bool) {
-	job := control.Job{Name: t.jobName, Node: t.Name, Script: lookScript, Args: args}
-	var firstErr error
-	for i, partition := range t.partitions {
-		// A job that came meanwhile must not be preempted.
-		if why := t.waitUntilFree(ctx); why != "" {
-			t.skip(why, "run this again when it is idle")
-			return observed{}, false
-		}
-		job.Options = slices.Concat(t.SrunOptions, options)
-		if partition != "" {
-			job.Options = append(job.Options, "--partition="+partition)
-		}
-		output, err := t.Slurm.Run(ctx, job)
+// releaseJobs ends the jobs that hold devices, from some number on.
+func (t *nodeTest) releaseJobs(from int) {
+	var ending sync.WaitGroup
+	for _, release := range t.releases[from:] {
+		ending.Go(release)
 		t.mayBeEnding = true
-		if seen, isWhole := parseObserved(output, comparedFiles(t.Site)); isWhole {
-			// The partition that has taken this job comes first for the next.
-			t.partitions[0], t.partitions[i] = t.partitions[i], t.partitions[0]
-			return seen, true
-		}
-		t.mayHaveJob = true
-		firstErr = cmp.Or(firstErr, err, errors.New("it printed nothing"))
 	}
-	fix := "if the site's policy needs an account, a partition or a reservation, give srun's options after `--`"
-	if t.Site.Conf.Get("SchedulerParameters").Has("defer") {
-		fix += "; under SchedulerParameters=defer, let the jobs wait with `-- --immediate=50`"
-	}
-	t.skip(describeJob(options)+" did not run: "+firstErr.Error(), fix)
-	return observed{}, false
+	ending.Wait()
+	t.releases = t.releases[:from]
 }
 
-func describeJob(options []string) string {
-	if len(options) == 0 {
+// leaveFree makes sure that a verify which follows at once does not find the node busy.
+func (t *nodeTest) leaveFree(ctx context.Context) {
+	t.releaseJobs(0)
+	if t.mayBeEnding {
+		_ = t.waitForEpilog(ctx)
+	}
+}
+
+// testJob is one run of look.sh.
+type testJob struct {
+	// options are srun's, and questions are look.sh's arguments.
+	options, questions []string
+	// keepsDevices says that the job runs on until releaseJobs is called.
+	keepsDevices bool
+}
+
+func jobWith(gres slurm.GresEntry) testJob {
+	return testJob{options: []string{"--gres=" + slurm.Gres{gres}.String()}}
+}
+
+func (j testJob) String() string {
+	if len(j.options) == 0 {
 		return "a job without GRES"
 	}
-	return "a job with " + options[0]
+	return "a job with " + j.options[0]
+}
+
+// runJob tries each route in turn. Its error is that of the first.
+func (t *nodeTest) runJob(ctx context.Context, job testJob) (observed, error) {
+	if t.mayBeEnding || t.live.Is("COMPLETING") {
+		if err := t.waitForEpilog(ctx); err != nil {
+			return observed{}, err
+		}
+	}
+	var firstErr error
+	for i, route := range t.routes {
+		options := slices.Concat(t.commonOptions(), job.options, route.options())
+		seen, err := t.submit(ctx, job, options)
+		// An admin may put a job first. It then takes only what is free, and only for a moment.
+		if isBehindQueue(err) {
+			if first, firstErr := t.submit(ctx, job, append(options, "--priority=TOP")); firstErr == nil {
+				seen, err = first, nil
+			}
+		}
+		if err == nil {
+			// The route that has taken this job comes first for the next.
+			t.routes[0], t.routes[i] = t.routes[i], t.routes[0]
+			return seen, nil
+		}
+		firstErr = cmp.Or(firstErr, err)
+	}
+	return observed{}, fmt.Errorf("%s did not run: %w", job, firstErr)
+}
+
+func (t *nodeTest) submit(ctx context.Context, job testJob, options []string) (seen observed, err error) {
+	submitted := control.Job{Name: t.jobName, Node: t.Name, Options: options, Script: lookScript, Args: job.questions}
+	var output string
+	if job.keepsDevices {
+		var release func()
+		output, release, err = t.Slurm.Hold(ctx, submitted)
+		if err == nil {
+			t.releases = append(t.releases, release)
+		}
+	} else {
+		output, err = t.Slurm.Run(ctx, submitted)
+		t.mayBeEnding = true
+	}
+	if seen, isWhole := parseObserved(output, comparedFiles(t.Site)); isWhole {
+		return seen, nil
+	}
+	t.mayHaveJob = true
+	return observed{}, cmp.Or(err, errors.New("it printed nothing"))
+}
+
+// commonOptions returns the user's options, without those that would contradict a job's own GPUs.
+func (t *nodeTest) commonOptions() []string {
+	asksForGPUs := func(option string) bool { return strings.HasPrefix(option, "--gpus") && strings.Contains(option, "=") }
+	options := slices.DeleteFunc(slices.Clone(t.SrunOptions), asksForGPUs)
+	// Without a default, a job takes all of a node's memory, and cannot start beside another.
+	asksForMemory := func(option string) bool { return strings.HasPrefix(option, "--mem") }
+	if t.live.RealMemory >= 4096 && !slices.ContainsFunc(options, asksForMemory) {
+		options = append(options, "--mem=256M")
+	}
+	return options
+}
+
+func isBehindQueue(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "insufficient priority")
+}
+
+// isUnavailable reports whether Slurm has refused a job for want of nodes, and not by a policy.
+func isUnavailable(err error) bool {
+	return strings.Contains(err.Error(), "not available") || strings.Contains(err.Error(), "busy")
+}
+
+// howToGetJobRun returns the fix for a job that did not run.
+func (t *nodeTest) howToGetJobRun(err error) string {
+	switch {
+	case isBehindQueue(err):
+		return "jobs of a higher priority are waiting in the queue; run this as root, or with `-- --immediate=50`, " +
+			"which lets the backfill scheduler start the test jobs"
+	case t.Site.Conf.Get("SchedulerParameters").Has("defer"):
+		return "under SchedulerParameters=defer, let the jobs wait with `-- --immediate=50`"
+	case t.hasJobs[t.Name] && isUnavailable(err):
+		return "run this again when the node has fewer jobs"
+	}
+	return "if the site's policy needs an account, a partition or a reservation, give srun's options after `--`"
+}
+
+// Rehearse asks the controller whether it would accept test jobs for the nodes at all. It starts none.
+func Rehearse(ctx context.Context, request Request) error {
+	c, err := askController(ctx, request)
+	if err != nil {
+		return err
+	}
+	var refusal error
+	isTried := map[string]bool{}
+	for _, target := range c.Targets {
+		for _, partition := range c.openPartitions(c.nodes[target.Name]) {
+			if isTried[partition] {
+				continue
+			}
+			isTried[partition] = true
+			options := slices.Concat(c.SrunOptions, []string{"--test-only", "--partition=" + partition})
+			if c.Site.Conf.Def(target.Name) != nil && c.Site.ExpectsNVIDIA(target.Name) {
+				options = append(options, "--gres=gpu:1")
+			}
+			_, err := c.Slurm.Run(ctx, control.Job{Name: c.jobName, Options: options, Script: "true"})
+			if err == nil || isUnavailable(err) {
+				return nil
+			}
+			refusal = cmp.Or(refusal, err)
+		}
+	}
+	return refusal
 }

@@ -1,5 +1,5 @@
 // Package verify judges a running cluster. It compares what the controller holds with
-// the files, and runs tiny jobs on idle nodes to see which devices they really get.
+// the files, and runs tiny jobs on free devices to see which devices they really get.
 // It changes nothing.
 package verify
 
@@ -8,8 +8,10 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"gresgen/internal/notice"
 	"gresgen/internal/slurm"
@@ -21,10 +23,14 @@ import (
 // Slurm is what verify needs of a running cluster. control.Client is the real one.
 type Slurm interface {
 	Config(context.Context) (control.Config, error)
-	Nodes(ctx context.Context, names ...string) ([]control.Node, error)
+	Nodes(context.Context) (map[string]control.Node, error)
+	Node(ctx context.Context, name string) (control.Node, error)
 	Partitions(context.Context) ([]control.Partition, error)
+	Allocations(context.Context) ([]control.Allocation, error)
+	AllQOS(context.Context) ([]control.QOS, error)
 	Limits(ctx context.Context, cluster string) ([]control.Limit, error)
 	Run(context.Context, control.Job) (string, error)
+	Hold(context.Context, control.Job) (output string, release func(), err error)
 	Cancel(ctx context.Context, name string) error
 }
 
@@ -36,6 +42,8 @@ type Request struct {
 	Slurm   Slurm
 	// SrunOptions are the user's, such as an account or a reservation.
 	SrunOptions []string
+	// TimeToRegister is how long to wait for nodes that have not registered since the controller started.
+	TimeToRegister time.Duration
 	// Progress is told how many nodes are finished. It may be nil.
 	Progress func(done int)
 }
@@ -43,8 +51,19 @@ type Request struct {
 // Result is what was found.
 type Result struct {
 	// Findings come the worst first.
-	Findings         []notice.Notice
-	Tested, Untested []string
+	Findings []notice.Notice
+	// Tested are the nodes on which jobs have shown something. PartlyTested are those
+	// among them that have devices which no job could get.
+	Tested, PartlyTested, Untested []string
+}
+
+// Summary says how many nodes were tested.
+func (r *Result) Summary() string {
+	tested := text.Count(len(r.Tested), "node") + " tested"
+	if len(r.PartlyTested) > 0 {
+		tested += fmt.Sprintf(" (%d only in part)", len(r.PartlyTested))
+	}
+	return fmt.Sprintf("%s, %d not tested", tested, len(r.Untested))
 }
 
 // nodesAtOnce bounds the jobs that run at one time, since each node runs its own one after the other.
@@ -56,15 +75,18 @@ type cluster struct {
 	config     control.Config
 	nodes      map[string]control.Node
 	partitions map[string]control.Partition
+	hasJobs    map[string]bool
+	// harmlessQOS are those that cannot preempt. They are known only under preempt/qos.
+	harmlessQOS []string
 	// jobName is only this run's.
 	jobName string
 }
 
 // Run tests the nodes side by side. If the context ends, it leaves no job behind.
 func Run(ctx context.Context, request Request) (*Result, error) {
-	c := &cluster{Request: request, jobName: "gresgen-verify-" + strings.ToLower(rand.Text()[:8])}
-	if err := c.askController(ctx); err != nil {
-		return nil, fmt.Errorf("the controller does not answer: %w", err)
+	c, err := askController(ctx, request)
+	if err != nil {
+		return nil, err
 	}
 	tests := c.testNodes(ctx)
 	if ctx.Err() != nil {
@@ -73,10 +95,13 @@ func Run(ctx context.Context, request Request) (*Result, error) {
 	var result Result
 	var findings notice.List
 	for _, test := range tests {
-		if test.isUntested {
-			result.Untested = append(result.Untested, test.Name)
-		} else {
+		if test.isTested {
 			result.Tested = append(result.Tested, test.Name)
+		} else {
+			result.Untested = append(result.Untested, test.Name)
+		}
+		if test.isTested && test.hasUntestedDevices {
+			result.PartlyTested = append(result.PartlyTested, test.Name)
 		}
 		for _, finding := range test.findings {
 			findings.Add(finding, test.Name)
@@ -85,7 +110,7 @@ func Run(ctx context.Context, request Request) (*Result, error) {
 	if slices.ContainsFunc(tests, func(test *nodeTest) bool { return test.mayHaveJob }) {
 		_ = c.Slurm.Cancel(ctx, c.jobName)
 	}
-	for _, finding := range slices.Concat(c.findUnreadFiles(), c.findUnusedLimits(ctx)) {
+	for _, finding := range slices.Concat(c.findUnreadFiles(), c.findRestartHazards(), c.findUnusedLimits(ctx)) {
 		findings.Add(finding)
 	}
 	result.Findings = findings.All(true)
@@ -95,25 +120,60 @@ func Run(ctx context.Context, request Request) (*Result, error) {
 	return &result, nil
 }
 
-func (c *cluster) askController(ctx context.Context) (err error) {
-	c.config, err = c.Slurm.Config(ctx)
-	if err != nil {
+func askController(ctx context.Context, request Request) (*cluster, error) {
+	c := &cluster{
+		Request:    request,
+		partitions: map[string]control.Partition{},
+		hasJobs:    map[string]bool{},
+		jobName:    "gresgen-verify-" + strings.ToLower(rand.Text()[:8]),
+	}
+	if err := c.readCluster(ctx); err != nil {
+		return nil, fmt.Errorf("the controller does not answer: %w", err)
+	}
+	c.findHarmlessQOS(ctx)
+	return c, nil
+}
+
+func (c *cluster) readCluster(ctx context.Context) (err error) {
+	if c.config, err = c.Slurm.Config(ctx); err != nil {
 		return err
 	}
-	nodes, err := c.Slurm.Nodes(ctx)
-	if err != nil {
+	if err := c.readNodes(ctx); err != nil {
 		return err
-	}
-	c.nodes = map[string]control.Node{}
-	for _, node := range nodes {
-		c.nodes[node.Name] = node
 	}
 	partitions, err := c.Slurm.Partitions(ctx)
-	c.partitions = map[string]control.Partition{}
+	if err != nil {
+		return err
+	}
 	for _, partition := range partitions {
 		c.partitions[partition.Name] = partition
 	}
+	jobs, err := c.Slurm.Allocations(ctx)
+	for _, job := range jobs {
+		maps.Copy(c.hasJobs, hostlist.Set(job.Nodes))
+	}
 	return err
+}
+
+// readNodes waits for the nodes to register, which takes a few seconds after a restart of the controller.
+func (c *cluster) readNodes(ctx context.Context) (err error) {
+	isExpected := func(target slurm.Target) bool {
+		node, isKnown := c.nodes[target.Name]
+		return isKnown && node.StartedAt.IsZero() && !node.IsAsleep() && !node.Is("DOWN")
+	}
+	for deadline := time.Now().Add(c.TimeToRegister); ; pause(ctx, 300*time.Millisecond) {
+		c.nodes, err = c.Slurm.Nodes(ctx)
+		if err != nil || !slices.ContainsFunc(c.Targets, isExpected) || !time.Now().Before(deadline) {
+			return err
+		}
+	}
+}
+
+func pause(ctx context.Context, length time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(length):
+	}
 }
 
 func (c *cluster) testNodes(ctx context.Context) []*nodeTest {

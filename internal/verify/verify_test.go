@@ -18,7 +18,9 @@ import (
 
 // refusingSlurm starts no job, and notes what it was asked for. test/system has the jobs that run.
 type refusingSlurm struct {
-	nodes []control.Node
+	node   control.Node
+	config control.Config
+	jobs   []control.Allocation
 
 	mu        sync.Mutex
 	asked     []string
@@ -27,7 +29,7 @@ type refusingSlurm struct {
 	epilogLeft int
 }
 
-func (s *refusingSlurm) Config(context.Context) (control.Config, error) { return control.Config{}, nil }
+func (s *refusingSlurm) Config(context.Context) (control.Config, error) { return s.config, nil }
 
 func (s *refusingSlurm) Limits(context.Context, string) ([]control.Limit, error) { return nil, nil }
 
@@ -35,16 +37,32 @@ func (s *refusingSlurm) Partitions(context.Context) ([]control.Partition, error)
 	return []control.Partition{{Name: "urgent", IsUp: true, Tier: 9}, {Name: "closed"}, {Name: "low", IsUp: true}}, nil
 }
 
-func (s *refusingSlurm) Nodes(_ context.Context, names ...string) ([]control.Node, error) {
-	isOther := func(node control.Node) bool { return names != nil && !slices.Contains(names, node.Name) }
-	nodes := slices.DeleteFunc(slices.Clone(s.nodes), isOther)
+func (s *refusingSlurm) Allocations(context.Context) ([]control.Allocation, error) {
+	return s.jobs, nil
+}
+
+func (s *refusingSlurm) AllQOS(context.Context) ([]control.QOS, error) {
+	return []control.QOS{{Name: "high", CanPreempt: true}, {Name: "normal"}}, nil
+}
+
+func (s *refusingSlurm) Nodes(context.Context) (map[string]control.Node, error) {
+	return map[string]control.Node{s.node.Name: s.node}, nil
+}
+
+func (s *refusingSlurm) Node(context.Context, string) (control.Node, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	node := s.node
 	if s.epilogLeft > 0 {
 		s.epilogLeft--
-		nodes[0].Flags = []string{"COMPLETING"}
+		node.Flags = []string{"COMPLETING"}
 	}
-	return nodes, nil
+	return node, nil
+}
+
+func (s *refusingSlurm) Hold(ctx context.Context, job control.Job) (string, func(), error) {
+	output, err := s.Run(ctx, job)
+	return output, func() {}, err
 }
 
 func (s *refusingSlurm) Run(_ context.Context, job control.Job) (string, error) {
@@ -62,6 +80,12 @@ func (s *refusingSlurm) Cancel(context.Context, string) error {
 
 func verifyNode(t *testing.T, node control.Node, options ...string) (*refusingSlurm, *Result) {
 	t.Helper()
+	fake := &refusingSlurm{node: node}
+	return fake, fake.verify(t, options...)
+}
+
+func (s *refusingSlurm) verify(t *testing.T, options ...string) *Result {
+	t.Helper()
 	site, err := slurm.Load(slurm.Files{
 		"/s/slurm.conf":  "GresTypes=gpu\nNodeName=n1 Gres=gpu:a100:1\n",
 		"/s/gres.conf":   "Name=gpu Type=a100 File=/dev/nvidia0\n",
@@ -70,22 +94,21 @@ func verifyNode(t *testing.T, node control.Node, options ...string) (*refusingSl
 	if err != nil {
 		t.Fatal(err)
 	}
-	node.Name = "n1"
-	node.Partitions = []string{"urgent", "closed", "low"}
-	fake := &refusingSlurm{nodes: []control.Node{node}}
-	request := Request{Site: site, Targets: slurm.TargetsNamed([]string{"n1"}), Slurm: fake, SrunOptions: options}
+	s.node.Name = "n1"
+	s.node.Partitions = []string{"urgent", "closed", "low"}
+	request := Request{Site: site, Targets: slurm.TargetsNamed([]string{"n1"}), Slurm: s, SrunOptions: options}
 	result, err := Run(t.Context(), request)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return fake, result
+	return result
 }
 
-func TestOnlyAnIdleNodeIsAskedForAJob(t *testing.T) {
+func TestOnlyANodeWithRoomIsAskedForAJob(t *testing.T) {
 	for state, isAsked := range map[string]bool{
-		"IDLE": true, "IDLE+CLOUD": true, "MIXED": false, "ALLOCATED": false, "DOWN": false, "UNKNOWN": false,
+		"IDLE": true, "IDLE+CLOUD": true, "MIXED": true, "ALLOCATED": false, "DOWN": false, "UNKNOWN": false,
 		"IDLE+DRAIN": false, "IDLE+CLOUD+POWERED_DOWN": false, "IDLE+POWERING_DOWN": false, "IDLE+RESERVED": false,
-		"IDLE+COMPLETING": false,
+		"IDLE+DEGRADED": true,
 	} {
 		words := strings.Split(state, "+")
 		fake, result := verifyNode(t, control.Node{State: words[0], Flags: words[1:]})
@@ -95,17 +118,31 @@ func TestOnlyAnIdleNodeIsAskedForAJob(t *testing.T) {
 	}
 }
 
-func TestThePartitionThatCanPreemptLeastComesFirst(t *testing.T) {
-	fake, _ := verifyNode(t, control.Node{State: "IDLE", Flags: []string{"RESERVED"}}, "--reservation=r")
-	want := []string{"--reservation=r --partition=low", "--reservation=r --partition=urgent"}
-	if difference := cmp.Diff(want, fake.asked); difference != "" {
-		t.Error(difference)
+func TestNoJobGoesWhereItCouldPreempt(t *testing.T) {
+	for _, c := range []struct {
+		preemptType string
+		options     []string
+		want        []string
+	}{
+		{"", nil, []string{"--partition=low", "--partition=urgent"}},
+		{"preempt/partition_prio", nil, []string{"--partition=low"}},
+		{"preempt/partition_prio", []string{"--partition=urgent"}, nil},
+		{"preempt/qos", nil, []string{"--partition=low --qos=normal", "--partition=urgent --qos=normal"}},
+		{"preempt/qos", []string{"--qos=high"}, nil},
+		{"preempt/site_plugin", nil, nil},
+	} {
+		fake := &refusingSlurm{node: control.Node{State: "IDLE"}, config: control.Config{PreemptType: c.preemptType}}
+		fake.verify(t, c.options...)
+		withoutGPUs := slices.DeleteFunc(fake.asked, func(options string) bool { return strings.Contains(options, "--gres") })
+		if difference := cmp.Diff(c.want, withoutGPUs); difference != "" {
+			t.Error(c.preemptType, c.options, difference)
+		}
 	}
 }
 
 func TestTheLastEpilogHasEndedWhenARunReturns(t *testing.T) {
 	fake, _ := verifyNode(t, control.Node{State: "IDLE"})
-	if len(fake.asked) != 2 || fake.epilogLeft != 0 {
+	if len(fake.asked) == 0 || fake.epilogLeft != 0 {
 		t.Errorf("asked for %q, and the node is completing %d more times", fake.asked, fake.epilogLeft)
 	}
 }

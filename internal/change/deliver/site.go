@@ -96,9 +96,13 @@ func (s Site) Deliver(result *sitesync.Result) (Delivery, error) {
 		if refusal != nil {
 			flags += " --force"
 		}
-		hint("nothing is written; to apply this patch, add " + flags)
+		hint("nothing is written; to roll this patch out, add --script FILE, or only to write it, add " + flags)
 	case refusal != nil:
 		return delivery, refusal
+	case result.Impact.Before.IsCopy:
+		if err := refuseOtherSites(output.Outside(dir, changes)); err != nil {
+			return delivery, err
+		}
 	}
 	if s.Mode != Write {
 		delivery.Patch = output.Patch(dir, changes)
@@ -111,6 +115,20 @@ func (s Site) Deliver(result *sitesync.Result) (Delivery, error) {
 	}
 	delivery.Written = slices.Sorted(maps.Keys(result.Files))
 	return delivery, nil
+}
+
+// refuseOtherSites keeps a run on a copy from changing the live files that it includes, or links to.
+func refuseOtherSites(outside []string) error {
+	for _, path := range outside {
+		target, _ := filepath.EvalSymlinks(path)
+		for dir := filepath.Dir(target); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+			if slurm.HasSlurmConf(dir) {
+				return fmt.Errorf("nothing is written, since %s is outside this copy, and belongs to the files in %s; "+
+					"add it to the copy, or name that slurm.conf with --slurm-conf", path, dir)
+			}
+		}
+	}
+	return nil
 }
 
 // Included returns the changes to the files that gres.conf includes. --output writes only gres.conf

@@ -80,15 +80,15 @@ func (c *comparison) add(effect Effect) { c.effects = append(c.effects, effect) 
 // Compare returns what a change does to every node, and to the site.
 func Compare(change Change) *Impact {
 	found := &Impact{Before: change.Before, After: change.After, HasOwnGresConf: change.HasOwnGresConf}
-	isSubject := make(map[string]bool, len(change.Subjects))
-	for subject, effects := range parallel.Map(change.Subjects, change.compareSubject) {
-		isSubject[subject.Name] = true
-		for _, effect := range effects {
+	found.Restarts = make(map[string]Restart, len(change.Subjects))
+	for subject, compared := range parallel.Map(change.Subjects, change.compareSubject) {
+		found.Restarts[subject.Name] = compared.restart()
+		for _, effect := range compared.effects {
 			found.Add(effect, subject.Name)
 		}
 	}
 	for _, name := range change.Before.Conf.Nodes {
-		if isSubject[name] {
+		if _, isSubject := found.Restarts[name]; isSubject {
 			continue
 		}
 		for _, effect := range change.compareOtherNode(name) {
@@ -103,16 +103,16 @@ func Compare(change Change) *Impact {
 	return found
 }
 
-func (change Change) compareSubject(subject Subject) []Effect {
-	c := comparison{Change: change, Subject: subject, before: stateOf(change.Before, subject.Target)}
+func (change Change) compareSubject(subject Subject) *comparison {
+	c := &comparison{Change: change, Subject: subject, before: stateOf(change.Before, subject.Target)}
 	c.after = stateOf(change.After, afterTarget(change.After, subject.Target))
 	c.compareNodeLines()
 	c.compareGresLines()
-	if c.Inv != nil && c.before.def != nil && c.before.model.GPUsKnown() && c.after.model.GPUsKnown() {
+	if c.Inv != nil && c.before.def != nil && c.after.def != nil && c.before.model.GPUsKnown() && c.after.model.GPUsKnown() {
 		c.compareDevices()
 	}
 	c.compareFindings()
-	return c.effects
+	return c
 }
 
 // afterTarget leaves out what is known of the node's own files, unless its lines have names of the

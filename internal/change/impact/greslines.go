@@ -1,6 +1,9 @@
 package impact
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"slices"
 
 	"gresgen/internal/gpu/devfile"
@@ -42,7 +45,7 @@ func (c *comparison) compareGresLines() {
 
 // findNeeds looks for what the new lines rely on outside gres.conf.
 func (c *comparison) findNeeds() {
-	if hasStableNames(c.after.lines) {
+	if HasStableNames(c.after.lines) {
 		c.add(Effect{Kind: NeedsLinks, What: "the lines need the links of `gresgen link`"})
 	}
 	parameters := c.Needs.SlurmdParameters
@@ -56,7 +59,8 @@ func (c *comparison) findNeeds() {
 	}
 }
 
-func hasStableNames(lines []*slurm.GresLine) bool {
+// HasStableNames reports whether some lines need the links of `gresgen link`.
+func HasStableNames(lines []*slurm.GresLine) bool {
 	return slices.ContainsFunc(lines, func(line *slurm.GresLine) bool {
 		return slices.ContainsFunc(line.Files, devfile.IsStable)
 	})
@@ -80,7 +84,7 @@ func Describe(lines []*slurm.GresLine) string {
 // giveSameGres reports whether one Gres= is true of both sets of lines.
 func giveSameGres(old, fresh []*slurm.GresLine) bool {
 	// Stable names sort each GPU's slices. No Links= depends on their order, so the old Gres= stays true.
-	sortsSlices := hasStableNames(old) || hasStableNames(fresh)
+	sortsSlices := HasStableNames(old) || HasStableNames(fresh)
 	order := func(lines []*slurm.GresLine) slurm.Gres {
 		return slurm.Implied(slices.DeleteFunc(slices.Clone(lines), func(line *slurm.GresLine) bool {
 			return !line.Is(slurm.GPU) || line.Multiple && sortsSlices
@@ -115,4 +119,27 @@ func (c *comparison) findUsesOfPlugin() {
 // SameLines reports whether two sets of files give a node the same lines and the same detector.
 func SameLines(a, b *slurm.Site, node string) bool {
 	return a.DetectorOf(node).SameAs(b.DetectorOf(node)) && meaningOf(a.Gres.For(node)) == meaningOf(b.Gres.For(node))
+}
+
+// Digest stands for all that a site's files say of a node's GRES and features, with the notes and reminders.
+func Digest(site *slurm.Site, node string) string {
+	def := site.Conf.Def(node)
+	if def == nil {
+		return "none"
+	}
+	digest := sha256.New()
+	fmt.Fprintln(digest, def.Offers, def.Features(), site.DetectorOf(node).OrOff())
+	lines := site.Gres.For(node)
+	for _, name := range def.Offers.Sorted().Names() {
+		for _, line := range slurm.LinesOf(lines, name) {
+			fmt.Fprintln(digest, meaningOf([]*slurm.GresLine{line}), line.Address(), line.Note)
+		}
+	}
+	var reminders []string
+	for _, line := range site.Gres.RemindersOf(node) {
+		reminders = append(reminders, line.CommentFor(node))
+	}
+	slices.Sort(reminders)
+	fmt.Fprintln(digest, reminders)
+	return hex.EncodeToString(digest.Sum(nil)[:8])
 }

@@ -46,6 +46,7 @@ const (
 	SharesMoved
 	UUIDsLost
 	FenceDropped
+	PlaceOnManyNodes
 	// Of the rest of the site.
 	OtherNodeChanged
 	GresTypesChanged
@@ -80,7 +81,9 @@ type Impact struct {
 	Before, After *slurm.Site
 	// HasOwnGresConf marks the nodes that read another gres.conf than this one.
 	HasOwnGresConf map[string]bool
-	effects        hostlist.Groups[Effect]
+	// Restarts has each node that the change is meant for.
+	Restarts map[string]Restart
+	effects  hostlist.Groups[Effect]
 }
 
 // Add records an effect on some nodes, or with none, on the site.

@@ -29,7 +29,7 @@ func renamed(old, fresh string) Effect {
 
 func (i *Impact) comparePrices() {
 	before := i.Before.WeightLists()
-	var unpriced hostlist.Groups[string]
+	var unpriced, free hostlist.Groups[string]
 	for _, list := range i.After.WeightLists() {
 		at := slices.IndexFunc(before, func(old slurm.WeightList) bool { return old.Partition == list.Partition })
 		if at < 0 {
@@ -41,6 +41,18 @@ func (i *Impact) comparePrices() {
 		if types := slices.DeleteFunc(i.After.Unpriced(list), isKnown); len(types) > 0 {
 			unpriced.Add(strings.Join(types, ", "), list.Partition)
 		}
+		for _, share := range hostlist.Without(i.After.Conf.SharesOn(list.Nodes), i.Before.Conf.SharesOn(before[at].Nodes)) {
+			if list.Partition != "" && list.Has("gres/gpu") && !list.Has("gres/"+share) {
+				free.Add(share, list.Partition)
+			}
+		}
+	}
+	for share, partitions := range free.All() {
+		i.Add(Effect{
+			Kind: TypeUnpriced,
+			What: "TRESBillingWeights= has no price for " + share + " in these partitions: " + strings.Join(partitions, ", "),
+			Fix:  "add a weight for gres/" + share + ", or jobs get a part of a GPU for nothing",
+		})
 	}
 	for types, partitions := range unpriced.All() {
 		i.Add(Effect{

@@ -7,6 +7,7 @@ import (
 	"gresgen/internal/change/impact"
 	"gresgen/internal/slurm"
 	"gresgen/internal/slurm/edit"
+	"gresgen/internal/text/hostlist"
 )
 
 // followTypes edits the weights and the tracked TRES to go with the types of a change. It invents no price.
@@ -15,6 +16,7 @@ func followTypes(found *impact.Impact) slurm.Files {
 	t := typeChange{renames: found.Of(impact.TypeRenamed), offered: conf.TypesOn(conf.Nodes)}
 	before := found.Before.Conf.TypesOn(found.Before.Conf.Nodes)
 	t.added = slices.DeleteFunc(slices.Clone(t.offered), func(typ string) bool { return slices.Contains(before, typ) })
+	t.newShares = hostlist.Without(conf.SharesOn(conf.Nodes), found.Before.Conf.SharesOn(found.Before.Conf.Nodes))
 
 	editor := edit.New(found.After.Files)
 	for _, statement := range conf.Statements {
@@ -37,6 +39,8 @@ type typeChange struct {
 	renames []impact.Effect
 	// offered are all types afterwards, and added are those that are new.
 	offered, added []string
+	// newShares has mps or shard, if no node has had it before.
+	newShares []string
 }
 
 func indexOf(items []string, name, typ string) int {
@@ -80,6 +84,14 @@ func (t typeChange) weights(old []string) (items []string) {
 
 // tracked keeps the old names, since past jobs have them.
 func (t typeChange) tracked(items []string) []string {
+	isOfShare := func(item string) bool { return slurm.IsShare(strings.TrimPrefix(slurm.NameIn(item), "gres/")) }
+	tracksGPUs := slices.ContainsFunc(items, func(item string) bool { return strings.HasPrefix(slurm.NameIn(item), "gres/gpu") })
+	for _, share := range t.newShares {
+		if tracksGPUs && indexOf(items, share, "") < 0 {
+			isLater := func(item string) bool { return isOfShare(item) && slurm.NameIn(item) > "gres/"+share }
+			items = insertFromEnd(items, "gres/"+share, isLater)
+		}
+	}
 	for _, name := range slurm.TypedNames {
 		isTyped := func(item string) bool { return strings.HasPrefix(slurm.NameIn(item), "gres/"+name+":") }
 		example := slices.IndexFunc(items, isTyped)
@@ -94,7 +106,9 @@ func (t typeChange) tracked(items []string) []string {
 		}
 		for _, typ := range wanted {
 			if indexOf(items, name, typ) < 0 {
-				isLater := func(item string) bool { return isTyped(item) && slurm.NameIn(item) > slurm.TRESOf(name, typ) }
+				isLater := func(item string) bool {
+					return (isTyped(item) || isOfShare(item)) && slurm.NameIn(item) > slurm.TRESOf(name, typ)
+				}
 				items = insertFromEnd(items, withType(items[example], typ), isLater)
 			}
 		}

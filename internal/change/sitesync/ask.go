@@ -13,8 +13,6 @@ import (
 	"gresgen/internal/gpu/selector"
 	"gresgen/internal/policy"
 	"gresgen/internal/slurm"
-	"gresgen/internal/text"
-	"gresgen/internal/text/hostlist"
 )
 
 // How what the flags and the config file ask for is applied to a node's table.
@@ -163,39 +161,6 @@ func (n *node) refuseImpossible() error {
 		return errors.New("AutoDetect=nvidia sees no MIG slices; give the node AutoDetect=off, and run this again")
 	case !n.detects() && stopsController:
 		return fmt.Errorf("--keep-nvml on a cloud node stops slurmctld %s; leave it off for this node", model.Version)
-	}
-	return nil
-}
-
-// spreadingFence finds an --exclude that is meant for one node's lost GPU, and would
-// also fence the working GPUs that other nodes have at the same address.
-type spreadingFence struct {
-	// Both are keyed by the selector's origin.
-	lost, healthy hostlist.Groups[string]
-}
-
-func (f *spreadingFence) add(n *node) {
-	for _, excluded := range n.asked.Exclude {
-		for _, slot := range n.table.Slots {
-			switch {
-			case n.isEmpty(), !excluded.Matches(slot.Device):
-			case !slot.Works():
-				f.lost.Add(excluded.Origin, n.Name)
-			case slot.WasOffered():
-				f.healthy.Add(excluded.Origin, n.Name)
-			}
-		}
-	}
-}
-
-func (f *spreadingFence) refusal() error {
-	for origin, lost := range f.lost.All() {
-		isLost := hostlist.Set(lost)
-		healthy := slices.DeleteFunc(f.healthy.Of(origin), func(node string) bool { return isLost[node] })
-		if len(healthy) > 0 {
-			return fmt.Errorf("%s picks a lost GPU of %s, but also working GPUs of %s; add --nodes %s",
-				origin, lost, healthy, text.ShellWord(lost.String()))
-		}
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"gresgen/internal/slurm"
 	"gresgen/internal/slurm/edit"
 	"gresgen/internal/slurm/generated"
+	"gresgen/internal/text"
 )
 
 // edit returns the new text of each file that changes.
@@ -18,7 +19,9 @@ func (s *syncer) edit(changes []*change, hasOwnGresConf map[string]bool) (slurm.
 	gresLines.NotFor = hasOwnGresConf
 	gresLines.Heading = s.heading
 	nodeLines := editor.NodeLines(s.Site.Conf)
+	var newNames []string
 	for _, c := range changes {
+		newNames = append(newNames, c.newNames...)
 		if c.inGresConf != nil {
 			gresLines.Change(*c.inGresConf)
 		} else if c.isNew || c.changesGres() {
@@ -42,11 +45,15 @@ func (s *syncer) edit(changes []*change, hasOwnGresConf map[string]bool) (slurm.
 		s.addNodeLines(nodeLines, added)
 	}
 	nodeLines.Apply()
-	s.addGresTypes(editor, changes)
+	addGresTypes(editor, s.Site, newNames)
 	s.tellOfNewNodes(added)
 	files := editor.Changed()
 	for _, path := range slices.Sorted(maps.Keys(s.Site.Files)) {
 		content, isChanged := files[path]
+		if mark, isForeign := generated.ForeignMark(s.Site.Files[path], content); isChanged && isForeign {
+			s.notices.Warn("", path+": another tool seems to have generated the lines that change, since they follow "+text.Quote(mark),
+				"make the same change there, or it will undo this one")
+		}
 		if !isChanged || !generated.HasHeader(content) {
 			continue
 		}
@@ -57,19 +64,17 @@ func (s *syncer) edit(changes []*change, hasOwnGresConf map[string]bool) (slurm.
 	return files, nil
 }
 
-func (s *syncer) addGresTypes(editor *edit.Editor, changes []*change) {
-	names := slices.Clone(s.Site.GresTypes)
-	for _, c := range changes {
-		for _, name := range c.newNames {
-			if !slices.Contains(names, name) {
-				names = insertFromEnd(names, name, func(other string) bool { return compareGresNames(name, other) < 0 })
-			}
+func addGresTypes(editor *edit.Editor, site *slurm.Site, needed []string) {
+	names := slices.Clone(site.GresTypes)
+	for _, name := range needed {
+		if !slices.Contains(names, name) {
+			names = insertFromEnd(names, name, func(other string) bool { return compareGresNames(name, other) < 0 })
 		}
 	}
-	if len(names) == len(s.Site.GresTypes) {
+	if len(names) == len(site.GresTypes) {
 		return
 	}
-	conf := s.Site.Conf
+	conf := site.Conf
 	value := strings.Join(names, ",")
 	if statement, found := conf.StatementWith("GresTypes"); found {
 		editor.Set(statement, "GresTypes", value)

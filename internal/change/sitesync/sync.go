@@ -35,6 +35,8 @@ type Request struct {
 	Asked func(slurm.Target) (policy.Asked, error)
 	// Like is the node that new nodes follow, or "".
 	Like string
+	// NodesAreChosen says that the admin has named the nodes, and has not just passed on a fleet's inventories.
+	NodesAreChosen bool
 }
 
 // Result is the change. It has no files if the site is already true.
@@ -64,7 +66,10 @@ type syncer struct {
 	tell func(*node)
 
 	notices notice.List
+	fence   spreadingFence
 }
+
+const syncHeading = "# Added by `gresgen sync`."
 
 // Sync returns the change, or the reason why there can be none.
 func Sync(request Request) (*Result, error) {
@@ -75,7 +80,7 @@ func Sync(request Request) (*Result, error) {
 	if request.Like != "" && site.Conf.Def(request.Like) == nil {
 		return nil, fmt.Errorf("--like %s: %s has no such node", text.Quote(request.Like), site.Conf.Path)
 	}
-	s := &syncer{Request: request, command: verdict.Sync, heading: "# Added by `gresgen sync`.", tell: (*node).tellOfSync}
+	s := &syncer{Request: request, command: verdict.Sync, heading: syncHeading, tell: (*node).tellOfSync}
 	targets := slices.DeleteFunc(slices.Clone(request.Targets), func(target slurm.Target) bool { return !s.canSync(target) })
 	for _, odd := range check.OddNodes(site, targets) {
 		s.notices.Warn("", odd.Message, odd.Fix)
@@ -119,7 +124,7 @@ func (s *syncer) canSync(target slurm.Target) bool {
 }
 
 func (s *syncer) run(targets []slurm.Target) (*Result, error) {
-	result := &Result{Files: slurm.Files{}, Impact: &impact.Impact{Before: s.Site, After: s.Site}}
+	result := &Result{}
 	changes, err := s.planNodes(targets, result)
 	if err != nil {
 		return nil, err
@@ -136,16 +141,13 @@ func (s *syncer) run(targets []slurm.Target) (*Result, error) {
 	if len(files) == 0 {
 		s.warnOfErrors("", check.OfSite(s.Site, targets).Errors())
 	}
-	// If prices must follow the types, that is one more edit.
-	for ; len(files) > 0; files = followTypes(result.Impact) {
-		maps.Copy(result.Files, files)
-		change.After, err = s.Site.With(result.Files)
-		if err != nil {
-			return nil, err
-		}
-		result.Impact = impact.Compare(change)
+	if err := result.compare(change, files); err != nil {
+		return nil, err
 	}
 
+	if !s.NodesAreChosen {
+		s.fence.report(result.Impact)
+	}
 	withNodes := len(s.Targets) > 1
 	result.Verdict = verdict.Judge(s.command, result.Impact, withNodes)
 	result.Notices = append(s.notices.All(withNodes), result.Verdict.Notices...)
@@ -155,7 +157,6 @@ func (s *syncer) run(targets []slurm.Target) (*Result, error) {
 // planNodes returns a change for each node that needs one, and records which nodes are broken.
 func (s *syncer) planNodes(targets []slurm.Target, result *Result) (changes []*change, err error) {
 	var problems, broken []error
-	var fence spreadingFence
 	usage := selector.Usage{}
 	for target, n := range parallel.Map(targets, s.planNode) {
 		usage.Include(n.usage)
@@ -172,7 +173,7 @@ func (s *syncer) planNodes(targets []slurm.Target, result *Result) (changes []*c
 			s.notices.Add(said, target.Name)
 		}
 		s.warnOfErrors(target.Name, n.remainingErrors)
-		fence.add(n)
+		s.fence.add(n)
 		if !n.isEmpty() {
 			changes = append(changes, n.change)
 		}
@@ -182,7 +183,7 @@ func (s *syncer) planNodes(targets []slurm.Target, result *Result) (changes []*c
 	if len(problems) > 0 || len(result.Working) == 0 {
 		problems = append(problems, broken...)
 	}
-	return changes, errors.Join(append(problems, fence.refusal())...)
+	return changes, errors.Join(append(problems, s.fence.refusal())...)
 }
 
 // warnOfErrors is for the errors that check finds where nothing changes. The verdict has those of the changed nodes.
@@ -200,4 +201,18 @@ func (s *syncer) warnOfUnusedSelectors(usage selector.Usage) {
 	for _, warning := range usage.Warnings() {
 		s.notices.Warn("", warning, "")
 	}
+}
+
+// compare records the edited files, and what they do. If prices must follow the types, that is one more edit.
+func (r *Result) compare(change impact.Change, files slurm.Files) (err error) {
+	r.Files = slurm.Files{}
+	r.Impact = &impact.Impact{Before: change.Before, After: change.Before, HasOwnGresConf: change.HasOwnGresConf}
+	for ; len(files) > 0; files = followTypes(r.Impact) {
+		maps.Copy(r.Files, files)
+		if change.After, err = change.Before.With(r.Files); err != nil {
+			return err
+		}
+		r.Impact = impact.Compare(change)
+	}
+	return nil
 }

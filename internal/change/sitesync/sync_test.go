@@ -98,7 +98,7 @@ func asking(t *testing.T, flags string) func(slurm.Target) (policy.Asked, error)
 }
 
 func stepsOf(result *sitesync.Result) string {
-	return rollout.For(result.Impact, result.Files).String()
+	return rollout.ByHand(result.Impact)
 }
 
 func (s *site) try(flags string, nodes ...*sim.Node) (*sitesync.Result, error) {

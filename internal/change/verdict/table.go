@@ -18,6 +18,8 @@ const (
 	force
 	// forceOrScript is force, except in a script, which reserves the nodes while it changes them.
 	forceOrScript
+	// warnAndForce is force that also warns where nothing is written.
+	warnAndForce
 	refuse
 )
 
@@ -50,6 +52,7 @@ var Sync = Command{
 			impact.NewWarning, impact.OldError,
 		},
 		force:         {impact.LinksLost},
+		warnAndForce:  {impact.PlaceOnManyNodes},
 		forceOrScript: {impact.GresChanged},
 	},
 	otherwise: refuse,

@@ -45,8 +45,11 @@ func Judge(command Command, found *impact.Impact, withNodes bool) Verdict {
 			notices.Add(notice.Notice{Severity: notice.Note, Message: effect.What, Fix: effect.Fix}, nodes...)
 		case warn:
 			notices.Add(notice.Notice{Severity: notice.Warning, Message: effect.What, Fix: effect.Fix}, nodes...)
+		case warnAndForce:
+			notices.Add(notice.Notice{Severity: notice.Warning, Message: effect.What, Fix: effect.Fix}, nodes...)
+			fallthrough
 		case force, forceOrScript:
-			needsForce = needsForce || outcome == force
+			needsForce = needsForce || outcome != forceOrScript
 			kept = append(kept, describe(effect, nodes))
 			fixes = append(fixes, text.Line(effect.Fix))
 		case refuse:

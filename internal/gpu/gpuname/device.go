@@ -48,7 +48,7 @@ func MemoryGiB(d inventory.Device) int {
 
 // soldSizes are the sizes in GB with which NVIDIA's cards are sold.
 var soldSizes = []int{
-	1, 2, 3, 4, 5, 6, 8, 10, 11, 12, 16, 20, 24, 32, 40, 48, 64, 72, 80, 94, 96, 141, 144, 180, 186, 192, 288,
+	1, 2, 3, 4, 5, 6, 8, 10, 11, 12, 16, 20, 24, 32, 40, 48, 64, 72, 80, 84, 94, 96, 141, 144, 180, 186, 192, 288,
 }
 
 // NominalMemoryGB returns the size that a device is sold with. The driver reports less, since it
@@ -66,11 +66,20 @@ func NominalMemoryGB(d inventory.Device) int {
 	}
 	// The size in the name of a GH200 or a K10 is not that of one GPU, so it must be near too.
 	for _, size := range slices.Concat(named, soldSizes) {
-		if size >= measured && size*1024*8 <= d.GPU.MemoryMiB*9 {
+		isNear := size >= measured && size*1024*8 <= d.GPU.MemoryMiB*9
+		if isNear && (slices.Contains(named, size) || explainsGap(size, d.GPU.MemoryMiB)) {
 			return size
 		}
 	}
 	return measured
+}
+
+// explainsGap reports whether a card of some size would report this much. The firmware takes less than 1 GiB,
+// and ECC a sixteenth. Any other gap means a size that the list lacks, which must not be overstated.
+func explainsGap(sizeGB, reportedMiB int) bool {
+	size := sizeGB * 1024
+	gap := size - reportedMiB
+	return gap < 1024 || size/16 <= gap && gap <= size*3/40
 }
 
 var architectures = strings.Fields("kepler maxwell pascal volta turing ampere ada hopper blackwell")

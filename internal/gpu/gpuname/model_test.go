@@ -122,6 +122,9 @@ func TestNominalMemoryIsTheSizeThatACardIsSoldWith(t *testing.T) {
 		{"NVIDIA H200", 143771, 141},
 		{"NVIDIA GH200 480GB", 97871, 96},
 		{"NVIDIA GeForce RTX 2080 Ti", 11264, 11},
+		{"NVIDIA RTX 6000D", 85651, 84},
+		{"Tesla K80", 11441, 12},
+		{"Unknown", 86 * 1024, 86},
 		{"Unknown", 54 * 1024, 54},
 		{"NVIDIA GB10", 0, 0},
 	} {

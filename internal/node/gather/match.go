@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"gresgen/internal/notice"
 	"gresgen/internal/slurm"
@@ -18,6 +19,8 @@ type Choice struct {
 	Only []string
 	// IsFleet says that the inventories are meant to cover all of those.
 	IsFleet bool
+	// ChangesFiles says that to take one node for another would do harm.
+	ChangesFiles bool
 }
 
 // Matched is a site's nodes with their inventories.
@@ -54,7 +57,7 @@ func Match(site *slurm.Site, items []Item, choice Choice) (Matched, error) {
 				continue
 			}
 			if item.Label != "" && choice.As == nil {
-				problems = append(problems, compareLabel(site, item, name, &notices))
+				problems = append(problems, compareLabel(site, item, name, choice, &notices))
 			}
 			sourceOf[name] = item.Source
 			target := slurm.Target{Name: name, Inv: item.Inv, SharesInventory: len(names) > 1}
@@ -91,12 +94,16 @@ func NoInventoryOf(nodes []string) error {
 }
 
 // compareLabel is for a host that pdsh reached under another name than its own, as with a cloned image.
-func compareLabel(site *slurm.Site, item Item, node string, notices *notice.List) error {
+func compareLabel(site *slurm.Site, item Item, node string, choice Choice, notices *notice.List) error {
 	labeled := site.Conf.NodeOfHost(item.Label)
 	switch {
 	case labeled == site.Conf.NodeOfHost(item.Inv.Host):
 	case labeled != node && site.Conf.Def(labeled) != nil:
 		return fmt.Errorf("%s: %s, and slurm.conf has both; correct the host's name, "+
+			"or give this inventory alone with --node-name", item.Source, item.Disagreement())
+	// A label such as gpu1-ib is another interface of the same host.
+	case choice.ChangesFiles && labeled != node && !strings.HasPrefix(item.Label, item.Inv.Host+"-"):
+		return fmt.Errorf("%s: %s, so neither is changed; correct the host's name, "+
 			"or give this inventory alone with --node-name", item.Source, item.Disagreement())
 	default:
 		notices.Warn("", item.Disagreement()+", and is taken for the node "+node, "")

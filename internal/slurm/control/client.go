@@ -22,10 +22,12 @@ type Client struct {
 	SlurmConf string
 	// Timeout limits each call.
 	Timeout time.Duration
+	// JobUser runs the jobs. It is nil for the user who runs gresgen.
+	JobUser *syscall.Credential
 }
 
 // inherited are the variables by which a job, or a user's shell, would change what the commands do or print.
-var inherited = []string{"SLURM_", "SRUN_", "SCONTROL_", "SCANCEL_", "CUDA_VISIBLE_DEVICES="}
+var inherited = []string{"SLURM_", "SRUN_", "SCONTROL_", "SCANCEL_", "SQUEUE_", "CUDA_VISIBLE_DEVICES="}
 
 func (c Client) environment() []string {
 	variables := slices.DeleteFunc(os.Environ(), func(variable string) bool {
@@ -35,29 +37,51 @@ func (c Client) environment() []string {
 	return append(variables, "SLURM_CONF="+c.SlurmConf, "SLURM_TIME_FORMAT=%s", "LC_ALL=C")
 }
 
-// run returns a command's output, even beside an error. The error has what the command said.
-func (c Client) run(ctx context.Context, program string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, c.Timeout, fmt.Errorf("no answer in %s", c.Timeout))
-	defer cancel()
-	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Env = c.environment()
+// ErrNoAnswer marks a call that has reached its time limit.
+var ErrNoAnswer = errors.New("no answer")
+
+// call is one of Slurm's commands while it runs.
+type call struct {
+	*exec.Cmd
+	ctx    context.Context
+	cancel context.CancelFunc
+	stderr strings.Builder
+}
+
+func (c Client) prepare(ctx context.Context, program string, args ...string) *call {
+	ctx, cancel := context.WithTimeoutCause(ctx, c.Timeout, fmt.Errorf("%w in %s", ErrNoAnswer, c.Timeout))
+	prepared := &call{Cmd: exec.CommandContext(ctx, program, args...), ctx: ctx, cancel: cancel}
+	prepared.Env = c.environment()
 	// srun takes one Ctrl-C as a question about its job, and SIGTERM as the order to give it up.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	cmd.WaitDelay = 3 * time.Second
-	var stdout, stderr strings.Builder
-	cmd.Stdout = &stdout
-	cmd.Stderr = &stderr
-	err := cmd.Run()
+	prepared.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	prepared.Cancel = func() error { return prepared.Process.Signal(syscall.SIGTERM) }
+	prepared.WaitDelay = 3 * time.Second
+	prepared.Stderr = &prepared.stderr
+	return prepared
+}
+
+// finish takes the error with which the command has ended, and returns one that has the command's own words.
+func (c *call) finish(err error) error {
+	defer c.cancel()
 	switch {
 	case err == nil:
-		return stdout.String(), nil
-	case ctx.Err() != nil:
-		err = context.Cause(ctx)
-	case stderr.Len() > 0:
-		err = errors.New(messageIn(stderr.String(), program))
+		return nil
+	case c.ctx.Err() != nil:
+		err = context.Cause(c.ctx)
+	case c.stderr.Len() > 0:
+		err = errors.New(messageIn(c.stderr.String(), c.Args[0]))
 	}
-	return stdout.String(), fmt.Errorf("%s: %w", program, err)
+	return fmt.Errorf("%s: %w", c.Args[0], err)
+}
+
+// output returns what the command prints, even beside an error.
+func (c *call) output() (string, error) {
+	out, err := c.Output()
+	return string(out), c.finish(err)
+}
+
+func (c Client) run(ctx context.Context, program string, args ...string) (string, error) {
+	return c.prepare(ctx, program, args...).output()
 }
 
 // messageIn returns the first few lines of a command's errors as one.

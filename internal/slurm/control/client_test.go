@@ -1,8 +1,10 @@
 package control
 
 import (
+	"crypto/rand"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -31,7 +33,7 @@ func TestAReasonThatLooksLikeKeysStaysText(t *testing.T) {
 			"Partitions=a,b SlurmdStartTime=None Reason=see State=DOWN Gres=x [root@12]'",
 	)
 	nodes, err := client.Nodes(t.Context())
-	want := []Node{{
+	want := map[string]Node{"n1": {
 		Name: "n1", Gres: "gpu:4(S:0-1)", Features: []string{}, Partitions: []string{"a", "b"},
 		State: "IDLE", Flags: []string{"DRAIN"}, Reason: "see State=DOWN Gres=x",
 	}}
@@ -63,15 +65,73 @@ func TestAnErrorHasSlurmsWordsOrTheTimeLimit(t *testing.T) {
 }
 
 func TestLimitsAreReadWithTheirOwners(t *testing.T) {
-	got := parseLimits("physics||cpu=1,gres/gpu:a100=2|\nphysics|ann||gres/gpu=3\n", []string{"GrpTRES", "MaxTRES"})
-	want := []Limit{
-		{Owner: "account physics", Key: "GrpTRES", TRES: "cpu"},
-		{Owner: "account physics", Key: "GrpTRES", TRES: "gres/gpu:a100"},
-		{Owner: "user ann", Key: "MaxTRES", TRES: "gres/gpu"},
+	client := clientWith(t, "sacctmgr", `case $* in
+*associations*) echo 'c|physics|||gres/gpu:a100=2|||||'; echo 'c|physics|ann||||||gres/gpu=3|' ;;
+*) echo 'short|||||||gres/gpu:l4=1||' ;;
+esac`)
+	limits, err := client.Limits(t.Context(), "c")
+	expect.NoError(t, err)
+	var got []string
+	for _, limit := range limits {
+		got = append(got, limit.Owner+" "+limit.TRES+": "+limit.CommandFor("gres/gpu:new"))
 	}
-	if difference := cmp.Diff(want, got); difference != "" {
-		t.Error(difference)
+	const modify = ": sacctmgr --immediate modify "
+	expect.Same(t, got, []string{
+		"account physics gres/gpu:a100" + modify + "account where 'Cluster=c' 'Account=physics' set 'GrpTRES=gres/gpu:new=2'",
+		"user ann gres/gpu" + modify + "user where 'Cluster=c' 'Account=physics' 'Name=ann' 'Partition=' set 'MaxTRESMins=gres/gpu:new=3'",
+		"QOS short gres/gpu:l4" + modify + "qos where 'Name=short' set 'MaxTRESPerUser=gres/gpu:new=1'",
+	})
+}
+
+func TestJobsAreReadWithTheirNodesAndTheirEnds(t *testing.T) {
+	client := clientWith(t, "squeue", `case $* in
+*PENDING*) echo '7|ann|N/A|gres/gpu:A100:2|N/A|N/A' ;;
+*) echo '1700000000|1:00:00|n[1-2]'; echo '9700000000|UNLIMITED|n3' ;;
+esac`)
+	jobs, err := client.Allocations(t.Context())
+	expect.NoError(t, err)
+	expect.Same(t, jobs, []Allocation{{Nodes: []string{"n1", "n2"}, EndsBy: time.Unix(1700000000, 0)}, {Nodes: []string{"n3"}}})
+	pending, err := client.Pending(t.Context())
+	expect.NoError(t, err)
+	expect.Same(t, []bool{pending[0].AsksFor("a100"), pending[0].AsksFor("a10")}, []bool{true, false})
+}
+
+func TestReservationsAndStatesReachScontrolAsText(t *testing.T) {
+	log := filepath.Join(t.TempDir(), "log")
+	client := clientWith(t, "scontrol", `printf '<%s>' "$@" >>`+log+`; echo 'ReservationName=r StartTime=5 Nodes=n[1-2] Users=root'`)
+	reservations, err := client.Reservations(t.Context())
+	expect.NoError(t, err)
+	expect.Same(t, reservations, []Reservation{{Name: "r", Nodes: []string{"n1", "n2"}, Start: time.Unix(5, 0), User: "root"}})
+	expect.NoError(t, client.Reserve(t.Context(), reservations[0], false))
+	expect.NoError(t, client.Reserve(t.Context(), Reservation{Name: "r"}, true))
+	expect.NoError(t, client.SetState(t.Context(), []string{"n1"}, Drain, "it's $(loud)"))
+	calls, err := os.ReadFile(log)
+	expect.NoError(t, err)
+	expect.Contains(t, string(calls), "<create><ReservationName=r><Nodes=n[1-2]><Users=root><StartTime=now+0>",
+		"<delete><ReservationName=r>", `<State=DRAIN><Reason="it's $(loud)">`)
+}
+
+func TestNamesThatDoNotCompressAreSplitToFitACommandLine(t *testing.T) {
+	var nodes []string
+	for range 5000 {
+		nodes = append(nodes, rand.Text()+"x")
 	}
+	parts := Split(nodes)
+	expect.Same(t, []string(slices.Concat(parts...)), nodes)
+	expect.NoError(t, clientWith(t, "scontrol", "true").SetState(t.Context(), nodes, Resume, ""))
+}
+
+func TestAHeldJobRunsUntilItIsReleased(t *testing.T) {
+	ended := filepath.Join(t.TempDir(), "ended")
+	client := clientWith(t, "srun", `while [ "$1" != /bin/sh ]; do shift; done; "$@"; touch `+ended)
+	out, release, err := client.Hold(t.Context(), Job{Script: "echo seen"})
+	expect.NoError(t, err)
+	expect.Equal(t, "the output", out, "seen\n")
+	_, err = os.Stat(ended)
+	expect.Equal(t, "whether it still runs", err != nil, true)
+	release()
+	_, err = os.Stat(ended)
+	expect.NoError(t, err)
 }
 
 func TestTheControllersConfigurationAndPartitionsAreRead(t *testing.T) {
@@ -84,5 +144,8 @@ esac`)
 	expect.Same(t, config, Config{SlurmConf: "/etc/slurm/slurm.conf", ReadAt: time.Unix(1700000000, 0), HasOtherText: true})
 	partitions, err := client.Partitions(t.Context())
 	expect.NoError(t, err)
+	for i := range partitions {
+		partitions[i].Fields = nil
+	}
 	expect.Same(t, partitions, []Partition{{Name: "a", IsUp: true, Tier: 5}, {Name: "b", Tier: 1}})
 }

@@ -1,15 +1,21 @@
 package control
 
 import (
+	"bufio"
 	"context"
+	"io"
 	"os"
 	"slices"
 	"strconv"
+	"strings"
+	"time"
+
+	"gresgen/internal/text/hostlist"
 )
 
 // Job is one task on one node.
 type Job struct {
-	// Name is the same for all jobs that Cancel is to end.
+	// Name is the same for all jobs that Cancel is to end. Node is "" for any node.
 	Name, Node string
 	// Options are more of srun's. A later one wins.
 	Options []string
@@ -18,20 +24,112 @@ type Job struct {
 	Args   []string
 }
 
-// Run runs a job at once or not at all, and returns what it printed.
-func (c Client) Run(ctx context.Context, job Job) (string, error) {
+func (c Client) srun(ctx context.Context, job Job, options ...string) *call {
+	if job.Node != "" {
+		options = append(options, "--nodelist="+job.Node, "--immediate")
+	}
 	args := slices.Concat(
-		[]string{"--immediate", "--time=1", "--cpu-bind=none", "--mpi=none", "--chdir=/", "--input=none"},
+		options,
+		[]string{"--time=1", "--cpu-bind=none", "--mpi=none", "--chdir=/"},
 		job.Options,
-		[]string{"--job-name=" + job.Name, "--nodelist=" + job.Node, "--nodes=1", "--ntasks=1"},
-		[]string{"/bin/sh", "-c", job.Script, "sh"},
+		[]string{"--job-name=" + job.Name, "--nodes=1", "--ntasks=1", "/bin/sh", "-c", job.Script, "sh"},
 		job.Args,
 	)
-	return c.run(ctx, "srun", args...)
+	srun := c.prepare(ctx, "srun", args...)
+	srun.SysProcAttr.Credential = c.JobUser
+	srun.Dir = "/"
+	return srun
 }
 
-// Cancel ends this user's jobs that have a name.
+// Run runs a job at once or not at all, and returns what it printed.
+func (c Client) Run(ctx context.Context, job Job) (string, error) {
+	return c.srun(ctx, job, "--input=none").output()
+}
+
+// Hold is Run for a job that keeps its devices until release is called, or until this process ends.
+func (c Client) Hold(ctx context.Context, job Job) (output string, release func(), err error) {
+	const ready = "gresgen-holds"
+	job.Script += "\necho " + ready + "\nread -r _ || true\n"
+	srun := c.srun(ctx, job)
+	stdin, err := srun.StdinPipe()
+	if err != nil {
+		return "", nil, srun.finish(err)
+	}
+	stdout, err := srun.StdoutPipe()
+	if err != nil {
+		return "", nil, srun.finish(err)
+	}
+	if err := srun.Start(); err != nil {
+		return "", nil, srun.finish(err)
+	}
+	end := func() error {
+		_ = stdin.Close()
+		_, _ = io.Copy(io.Discard, stdout)
+		return srun.finish(srun.Wait())
+	}
+	for lines := bufio.NewScanner(stdout); lines.Scan(); {
+		if strings.HasSuffix(strings.TrimSpace(lines.Text()), ready) {
+			return output, func() { _ = end() }, nil
+		}
+		output += lines.Text() + "\n"
+	}
+	return output, func() {}, end()
+}
+
+// Cancel ends the jobs that have a name, if they are of the user who runs them.
 func (c Client) Cancel(ctx context.Context, name string) error {
-	_, err := c.run(ctx, "scancel", "--name="+name, "--user="+strconv.Itoa(os.Getuid()))
+	user := os.Getuid()
+	if c.JobUser != nil {
+		user = int(c.JobUser.Uid)
+	}
+	_, err := c.run(ctx, "scancel", "--name="+name, "--user="+strconv.Itoa(user))
 	return err
+}
+
+// Allocation is a job that has nodes.
+type Allocation struct {
+	Nodes []string
+	// EndsBy is when the job reaches its time limit. It is zero if there is none.
+	EndsBy time.Time
+}
+
+// Allocations returns the jobs that have nodes, including those that are suspended or are just ending.
+func (c Client) Allocations(ctx context.Context) ([]Allocation, error) {
+	const states = "CONFIGURING,RUNNING,SUSPENDED,STOPPED,COMPLETING"
+	out, err := c.run(ctx, "squeue", "--all", "--noheader", "--states="+states, "--format=%e|%l|%N")
+	var jobs []Allocation
+	for cells := range rowsOf(out, 3) {
+		job := Allocation{EndsBy: timeOf(cells[0])}
+		// Slurm gives such a job an end that is one year away.
+		if cells[1] == "UNLIMITED" && job.EndsBy.After(time.Now()) {
+			job.EndsBy = time.Time{}
+		}
+		job.Nodes, _ = hostlist.Expand(cells[2])
+		jobs = append(jobs, job)
+	}
+	return jobs, err
+}
+
+// PendingJob is a job in the queue.
+type PendingJob struct {
+	ID, User string
+	// Asks holds its requests for GRES, such as gres/gpu:a100:2.
+	Asks string
+}
+
+// AsksFor reports whether the job names a type of GPU, or of its shares.
+func (j PendingJob) AsksFor(typ string) bool {
+	asks := strings.NewReplacer(",", ":", "=", ":").Replace(strings.ToLower(j.Asks)) + ":"
+	return strings.Contains(asks, ":"+strings.ToLower(typ)+":")
+}
+
+// Pending returns the jobs that are waiting.
+func (c Client) Pending(ctx context.Context) ([]PendingJob, error) {
+	const fields = "JobID:|,UserName:|,tres-per-job:|,tres-per-node:|,tres-per-socket:|,tres-per-task:"
+	out, err := c.run(ctx, "squeue", "--all", "--noheader", "--states=PENDING", "--Format="+fields)
+	var jobs []PendingJob
+	for cells := range rowsOf(out, 6) {
+		jobs = append(jobs, PendingJob{ID: cells[0], User: cells[1], Asks: strings.Join(cells[2:], ",")})
+	}
+	return jobs, err
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"gresgen/internal/slurm"
-	"gresgen/internal/text/hostlist"
 )
 
 // Config is what the controller says of its configuration.
@@ -15,8 +14,16 @@ type Config struct {
 	// SlurmConf is the file that the controller reads, and ReadAt is when it last did.
 	SlurmConf string
 	ReadAt    time.Time
+	// Version is zero if gresgen cannot read it.
+	Version slurm.Version
 	// HasOtherText says that the client's slurm.conf is not the text that the controller has read.
 	HasOtherText bool
+	// PreemptType is "" if no job is ever preempted.
+	PreemptType, PreemptMode string
+	// ReturnsDownNodes says that a node that is DOWN goes back into service whenever its slurmd registers.
+	ReturnsDownNodes bool
+	// RunningBackups are the hosts of the backup controllers that answer.
+	RunningBackups []string
 }
 
 // Config asks the controller for its configuration.
@@ -27,15 +34,46 @@ func (c Client) Config(ctx context.Context) (Config, error) {
 		if seconds, found := strings.CutPrefix(line, "Configuration data as of "); found {
 			config.ReadAt = timeOf(seconds)
 		}
+		if host, isUp := controllerIn(line, "backup"); isUp {
+			config.RunningBackups = append(config.RunningBackups, host)
+		}
 		key, value, _ := strings.Cut(line, "=")
+		value = strings.TrimSpace(value)
 		switch strings.TrimSpace(key) {
 		case "SLURM_CONF":
-			config.SlurmConf = strings.TrimSpace(value)
+			config.SlurmConf = value
+		case "SLURM_VERSION":
+			config.Version, _ = slurm.ParseVersion(value)
 		case "HASH_VAL":
 			config.HasOtherText = strings.Contains(value, "Different")
+		case "PreemptType":
+			if value != "preempt/none" && value != none {
+				config.PreemptType = value
+			}
+		case "PreemptMode":
+			config.PreemptMode = value
+		case "ReturnToService":
+			config.ReturnsDownNodes = value == "2"
 		}
 	}
 	return config, err
+}
+
+// controllerIn reads a line such as "Slurmctld(backup1) at spare is UP".
+func controllerIn(line, role string) (host string, isUp bool) {
+	words := strings.Fields(line)
+	if len(words) < 5 || !strings.HasPrefix(words[0], "Slurmctld("+role) {
+		return "", false
+	}
+	return words[2], words[4] == "UP"
+}
+
+// PrimaryAnswers reports whether the primary controller is up.
+func (c Client) PrimaryAnswers(ctx context.Context) bool {
+	// The command fails if any backup is down.
+	out, _ := c.run(ctx, "scontrol", "ping")
+	_, isUp := controllerIn(out, "primary")
+	return isUp
 }
 
 // timeOf reads a time in seconds. Anything else, such as None, gives the zero time.
@@ -47,63 +85,27 @@ func timeOf(seconds string) time.Time {
 	return time.Unix(number, 0)
 }
 
-// Node is what the controller holds for a node.
-type Node struct {
-	Name, Gres           string
-	Features, Partitions []string
-	// State is the base state, such as IDLE, and Flags are what follows it, such as DRAIN.
-	State  string
-	Flags  []string
-	Reason string
-	// StartedAt is when slurmd started. It is zero until the node has registered.
-	StartedAt time.Time
-}
+// none is what scontrol prints for a value that is not set.
+const none = "(null)"
 
-// Nodes returns some nodes, or with no names, all of them.
-func (c Client) Nodes(ctx context.Context, names ...string) ([]Node, error) {
-	args := []string{"--all", "--oneliner", "show", "nodes"}
-	if len(names) > 0 {
-		args = append(args, hostlist.Compress(names))
-	}
-	out, err := c.run(ctx, "scontrol", args...)
-	var nodes []Node
-	for line := range strings.Lines(out) {
-		if strings.HasPrefix(line, "NodeName=") {
-			nodes = append(nodes, parseNode(line))
-		}
-	}
-	return nodes, err
-}
+// Fields are the values on one line of scontrol's, by their keys.
+type Fields map[string]string
 
-func parseNode(line string) Node {
-	state := strings.Split(valueIn(line, "State"), "+")
-	node := Node{
-		Name:       valueIn(line, "NodeName"),
-		Gres:       valueIn(line, "Gres"),
-		Features:   slurm.Items(valueIn(line, "AvailableFeatures")),
-		Partitions: slurm.Items(valueIn(line, "Partitions")),
-		State:      state[0],
-		Flags:      state[1:],
-		StartedAt:  timeOf(valueIn(line, "SlurmdStartTime")),
-	}
-	// The reason may have spaces. It ends where Slurm says who gave it.
-	if _, rest, found := strings.Cut(line, " Reason="); found {
-		reason, _, _ := strings.Cut(rest, " [")
-		node.Reason = strings.TrimSpace(reason)
-	}
-	return node
-}
-
-// valueIn returns the first value of a key, since free text, which may look like keys, comes last on a line.
-func valueIn(line, key string) string {
+// fieldsOf keeps the first value of a key, since free text, which may look like keys, comes last on a line.
+func fieldsOf(line string) Fields {
+	fields := make(Fields, 48)
 	for word := range strings.FieldsSeq(line) {
-		if value, found := strings.CutPrefix(word, key+"="); found && value != "(null)" {
-			return value
-		} else if found {
-			break
+		key, value, _ := strings.Cut(word, "=")
+		if _, isKnown := fields[key]; !isKnown {
+			fields[key] = strings.TrimPrefix(value, none)
 		}
 	}
-	return ""
+	return fields
+}
+
+func (f Fields) number(key string) int {
+	number, _ := strconv.Atoi(f[key])
+	return number
 }
 
 // Partition is a partition as the controller has it.
@@ -111,7 +113,8 @@ type Partition struct {
 	Name string
 	IsUp bool
 	// Tier is its PriorityTier. A job in a higher one can preempt jobs in a lower one.
-	Tier int
+	Tier   int
+	Fields Fields
 }
 
 // Partitions returns all partitions, the hidden ones too.
@@ -119,9 +122,10 @@ func (c Client) Partitions(ctx context.Context) ([]Partition, error) {
 	out, err := c.run(ctx, "scontrol", "--all", "--oneliner", "show", "partitions")
 	var partitions []Partition
 	for line := range strings.Lines(out) {
-		tier, _ := strconv.Atoi(valueIn(line, "PriorityTier"))
-		if name := valueIn(line, "PartitionName"); name != "" {
-			partitions = append(partitions, Partition{Name: name, IsUp: valueIn(line, "State") == "UP", Tier: tier})
+		fields := fieldsOf(line)
+		if name := fields["PartitionName"]; name != "" {
+			partition := Partition{Name: name, IsUp: fields["State"] == "UP", Tier: fields.number("PriorityTier"), Fields: fields}
+			partitions = append(partitions, partition)
 		}
 	}
 	return partitions, err

@@ -39,6 +39,12 @@ func (n *NodeLines) Set(node, key, value string) {
 	n.byNode[node] = append(n.byNode[node], slurm.Pair{Key: key, Value: value})
 }
 
+// removal is the change of a node that is to go.
+var removal = []slurm.Pair{{Key: "NodeName"}}
+
+// Remove takes a node off its line.
+func (n *NodeLines) Remove(node string) { n.byNode[node] = removal }
+
 // Add gives a new node the keys in a text, whose own NodeName= is replaced. The node joins a line that has
 // those keys. If there is none, it goes after another line, or if that is nil, at the end of slurm.conf.
 func (n *NodeLines) Add(after *slurm.NodeDef, node string, text Text) {
@@ -103,7 +109,7 @@ func (n *NodeLines) Apply() {
 		touched[def] = nil
 		for k, next := range append(n.split(def), n.added[def]...) {
 			follows := k > 0 || i > 0 && isTouched(touched, defs[i-1]) && areAdjacent(defs[i-1], def)
-			if !follows || !pieces[len(pieces)-1].absorb(next) {
+			if !follows || len(pieces) == 0 || !pieces[len(pieces)-1].absorb(next) {
 				pieces = append(pieces, next)
 			}
 		}
@@ -138,6 +144,10 @@ func (n *NodeLines) split(def *slurm.NodeDef) []*piece {
 		end := start + 1
 		for end < len(def.Names) && slices.Equal(n.byNode[def.Names[end]], change) {
 			end++
+		}
+		if slices.Equal(change, removal) {
+			start = end
+			continue
 		}
 		p := &piece{def: def, longest: def, text: withKeys(text, def, change), lists: map[string][]string{}}
 		p.comment = def.Comment

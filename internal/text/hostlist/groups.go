@@ -1,6 +1,9 @@
 package hostlist
 
-import "iter"
+import (
+	"iter"
+	"slices"
+)
 
 // Groups gathers nodes by a key. The zero value is ready to use.
 type Groups[Key comparable] struct {
@@ -47,4 +50,10 @@ func (g *Groups[Key]) All() iter.Seq2[Key, Group] {
 			}
 		}
 	}
+}
+
+// Without returns the names that are not among some others, in their order.
+func Without(names, others []string) Group {
+	isOther := Set(others)
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return isOther[name] })
 }

@@ -1,0 +1,237 @@
+package rollout
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"gresgen/internal/change/impact"
+	"gresgen/internal/change/output"
+	"gresgen/internal/node/host"
+	"gresgen/internal/rollout/remote"
+	"gresgen/internal/slurm"
+	"gresgen/internal/text/hostlist"
+	"gresgen/internal/verify"
+)
+
+// How a run begins: it repairs what a killed run has left, finds the nodes that are still to
+// be changed, and finds out what would stop it later.
+
+func (e *engine) begin(action Action) error {
+	e.say("roll-out " + e.plan.ID + ": " + e.plan.Summary)
+	if err := e.recover(); err != nil {
+		return err
+	}
+	if err := e.meetController(); err != nil {
+		return err
+	}
+	wasFinished := e.state.IsFinished
+	switch {
+	case e.plan.Runs():
+		e.steerCommand(action)
+	case e.state.GoesBack != (action == Back):
+		e.state.turn()
+		wasFinished = false
+	}
+	if err := e.reopen(wasFinished); err != nil {
+		return err
+	}
+	e.state.IsFinished = false
+	for _, node := range e.pending() {
+		e.state.Nodes[node].Why = ""
+		if e.settings.isSkipped[node] {
+			e.leaveOut(node, leftOut{why: "SKIP_NODES names it", isMeant: true})
+		} else if e.plan.Runs() && e.state.GoesBack && e.state.Nodes[node].Command == nil {
+			e.leaveOut(node, leftOut{why: "it has not run the command", isMeant: true})
+		}
+	}
+	// A bad GPU gets no more jobs, whatever else goes wrong.
+	if slices.ContainsFunc(e.names, e.isUrgent) {
+		if err := e.hold(nil); err != nil {
+			return err
+		}
+	}
+	return inTurn(e.restoreDownNodes, e.rehearse)
+}
+
+// recover puts the controller's files and daemons in order after a kill.
+func (e *engine) recover() error {
+	dir := filepath.Dir(e.plan.SlurmConf)
+	if output.Interrupted(dir) == "" && !e.state.IsRestarting {
+		return e.loadSite()
+	}
+	if err := e.lockSite(); err != nil {
+		return err
+	}
+	defer e.unlock()
+	if err := cmp.Or(e.inSiteDirectory(output.RollBack), e.loadSite()); err != nil || !e.state.IsRestarting {
+		return err
+	}
+	if e.look() != nil {
+		e.say("starting the controller, which an earlier run has left stopped")
+		if err := e.cluster.RestartController(e.ctx); err != nil {
+			return errors.Join(controllerIsDown(err), e.startBackups())
+		}
+	}
+	e.state.IsRestarting = false
+	return e.startBackups()
+}
+
+func (e *engine) meetController() error {
+	if err := e.inspect(); err != nil {
+		return fmt.Errorf("the controller does not answer: %w", err)
+	}
+	if !host.SameFile(e.config.SlurmConf, e.plan.SlurmConf) {
+		const problem = "this roll-out changes %s, but the controller reads %s; make a new script for that file"
+		return fmt.Errorf(problem, e.plan.SlurmConf, e.config.SlurmConf)
+	}
+	if e.config.Version != 0 && e.config.Version != e.version {
+		e.version = e.config.Version
+		if err := e.loadSite(); err != nil {
+			return err
+		}
+	}
+	if e.state.ReadSettings == nil {
+		old, err := e.reviewedSite(false)
+		if err != nil {
+			return err
+		}
+		e.state.ReadSettings = settingsOf(old)
+	}
+	for _, content := range slices.Concat(slices.Collect(maps.Values(e.plan.Old)), slices.Collect(maps.Values(e.plan.New))) {
+		e.state.Versions[remote.Sum(string(content))] = true
+	}
+	return e.look()
+}
+
+// reopen looks at the nodes that count as done. Only a run of a finished roll-out also probes them.
+func (e *engine) reopen(wasFinished bool) error {
+	undone, err := e.undone(wasFinished)
+	if err != nil {
+		return err
+	}
+	if wasFinished && !e.state.GoesBack && !e.plan.Runs() {
+		undone = append(undone, e.withUntrueLines(e.names)...)
+	}
+	for _, node := range undone {
+		e.state.Nodes[node].Phase = waiting
+	}
+	if wasFinished && len(undone) > 0 {
+		e.state.Waves, e.state.Restarts = 0, 0
+		e.state.IsProven = false
+	}
+	return nil
+}
+
+// undone returns the nodes that count as done, although the files or the controller have them as before.
+// Unless all are asked for, it leaves out those that a later roll-out has changed on purpose.
+func (e *engine) undone(all bool) (hostlist.Group, error) {
+	finished := where(e.names, func(node string) bool { return e.state.Nodes[node].Phase == done })
+	if len(finished) == 0 || e.plan.Runs() && e.state.GoesBack {
+		return nil, nil
+	}
+	origin, err := e.reviewedSite(e.state.GoesBack)
+	if err != nil {
+		return nil, err
+	}
+	goal, err := e.reviewedSite(!e.state.GoesBack)
+	if err != nil {
+		return nil, err
+	}
+	others := sync.OnceValue(e.otherStates)
+	return where(finished, func(node string) bool {
+		lines := impact.Digest(e.site, node)
+		record := e.state.Nodes[node]
+		if !all && slices.ContainsFunc(others(), func(other *state) bool { return other.hasOvertaken(node, record) }) {
+			return false
+		}
+		meant := impact.Digest(goal, node)
+		if e.plan.Runs() {
+			meant = record.Lines
+		}
+		if lines != meant {
+			return lines == impact.Digest(origin, node)
+		}
+		return e.controllerDiffers(e.site, node)
+	}), nil
+}
+
+// hasOvertaken reports whether a roll-out has changed a node later than another one's record says.
+func (s *state) hasOvertaken(node string, earlier *nodeRecord) bool {
+	return s.Nodes[node] != nil && s.Nodes[node].ChangedAt.After(earlier.ChangedAt)
+}
+
+// otherStates returns those of the other roll-outs that can be read.
+func (e *engine) otherStates() (states []*state) {
+	stores, _ := storesIn(e.store.dir)
+	for _, other := range stores {
+		if other.id == e.store.id {
+			continue
+		}
+		if loaded, _ := other.load(); loaded != nil {
+			states = append(states, loaded)
+		}
+	}
+	return states
+}
+
+// controllerDiffers reports whether the controller has a node otherwise than some files do.
+func (e *engine) controllerDiffers(site *slurm.Site, node string) bool {
+	live, isKnown := e.view.Nodes[node]
+	def := site.Conf.Def(node)
+	if def == nil || !isKnown {
+		return (def != nil) != isKnown && !e.isAsleep(node)
+	}
+	return verify.NodeHazard(site, live) != verify.Hazard{}
+}
+
+// withUntrueLines returns the nodes for which the request would change the files once more.
+func (e *engine) withUntrueLines(nodes []string) hostlist.Group {
+	canProbe := func(node string) bool {
+		return !e.isAsleep(node) && !e.settings.isSkipped[node] && e.plan.Nodes[node].Hardware != ""
+	}
+	targets, _ := e.probe(where(nodes, canProbe))
+	result, refused := e.request(e.site, targets)
+	goal, err := e.reviewedSite(true)
+	return where(slurm.NamesOf(targets), func(node string) bool {
+		_, wouldChange := result.Impact.Restarts[node]
+		i := slices.IndexFunc(targets, func(target slurm.Target) bool { return target.Name == node })
+		return (wouldChange || refused[node] != nil) && (err != nil || !e.hasReviewedLines(goal, targets[i]))
+	})
+}
+
+// rehearse finds what would otherwise stop the roll-out only after its first restarts.
+func (e *engine) rehearse() error {
+	nodes := where(e.pending(), func(node string) bool { return !e.isAsleep(node) && !e.runsCommand(node) })
+	if len(nodes) == 0 {
+		return nil
+	}
+	answers := e.insist(nodes, remote.FindGresgen{})
+	reached := where(nodes, func(node string) bool { return answers[node].IsWhole })
+	if len(reached) == 0 {
+		return fmt.Errorf("cannot reach %s: %s; if no node can be reached, see that `pdsh -w NODE true` works, "+
+			"for which Debian's pdsh needs PDSH_RCMD_TYPE=ssh", nodes, answers[nodes[0]].Problem())
+	}
+	if lacking := where(reached, func(node string) bool { return !answers[node].Succeeded() }); len(lacking) > 0 {
+		return fmt.Errorf("gresgen is not installed on %s; install it, or name those nodes in SKIP_NODES", lacking)
+	}
+	// The others are tried again in their waves.
+	testable := where(reached, e.needsEmpty)
+	if len(testable) == 0 {
+		return nil
+	}
+	// A new node will be in the partitions of the one that it is like.
+	if e.plan.Like != "" {
+		testable = append(testable, e.plan.Like)
+	}
+	request := verify.Request{Site: e.site, Targets: slurm.TargetsNamed(testable), SrunOptions: e.settings.srunOptions}
+	if err := e.retry(func() error { return e.cluster.Rehearse(e.ctx, request) }); err != nil {
+		return fmt.Errorf("Slurm would refuse the test jobs: %w; give srun what it needs in SRUN_OPTIONS, "+ //nolint:staticcheck // It is a name.
+			"or name a user who may run jobs in TEST_USER", err)
+	}
+	return nil
+}

@@ -1,0 +1,127 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"gresgen/internal/rollout/remote"
+	"gresgen/internal/slurm/control"
+	"gresgen/internal/text"
+	"gresgen/internal/verify"
+)
+
+// Cluster is all that a roll-out does outside the controller's own files.
+type Cluster interface {
+	// Look returns what changes from moment to moment, and Inspect what the controller is set to.
+	Look(context.Context) (View, error)
+	Inspect(context.Context) (control.Config, []control.Partition, error)
+	// TypeUsers returns what may name a type outside Slurm's files. Limits are those of the named cluster, if any.
+	TypeUsers(ctx context.Context, cluster string) ([]control.PendingJob, []control.Limit, error)
+
+	Reserve(ctx context.Context, reservation control.Reservation, exists bool) error
+	SetState(ctx context.Context, nodes []string, state control.NodeState, reason string) error
+	// RestartController returns once the primary controller answers again.
+	RestartController(context.Context) error
+	OnHosts(ctx context.Context, hosts []string, task remote.Task) map[string]remote.Answer
+	// Verify and Rehearse are those of package verify.
+	Verify(context.Context, verify.Request) (*verify.Result, error)
+	Rehearse(context.Context, verify.Request) error
+
+	Now() time.Time
+	// Sleep returns early if the context ends.
+	Sleep(context.Context, time.Duration)
+}
+
+// View is the cluster at one moment.
+type View struct {
+	Nodes        map[string]control.Node
+	Jobs         []control.Allocation
+	Reservations []control.Reservation
+}
+
+// realCluster runs Slurm's commands, pdsh and systemctl.
+type realCluster struct {
+	control.Client
+	settings Settings
+}
+
+// Connect returns the cluster whose controller reads a slurm.conf.
+func Connect(slurmConf string, settings Settings) Cluster {
+	client := control.Client{SlurmConf: slurmConf, Timeout: time.Minute, JobUser: settings.testCredential}
+	return realCluster{Client: client, settings: settings}
+}
+
+func (c realCluster) Look(ctx context.Context) (view View, err error) {
+	if view.Reservations, err = c.Reservations(ctx); err != nil {
+		return View{}, err
+	}
+	if view.Nodes, err = c.Nodes(ctx); err != nil {
+		return View{}, err
+	}
+	view.Jobs, err = c.Allocations(ctx)
+	return view, err
+}
+
+func (c realCluster) Inspect(ctx context.Context) (control.Config, []control.Partition, error) {
+	config, err := c.Config(ctx)
+	if err != nil {
+		return config, nil, err
+	}
+	partitions, err := c.Partitions(ctx)
+	return config, partitions, err
+}
+
+func (c realCluster) TypeUsers(ctx context.Context, cluster string) ([]control.PendingJob, []control.Limit, error) {
+	jobs, err := c.Pending(ctx)
+	if err != nil || cluster == "" {
+		return jobs, nil, err
+	}
+	limits, err := c.Limits(ctx, cluster)
+	return jobs, limits, err
+}
+
+func (c realCluster) RestartController(ctx context.Context) error {
+	// systemd waits 90 seconds for a daemon to stop.
+	ctx, cancel := context.WithTimeout(ctx, c.settings.wait+2*time.Minute)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, "systemctl", "restart", c.settings.slurmctldUnit)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.WaitDelay = 3 * time.Second
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("systemctl: %w: %s", err, text.Line(strings.TrimSpace(string(out))))
+	}
+	for deadline := time.Now().Add(c.settings.wait); !c.PrimaryAnswers(ctx); c.Sleep(ctx, 200*time.Millisecond) {
+		if time.Now().After(deadline) {
+			return errors.New("it does not answer")
+		}
+	}
+	return nil
+}
+
+func (c realCluster) OnHosts(ctx context.Context, hosts []string, task remote.Task) map[string]remote.Answer {
+	return c.settings.pdsh.Run(ctx, hosts, task)
+}
+
+func (c realCluster) Verify(ctx context.Context, request verify.Request) (*verify.Result, error) {
+	request.Slurm = c.Client
+	return verify.Run(ctx, request)
+}
+
+func (c realCluster) Rehearse(ctx context.Context, request verify.Request) error {
+	request.Slurm = c.Client
+	return verify.Rehearse(ctx, request)
+}
+
+func (realCluster) Now() time.Time { return time.Now() }
+
+func (realCluster) Sleep(ctx context.Context, length time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(length):
+	}
+}

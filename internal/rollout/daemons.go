@@ -1,0 +1,161 @@
+package rollout
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"gresgen/internal/change/impact"
+	"gresgen/internal/check"
+	"gresgen/internal/rollout/remote"
+	"gresgen/internal/text/hostlist"
+)
+
+// The restarts of a wave.
+
+func (e *engine) slurmd(action remote.Action) remote.Service {
+	return remote.Service{Action: action, Unit: e.settings.slurmdUnit}
+}
+
+// running returns the nodes whose slurmd is to run after the wave.
+func (w *wave) running() hostlist.Group {
+	return where(w.started(), func(node string) bool { return !w.state.Nodes[node].StaysStopped })
+}
+
+func (w *wave) stopSlurmd() error {
+	w.startedAt = map[string]time.Time{}
+	for _, node := range w.emptied {
+		w.startedAt[node] = w.view.Nodes[node].StartedAt
+	}
+	w.stopped = w.running()
+	return w.do("stop slurmd", w.emptied, w.slurmd(remote.Stop))
+}
+
+// restartController stops the backups first, since one would take over and pass its old types on.
+func (w *wave) restartController() error {
+	// On a large site, the files have taken minutes to arrive.
+	if err := w.checkRestart(); err != nil {
+		return errors.Join(err, w.putFilesBack())
+	}
+	backups := w.config.RunningBackups
+	w.state.StoppedBackups = hostlist.Sorted(slices.Concat(w.state.StoppedBackups, backups))
+	w.state.IsRestarting = true
+	if err := w.save(); err != nil {
+		return err
+	}
+	if err := w.do("stop slurmctld", backups, remote.Service{Action: remote.Stop, Unit: w.settings.slurmctldUnit}); err != nil {
+		return errors.Join(err, w.putFilesBack())
+	}
+	if err := w.cluster.RestartController(w.ctx); err != nil {
+		return errors.Join(fmt.Errorf("slurmctld has not come back with the new files: %w", err), w.reviveController())
+	}
+	w.state.IsRestarting = false
+	w.state.Restarts++
+	w.state.LastRestart = w.cluster.Now()
+	w.state.ReadSettings = settingsOf(w.after)
+	return inTurn(w.startBackups, w.look)
+}
+
+// reviveController gives the controller the files with which it has run before.
+func (w *wave) reviveController() error {
+	if err := w.putFilesBack(); err != nil {
+		return err
+	}
+	if err := w.cluster.RestartController(w.ctx); err != nil {
+		return controllerIsDown(err)
+	}
+	w.state.IsRestarting = false
+	w.say("  the controller runs with the earlier files again")
+	return nil
+}
+
+func controllerIsDown(cause error) error {
+	return fmt.Errorf("slurmctld is down, and does not start; see its log at once: %w", cause)
+}
+
+func (e *engine) startBackups() error {
+	start := remote.Service{Action: remote.Start, Unit: e.settings.slurmctldUnit}
+	if err := e.do("start slurmctld", e.state.StoppedBackups, start); err != nil {
+		return err
+	}
+	e.state.StoppedBackups = nil
+	return nil
+}
+
+func (w *wave) startSlurmd() error {
+	// The controller shows in whole seconds when a slurmd has started, and that is how the new one is known.
+	hasJustStarted := func(node string) bool { return w.cluster.Now().Sub(w.startedAt[node]) < time.Second }
+	if slices.ContainsFunc(w.running(), hasJustStarted) {
+		w.cluster.Sleep(w.ctx, time.Second)
+	}
+	w.stopped = nil
+	return w.do("start slurmd", w.running(), w.slurmd(remote.Start))
+}
+
+// restartOtherSlurmds leaves out each that might not come back, or would come back with other lines under its jobs.
+func (w *wave) restartOtherSlurmds() error {
+	isStale := hostlist.Set(w.state.StaleHosts)
+	isHeld := w.heldForChange()
+	others := where(w.otherNodes(), func(node string) bool { return !w.isAsleep(node) })
+	safe := where(others, func(node string) bool {
+		return !isStale[node] && !isHeld[node] && !w.settings.isSkipped[node] && !w.hasUnreadLines(node)
+	})
+	withGPUs := where(safe, w.after.ExpectsNVIDIA)
+	safe = hostlist.Without(safe, withGPUs)
+	targets, _ := w.probe(withGPUs)
+	for _, target := range targets {
+		isSound := check.NodeFaults(w.after, target, check.PreventsCheck) == nil
+		if isSound && (w.hasOwnGresConf[target.Name] && len(target.Inv.Faults) == 0 || !check.Refuses(w.after, target)) {
+			safe = append(safe, target.Name)
+		}
+	}
+	answers := w.insist(safe, w.slurmd(remote.Restart))
+	reached := where(safe, func(node string) bool { return answers[node].IsWhole })
+	if left := hostlist.Without(others, reached); len(left) > 0 {
+		w.say("  slurmd is not restarted on " + left.String() + "; until it is, no job step can span those and the new nodes")
+	}
+	failed := where(reached, func(node string) bool { return !answers[node].Succeeded() })
+	if err := w.do("start slurmd again", failed, w.slurmd(remote.Start)); err != nil {
+		w.stops = append(w.stops, fmt.Errorf("%w; start it at once, since its jobs end after SlurmdTimeout", err))
+	}
+	return nil
+}
+
+// hasUnreadLines reports whether a node waits for its wave, although its new lines are in the files already.
+func (w *wave) hasUnreadLines(node string) bool {
+	if record := w.state.Nodes[node]; record == nil || record.Phase == done {
+		return false
+	}
+	origin, err := w.reviewedSite(w.state.GoesBack)
+	return err != nil || !impact.SameLines(origin, w.after, node)
+}
+
+func (w *wave) waitForNodes() error {
+	late, err := w.waitFor(w.running(), func(node string) bool {
+		startedAt := w.view.Nodes[node].StartedAt
+		return startedAt.IsZero() || startedAt.Equal(w.startedAt[node])
+	})
+	if err == nil && len(late) > 0 {
+		return fmt.Errorf("slurmd has not come back on %s; see its log", late)
+	}
+	return err
+}
+
+func (w *wave) forgetTypes() error {
+	nodes := where(w.withSavedTypes(), func(node string) bool { return !w.state.Nodes[node].StaysStopped })
+	if err := w.do("start slurmd again", nodes, remote.ForgetTypes{Site: w.after, Unit: w.settings.slurmdUnit}); err != nil {
+		return err
+	}
+	// A node that stays invalid is for verify to explain.
+	_, err := w.waitFor(nodes, func(node string) bool { return w.view.Nodes[node].Is("INVALID_REG") })
+	return err
+}
+
+// enableCheck stops nothing, since the node is right as it is.
+func (w *wave) enableCheck() error {
+	if err := w.do("enable gresgen-check.service", w.withReturningGPUs(), remote.EnableCheck{}); err != nil {
+		w.say("  " + err.Error() + "; enable it yourself, or use --device-names stable")
+	}
+	return nil
+}

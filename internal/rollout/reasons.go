@@ -1,0 +1,154 @@
+package rollout
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"gresgen/internal/slurm"
+	"gresgen/internal/slurm/control"
+	"gresgen/internal/text/errlist"
+	"gresgen/internal/text/hostlist"
+)
+
+// Whose it is to return a node to service: an admin's drains and DOWN states outlast a roll-out.
+
+// ourReasons matches the whole of each reason with which Slurm or gresgen's health check takes a node out
+// of service for what a roll-out repairs. grep -E reads it too.
+const ourReasons = `gres/[^ ]+ (count [a-z ]+ \([0-9]+ (<|!=) [0-9]+\)|type \([^ ]+\) reported but not configured|` +
+	`type changed and jobs are using them|GRES (core specification|autodetected core affinity) .*)|` +
+	`Invalid GRES (index|Links value) \(.*|Not responding|(NHC: )?gresgen: .*`
+
+var ourReason = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("^(" + ourReasons + ")$") })
+
+const (
+	rebootReason = "Node unexpectedly rebooted"
+	// orderReason starts that of Slurm 26.11 for a node whose UUIDs have other numbers than it has saved.
+	orderReason = "GPU UUID order"
+)
+
+// isOursToEnd is for a node that is out of service.
+func (e *engine) isOursToEnd(node control.Node) bool {
+	record := e.state.Nodes[node.Name]
+	hasRunCommand := record != nil && record.Command != nil
+	isReboot := node.Reason == rebootReason && hasRunCommand
+	return isReboot || strings.HasPrefix(node.Reason, orderReason) || ourReason().MatchString(node.Reason)
+}
+
+// noteAdminsReasons is needed because Slurm writes over an admin's reason when a node registers with wrong GRES.
+func (e *engine) noteAdminsReasons() {
+	for name, record := range e.state.Nodes {
+		live, isKnown := e.view.Nodes[name]
+		switch {
+		case record.Phase == done || !isKnown || hasKey(e.state.KeptDown, name):
+		case !live.IsOutOfService():
+			record.AdminsReason = nil
+			record.IsExcused = false
+		case !e.isOursToEnd(live):
+			record.AdminsReason = &live.Reason
+			// What goes out of service in its wave may be the change's fault.
+			record.IsExcused = record.IsExcused || record.Phase == waiting
+		}
+	}
+}
+
+// noteDownNodes reserves the nodes that an admin has set DOWN, if the wave's restarts would return them to service.
+func (w *wave) noteDownNodes() error {
+	if !w.config.ReturnsDownNodes {
+		return nil
+	}
+	isEmptied := hostlist.Set(w.emptied)
+	for name, live := range w.view.Nodes {
+		willRegister := isEmptied[name] || w.restartsController && !live.Is("NOT_RESPONDING") && !live.IsAsleep()
+		if live.Is("DOWN") && willRegister && !w.isOursToEnd(live) {
+			w.state.KeptDown[name] = live.Reason
+		}
+	}
+	return w.hold(w.nodes)
+}
+
+func (e *engine) restoreDownNodes() error {
+	nodes := hostlist.Sorted(slices.Collect(maps.Keys(e.state.KeptDown)))
+	if len(nodes) == 0 {
+		return nil
+	}
+	_, err := e.waitFor(nodes, func(node string) bool {
+		live := e.view.Nodes[node]
+		staysStopped := e.state.Nodes[node] != nil && e.state.Nodes[node].StaysStopped
+		return live.Is("DOWN") && live.StartedAt.IsZero() && !staysStopped
+	})
+	if err != nil {
+		return err
+	}
+	for _, node := range nodes {
+		// DOWN ends a node's jobs, and an admin may have started one there since a kill.
+		state := control.Down
+		if !e.isEmpty(node) {
+			state = control.Drain
+		}
+		if err := e.setState([]string{node}, state, cmp.Or(e.state.KeptDown[node], "down")); err != nil {
+			return err
+		}
+		delete(e.state.KeptDown, node)
+	}
+	return inTurn(e.save, e.look)
+}
+
+func (e *engine) setState(nodes []string, state control.NodeState, reason string) error {
+	if len(nodes) == 0 {
+		return nil
+	}
+	err := e.retry(func() error { return e.cluster.SetState(e.ctx, nodes, state, reason) })
+	return errlist.Prefix(fmt.Sprintf("cannot set %s to %s", hostlist.Group(nodes), state), err)
+}
+
+// resumeFor returns the state that ends a node's drain. From 26.11 a plain RESUME also resumes single GPUs.
+func resumeFor(version slurm.Version) control.NodeState {
+	if version.Has(slurm.DrainsSingleGPUs) {
+		return control.ResumeNode
+	}
+	return control.Resume
+}
+
+// stateChange is one call of `scontrol update`.
+type stateChange struct {
+	state  control.NodeState
+	reason string
+}
+
+func (w *wave) returnToService() error {
+	var changes hostlist.Groups[stateChange]
+	for _, node := range w.running() {
+		live := w.view.Nodes[node]
+		adminsReason := w.state.Nodes[node].AdminsReason
+		switch {
+		// An invalid node cannot be resumed, and verify says why it is so.
+		case !live.IsOutOfService() || !w.isOursToEnd(live) || live.Is("INVALID_REG"):
+		case adminsReason != nil:
+			changes.Add(stateChange{control.Drain, cmp.Or(*adminsReason, "drained")}, node)
+		// Only a plain RESUME drops the saved order. It would also resume a GPU that an admin has drained.
+		case strings.HasPrefix(live.Reason, orderReason) && !live.Is("DEGRADED"):
+			changes.Add(stateChange{state: control.Resume}, node)
+		default:
+			changes.Add(stateChange{state: resumeFor(w.version)}, node)
+		}
+	}
+	for change, nodes := range changes.All() {
+		// A call that has failed may have had its effect, and Slurm refuses to resume a node that is in service.
+		isUndone := func(node string) bool { return change.reason != "" || w.view.Nodes[node].IsOutOfService() }
+		if err := w.setState(nodes, change.state, change.reason); err != nil && (w.look() != nil || slices.ContainsFunc(nodes, isUndone)) {
+			return err
+		}
+	}
+	silent, err := w.waitFor(w.running(), func(node string) bool {
+		return w.view.Nodes[node].Is("NOT_RESPONDING") && !w.view.Nodes[node].IsOutOfService()
+	})
+	if err == nil && len(silent) > 0 {
+		return fmt.Errorf("%s does not respond", silent)
+	}
+	return err
+}
