@@ -23,8 +23,8 @@ var (
 	sshScript string
 )
 
-// Cluster is a controller and its nodes. Each is a machine with its own files, and
-// they share a loopback network. Its pdsh is real; ssh and systemctl are stand-ins.
+// Cluster is a controller and its nodes. Each is a machine with its own files and its own
+// network namespace, and a bridge joins them. Its pdsh is real; ssh and systemctl are stand-ins.
 type Cluster struct {
 	// Machine is the controller, whose host is called head.
 	*Machine
@@ -35,6 +35,10 @@ type Cluster struct {
 	names []string
 }
 
+const headAddress = "10.0.0.1"
+
+func nodeAddress(index int) string { return fmt.Sprint("10.0.1.", index+1) }
+
 // BootCluster makes a controller and some nodes, which last until the end of the test.
 func BootCluster(t testing.TB, slurm Slurm, nodes ...*sim.Node) *Cluster {
 	t.Helper()
@@ -43,6 +47,7 @@ func BootCluster(t testing.TB, slurm Slurm, nodes ...*sim.Node) *Cluster {
 	head.GPUs = nil
 	c := &Cluster{Machine: Boot(t, slurm, head), Nodes: map[string]*Machine{}}
 	c.UseStandIns()
+	c.Run("sh", "-ec", "ip link add name cluster type bridge; ip address add $0/16 dev cluster; ip link set cluster up", headAddress)
 	for _, node := range nodes {
 		c.Add(node)
 	}
@@ -62,6 +67,9 @@ func (c *Cluster) Add(node *sim.Node) *Machine {
 	c.t.Helper()
 	m := boot(c.t, c.Slurm, node, c.Machine)
 	m.UseStandIns()
+	const plugIn = `ip link add name "port$0" type veth peer name eth0 netns "$0"; ip link set "port$0" master cluster up`
+	c.Run("sh", "-ec", plugIn, strconv.Itoa(m.innerPID))
+	m.Run("sh", "-ec", "ip address add $0/16 dev eth0; ip link set eth0 up", nodeAddress(len(c.names)))
 	c.Nodes[node.Host] = m
 	c.names = append(c.names, node.Host)
 	c.SetReachable(node.Host, true)
@@ -82,8 +90,6 @@ func (c *Cluster) SetReachable(name string, isReachable bool) {
 // Configure writes the controller's files, and gives each node a copy unless the cluster is configless.
 func (c *Cluster) Configure(lines, gresConf string) {
 	c.t.Helper()
-	// Each daemon listens on the address of its own host.
-	lines += "\nCommunicationParameters=NoInAddrAny,NoCtldInAddrAny"
 	if c.IsConfigless {
 		lines += "\nSlurmctldParameters=enable_configless"
 	}
@@ -95,9 +101,9 @@ func (c *Cluster) Configure(lines, gresConf string) {
 // Introduce tells every machine the others' addresses, and a configless slurmd its controller.
 func (c *Cluster) Introduce() {
 	c.t.Helper()
-	hosts := "127.0.0.1 localhost head\n"
+	hosts := "127.0.0.1 localhost\n" + headAddress + " head\n"
 	for i, name := range c.names {
-		hosts += fmt.Sprintf("127.0.1.%d %s\n", i+1, name)
+		hosts += nodeAddress(i) + " " + name + "\n"
 	}
 	for _, m := range append(slices.Collect(maps.Values(c.Nodes)), c.Machine) {
 		m.Run("sh", "-c", `printf %s "$1" >/etc/hosts`, "sh", hosts)

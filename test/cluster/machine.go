@@ -54,14 +54,14 @@ func Boot(t testing.TB, slurm Slurm, node *sim.Node) *Machine {
 	return boot(t, slurm, node, nil)
 }
 
-// boot makes a machine. If head is not nil, the machine shares its network and munge key, and can be entered from it.
+// boot makes a machine. If head is not nil, the machine shares its munge key, and can be entered from it.
 func boot(t testing.TB, slurm Slurm, node *sim.Node, head *Machine) *Machine {
 	t.Helper()
 	m := &Machine{Slurm: slurm, Node: node, Dir: t.TempDir(), t: t, mungeKey: rand.Text() + rand.Text()}
 	args := []string{"unshare", "--net"}
 	if head != nil {
 		m.mungeKey = head.mungeKey
-		args = []string{"nsenter", "--target", strconv.Itoa(head.pid), "--net", "--pid", "unshare"}
+		args = []string{"nsenter", "--target", strconv.Itoa(head.pid), "--pid", "unshare", "--net"}
 	}
 	m.install(node)
 	expect.NoError(t, os.Mkdir(filepath.Join(m.Dir, "etc"), 0o755))

@@ -3,7 +3,10 @@
 # A daemon keeps the state that it has saved. Each call is logged.
 action=$1
 unit=${2%.service}
-echo "$action $unit" >>/mnt/systemctl.log
+case $action in
+is-*) ;;
+*) echo "$action $unit" >>/mnt/systemctl.log ;;
+esac
 mkdir -p /run/test/state /run/test/spool
 pid_file=/run/test/$unit.pid
 
@@ -14,6 +17,7 @@ is_running() { [ -e "$pid_file" ] && signal 0 2>/dev/null; }
 # Like systemd, this kills a daemon that outlasts SIGTERM, and then succeeds. A slurmd of 24.11.5
 # needs that now and then. systemd waits 90 seconds; 30 leave a busy slurmctld time to save its state.
 stop() {
+	rm -f "/run/test/$unit.wanted"
 	deadline=$(($(date +%s) + 30))
 	! is_running || signal TERM
 	while is_running; do
@@ -22,23 +26,42 @@ stop() {
 	done
 }
 
+check() { SLURMD_OPTIONS=$(cat /mnt/slurmd.options 2>/dev/null) gresgen check --fetch >>/mnt/units.log 2>&1; }
+
 start() {
 	! is_running || return 0
 	options=$(cat "/mnt/$unit.options" 2>/dev/null)
-	if [ "$unit" = slurmd ]; then
+	if [ "$unit" = gresgen-check ]; then
+		check
+		return
+	elif [ "$unit" = slurmd ]; then
 		[ ! -e /mnt/gresgen-link.enabled ] || gresgen link >>/mnt/units.log 2>&1 || return 1
-		[ ! -e /mnt/gresgen-check.enabled ] || SLURMD_OPTIONS=$options gresgen check --fetch >>/mnt/units.log 2>&1 || return 1
+		[ ! -e /mnt/gresgen-check.enabled ] || check || return 1
 	fi
+	touch "/run/test/$unit.wanted"
 	# shellcheck disable=SC2086 # The options are several words.
 	setsid "/usr/sbin/$unit" -D $options </dev/null >>"/mnt/$unit.log" 2>&1 &
 	echo $! >"$pid_file"
+}
+
+show_state() {
+	if is_running; then
+		echo active
+	elif [ -e "/run/test/$unit.wanted" ]; then
+		echo failed
+		return 3
+	else
+		echo inactive
+		return 3
+	fi
 }
 
 case $action in
 start) start ;;
 stop) stop ;;
 restart) stop && start ;;
-is-active) is_running ;;
+is-active) show_state ;;
+is-system-running) echo running ;;
 enable) touch "/mnt/$unit.enabled" ;;
 *) exit 1 ;;
 esac

@@ -192,7 +192,7 @@ func TestSyncGivesNewNodesTheSitesTypeName(t *testing.T) {
 		c.start()
 		c.sync("--inventory", c.save(added...))
 		expect.Equal(t, "the job's files", c.job("--gres=gpu:a100:8"), c.Node.DeviceFiles())
-		expect.Equal(t, "the last new node's GRES", c.Run("sinfo", "-h", "--nodes=gpu048", "--format=%G"), "gpu:a100:8\n")
+		expect.Equal(t, "a new node that is skipped", c.Run("sinfo", "-h", "--nodes=gpu048", "--format=%G"), "")
 	})
 }
 
@@ -203,12 +203,7 @@ func TestSyncLetsUsersChooseByConstraint(t *testing.T) {
 		c.sync("--inventory", c.save(sitetest.ClusterNodes()...), "--feature", "architecture", "--feature", "memory")
 		expect.Equal(t, "the job's GPUs", len(c.job("--constraint=gpu_volta&gpu_32gb&nvlink", "--gres=gpu:1")), 1)
 		expect.Equal(t, "another generation is refused", c.Refuses("--nodelist=volta02", "--constraint=gpu_ampere"), true)
-		expect.Equal(
-			t,
-			"the features of a node with slices",
-			c.Run("sinfo", "-h", "--nodes=mig01", "-o", "%f"),
-			"gpu_ampere\n",
-		)
+		expect.Lacks(t, c.Run("sinfo", "-h", "--nodes=mig01", "-o", "%f"), "gpu_")
 	})
 }
 

@@ -63,8 +63,8 @@ func TestANodesOwnGresConfIsNotSpreadToNodesThatItDoesNotFit(t *testing.T) {
 		"NodeName=t[1-2] CPUs=4 Gres=gpu:t4:1\n", pairLines)
 	result := s.sync("--exclude /dev/nvidia0", pair("n1"))
 	expect.Equal(t, "the lines for t1", len(s.load().Gres.For("t1")), 0)
-	expect.Contains(t, stepsOf(result), "gres.conf on n1 only; it does not fit t[1-2]")
-	expect.Contains(t, stepsOf(result), "put the new /etc/slurm/slurm.conf on")
+	expect.Contains(t, stepsOf(result), "gres.conf on n1 only, since it does not fit t[1-2]")
+	expect.Contains(t, stepsOf(result), "every node need /etc/slurm/slurm.conf;")
 }
 
 func TestANodeLeavesAutoDetectOnlyIfTheRequestNeedsThat(t *testing.T) {

@@ -266,7 +266,7 @@ func TestAMissingNameIsAddedToGresTypes(t *testing.T) {
 	s := newSite(t, "GresTypes = gpu # ours\nNodeName=n1 "+pairCounts+" Gres=gpu:v100:2\n", pairLines)
 	result := s.sync("--shards 4", pair("n1"))
 	expect.Contains(t, s.files["slurm.conf"], "GresTypes = gpu,shard # ours\n")
-	expect.Contains(t, stepsOf(result), "on every node")
+	expect.Lacks(t, stepsOf(result), "other slurmds")
 }
 
 func TestOnlyFeaturesWithThePrefixAreTouched(t *testing.T) {

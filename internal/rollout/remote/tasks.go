@@ -1,6 +1,8 @@
 package remote
 
 import (
+	"strings"
+
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )
@@ -26,11 +28,19 @@ type Service struct {
 
 // Script implements Task.
 func (s Service) Script() string {
-	command := "systemctl " + string(s.Action) + " " + text.ShellWord(s.Unit)
+	command := "systemctl " + string(s.Action) + " " + plainWord(s.Unit)
 	if s.Action == Restart {
 		return "! " + Service{Action: IsActive, Unit: s.Unit}.Script() + " || " + command
 	}
 	return command
+}
+
+// plainWord quotes only where it must, since admins read these commands too.
+func plainWord(word string) string {
+	if strings.Trim(word, "abcdefghijklmnopqrstuvwxyz") == "" {
+		return word
+	}
+	return text.ShellWord(word)
 }
 
 // FindGresgen fails where gresgen is not installed.
