@@ -119,6 +119,7 @@ func (c *migrateCommand) writeGresConf(cmd *cobra.Command, result *sitesync.Resu
 	if err := c.destination.write(cmd, []byte(result.Impact.After.Files[site.Gres.Path]), nil); err != nil {
 		return err
 	}
+	c.script.sayHowToRun(cmd)
 	if c.destination.isFile() && !c.destination.diff {
 		saySteps(cmd, result)
 	} else if !c.script.isSet() && len(result.Files) > 0 {

@@ -22,7 +22,10 @@ import (
 )
 
 // scriptFlag is the file that a roll-out is written to. It may be "".
-type scriptFlag struct{ path string }
+type scriptFlag struct {
+	path      string
+	isWritten bool
+}
 
 func (s *scriptFlag) addTo(set *pflag.FlagSet) {
 	const usage = "write a shell script to `FILE` that applies the change, rolls it out and verifies it"
@@ -64,10 +67,14 @@ func (s *scriptFlag) write(cmd *cobra.Command, site *slurm.Site, planned *plan.P
 	}
 	outcome, err := deliver.File{Path: s.path, Waiting: sayWaiting(cmd)}.Replace(planned.Script())
 	sayAll(cmd, outcome.Notices)
-	if err == nil {
+	s.isWritten = err == nil
+	return err
+}
+
+func (s *scriptFlag) sayHowToRun(cmd *cobra.Command) {
+	if s.isWritten {
 		say(cmd, notice.Note, "read the script, and run it on the controller: sh "+text.ShellWord(s.path))
 	}
-	return err
 }
 
 // disarm replaces an earlier script of gresgen's, so that nobody runs it in the belief that it is the new one.

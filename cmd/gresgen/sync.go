@@ -112,9 +112,10 @@ func (c *syncCommand) run(cmd *cobra.Command) error {
 	c.site.source.sayIfExample(cmd)
 	c.site.sumUp(cmd, result)
 	delivery, err := files.Deliver(result)
-	err = cmp.Or(emit(cmd, []byte(delivery.Patch)), err)
 	if err == nil {
 		err = c.conclude(cmd, delivery, result, matched)
+	} else {
+		err = cmp.Or(emit(cmd, []byte(delivery.Patch)), err)
 	}
 	sayWarningsLast(cmd, slices.Concat(delivery.Notices, result.Notices))
 	warnOfMissing(cmd, matched, "are left as they are")
@@ -155,6 +156,7 @@ func (c *syncCommand) planCommand(cmd *cobra.Command) error {
 		return err
 	}
 	say(cmd, notice.Note, planned.Summary)
+	defer c.script.sayHowToRun(cmd)
 	return c.script.write(cmd, site, planned)
 }
 
@@ -212,5 +214,12 @@ func (c *syncCommand) conclude(cmd *cobra.Command, delivery deliver.Delivery, re
 	if c.write {
 		saySteps(cmd, result)
 	}
-	return cmp.Or(c.script.writeFor(cmd, c.request(), result, matched), foundIf(delivery.Patch != ""))
+	if err := c.script.writeFor(cmd, c.request(), result, matched); err != nil {
+		return err
+	}
+	if err := emit(cmd, []byte(delivery.Patch)); err != nil {
+		return err
+	}
+	c.script.sayHowToRun(cmd)
+	return foundIf(delivery.Patch != "")
 }
