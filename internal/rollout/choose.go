@@ -41,7 +41,7 @@ func (e *engine) choose() hostlist.Group {
 			nodes = hostlist.Sorted(slices.Concat(nodes, joining))
 		}
 	}
-	e.noteWhatWaits(pending, isBusy)
+	e.noteWhatWaits()
 	return nodes
 }
 
@@ -100,7 +100,9 @@ func (e *engine) inCommandOfOthers() map[string]bool {
 	return hostlist.Set(nodes)
 }
 
-func (e *engine) noteWhatWaits(pending hostlist.Group, inCommandOfOthers map[string]bool) {
+func (e *engine) noteWhatWaits() {
+	pending := e.pending()
+	inCommandOfOthers := e.inCommandOfOthers()
 	hasJoiners := slices.ContainsFunc(pending, func(node string) bool { return e.mustJoin[node] && !e.isEmpty(node) })
 	for _, node := range pending {
 		record := e.state.Nodes[node]

@@ -37,7 +37,9 @@ const (
 func (r *nodeRecord) commandHas(o outcome) bool { return r.Command != nil && r.Command.Outcome == o }
 
 // runsCommand reports whether the command may be running on a node.
-func (e *engine) runsCommand(node string) bool { return e.state.Nodes[node].commandHas(running) }
+func (e *engine) runsCommand(node string) bool {
+	return e.state.Nodes[node] != nil && e.state.Nodes[node].commandHas(running)
+}
 
 // steerCommand applies the script's argument. No command can be undone, so back only gives up what has not begun.
 func (e *engine) steerCommand(action Action) {

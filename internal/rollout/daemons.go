@@ -9,6 +9,7 @@ import (
 	"gresgen/internal/change/impact"
 	"gresgen/internal/check"
 	"gresgen/internal/rollout/remote"
+	"gresgen/internal/slurm"
 	"gresgen/internal/text/hostlist"
 )
 
@@ -105,8 +106,7 @@ func (w *wave) restartOtherSlurmds() error {
 	safe = hostlist.Without(safe, withGPUs)
 	targets, _ := w.probe(withGPUs)
 	for _, target := range targets {
-		isSound := check.NodeFaults(w.after, target, check.PreventsCheck) == nil
-		if isSound && (w.hasOwnGresConf[target.Name] && len(target.Inv.Faults) == 0 || !check.Refuses(w.after, target)) {
+		if w.wouldComeBack(target) {
 			safe = append(safe, target.Name)
 		}
 	}
@@ -120,6 +120,15 @@ func (w *wave) restartOtherSlurmds() error {
 		w.stops = append(w.stops, fmt.Errorf("%w; start it at once, since its jobs end after SlurmdTimeout", err))
 	}
 	return nil
+}
+
+// wouldComeBack goes by the count alone for a node whose gres.conf is not known here.
+func (w *wave) wouldComeBack(target slurm.Target) bool {
+	if w.hasOwnGresConf[target.Name] {
+		offered := w.after.Conf.Def(target.Name).Offers.Of(slurm.GPU).Total()
+		return len(target.Inv.Faults) == 0 && uint64(len(target.Inv.Devices())) >= offered
+	}
+	return check.NodeFaults(w.after, target, check.PreventsCheck) == nil && len(check.Errors(w.after, target)) == 0
 }
 
 // hasUnreadLines reports whether a node waits for its wave, although its new lines are in the files already.

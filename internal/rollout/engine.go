@@ -108,11 +108,7 @@ func (e *engine) tryWave() (hasWorked bool, err error) {
 		if len(e.pending()) == 0 {
 			return true, nil
 		}
-		e.sayWhatWaits()
-		if err := e.mayWait(); err != nil {
-			return false, err
-		}
-		return false, e.hold(nil)
+		return false, e.prepareToWait()
 	}
 	isLocked, err := e.tryLockSite()
 	if err != nil || !isLocked {
@@ -121,10 +117,22 @@ func (e *engine) tryWave() (hasWorked bool, err error) {
 	}
 	defer e.unlock()
 	err = (&wave{engine: e, scope: scope{nodes: nodes}}).run()
-	if errors.Is(err, errNewWave) {
-		return e.obstacle == "", nil
+	switch {
+	case !errors.Is(err, errNewWave):
+		return true, err
+	case e.obstacle == "":
+		return true, nil
 	}
-	return true, err
+	return false, e.prepareToWait()
+}
+
+func (e *engine) prepareToWait() error {
+	e.noteWhatWaits()
+	e.sayWhatWaits()
+	if err := e.mayWait(); err != nil {
+		return err
+	}
+	return e.hold(nil)
 }
 
 func (e *engine) mayWait() error {

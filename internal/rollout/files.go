@@ -105,7 +105,11 @@ func (w *wave) noteStale(hosts, known hostlist.Group, why string) {
 // fileSums are the checksums of one file before and after a wave.
 type fileSums struct{ before, after string }
 
+// noteVersions includes those of other roll-outs, since a host may have missed a wave of theirs.
 func (w *wave) noteVersions() (sums []fileSums) {
+	for _, other := range w.otherStates() {
+		maps.Copy(w.state.Versions, other.Versions)
+	}
 	for _, path := range w.state.Paths {
 		sum := fileSums{before: remote.Sum(w.before.Files[path]), after: remote.Sum(w.after.Files[path])}
 		w.state.Versions[sum.before] = true

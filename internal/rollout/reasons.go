@@ -79,7 +79,7 @@ func (e *engine) restoreDownNodes() error {
 	_, err := e.waitFor(nodes, func(node string) bool {
 		live := e.view.Nodes[node]
 		staysStopped := e.state.Nodes[node] != nil && e.state.Nodes[node].StaysStopped
-		return live.Is("DOWN") && live.StartedAt.IsZero() && !staysStopped
+		return live.Is("DOWN") && live.StartedAt.IsZero() && !staysStopped && !e.runsCommand(node)
 	})
 	if err != nil {
 		return err
@@ -93,7 +93,10 @@ func (e *engine) restoreDownNodes() error {
 		if err := e.setState([]string{node}, state, cmp.Or(e.state.KeptDown[node], "down")); err != nil {
 			return err
 		}
-		delete(e.state.KeptDown, node)
+		// A command may yet reboot its node.
+		if record := e.state.Nodes[node]; record == nil || record.Command == nil || record.Phase == done {
+			delete(e.state.KeptDown, node)
+		}
 	}
 	return inTurn(e.save, e.look)
 }

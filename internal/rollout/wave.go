@@ -74,6 +74,7 @@ func (w *wave) setAside(node, why string) {
 	w.drop(node)
 	w.leaveOut(node, leftOut{why: why})
 	if w.state.Nodes[node].isUnderWay() {
+		w.state.Nodes[node].Why = "held at a fault"
 		w.stops = append(w.stops, fmt.Errorf("%s: %s", node, why))
 	} else {
 		w.say("  " + node + " is set aside, since " + why)
@@ -188,6 +189,7 @@ func (w *wave) giveBack() error {
 		record := w.state.Nodes[node]
 		*record = nodeRecord{Phase: done, Lines: impact.Digest(w.after, node), ChangedAt: w.cluster.Now(), Command: record.Command}
 		delete(w.mustJoin, node)
+		delete(w.state.KeptDown, node)
 	}
 	w.state.Waves++
 	if err := inTurn(w.save, w.look); err != nil {

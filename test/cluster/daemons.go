@@ -36,6 +36,7 @@ SelectType=select/cons_tres
 SelectTypeParameters=CR_Core
 SchedulerParameters=sched_min_interval=0,batch_sched_delay=0
 MpiDefault=none
+SlurmctldTimeout=30
 MailProg=/bin/true
 DebugFlags=Gres
 FirstJobId=%d

@@ -30,7 +30,9 @@ func (c *comparison) compareDevices() {
 	isSameSet := len(old) == len(fresh)
 	for index, bound := range fresh {
 		oldIndex := slices.Index(oldOrder, bound.Device)
-		if oldIndex >= 0 && isRename(old[oldIndex], bound.Type) {
+		// AutoDetect gives a whole GPU's type to its new slices too, and that is no name which they have had.
+		isNewSlice := bound.Device.Slice != nil && c.before.detects() && len(old) != len(fresh)
+		if oldIndex >= 0 && !isNewSlice && isRename(old[oldIndex], bound.Type) {
 			c.add(renamed(old[oldIndex].Type, bound.Type))
 		}
 		if oldIndex < 0 || bound.Device.GPU == nil || !sameType(old[oldIndex], bound) {

@@ -1,0 +1,310 @@
+package rollout_test
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"gresgen/internal/change/impact"
+	"gresgen/internal/notice"
+	"gresgen/internal/rollout"
+	"gresgen/internal/slurm"
+	"gresgen/internal/slurm/control"
+	"gresgen/internal/testkit/expect"
+	"gresgen/internal/verify"
+)
+
+// memory is a cluster in memory. It does what real Slurm was seen to do, and fails the test at any harm.
+// Only the controller's files are on disk.
+type memory struct {
+	t     testing.TB
+	dir   string
+	now   time.Time
+	names []string
+	nodes map[string]*node
+	// controller is the site as slurmctld has read it, or nil while it is down.
+	controller   *slurm.Site
+	reservations []control.Reservation
+	// runTimePartition is one that an admin has made with scontrol, or "".
+	runTimePartition string
+	backup           *node
+	// failsTests makes each test job show a fault.
+	failsTests bool
+	pending    []control.PendingJob
+	limits     []control.Limit
+
+	// beforeCall runs at the start of each call, and its error fails the call. Half of those have their effect first.
+	beforeCall func() error
+	// whileWaiting runs when the roll-out sleeps without the site's lock.
+	whileWaiting               func()
+	calls, pdshCalls, restarts int
+	// stopped has the hosts of each call that has stopped a slurmd.
+	stopped [][]string
+	sites   map[string]*slurm.Site
+}
+
+// node is a host, and what the controller has of it.
+type node struct {
+	name     string
+	target   slurm.Target
+	probed   string
+	copies   slurm.Files
+	isCutOff bool
+	// daemon is the site as its daemon has read it, or nil while that is stopped. Types are those of its GPUs then.
+	daemon      *slurm.Site
+	types       []string
+	isTrue      bool
+	startedAt   time.Time
+	hasRebooted bool
+
+	// picture is the controller's type for each GPU number. It is nil until the node has registered.
+	picture                      []string
+	isDown, isDrained, isInvalid bool
+	reason                       string
+	// jobEnds is zero while it has no job. The job may end before jobLimit.
+	jobEnds, jobLimit time.Time
+	command           command
+}
+
+func (n *node) hasJob() bool { return !n.jobEnds.IsZero() }
+
+func (m *memory) path(name string) string { return m.dir + "/" + name }
+
+// read returns the site that some files make. Many nodes have the same ones.
+func (m *memory) read(files slurm.Files) *slurm.Site {
+	key := files[m.path("slurm.conf")] + files[m.path("gres.conf")]
+	if m.sites[key] == nil {
+		site, err := slurm.Load(maps.Clone(files), m.path("slurm.conf"), "", 2411)
+		expect.NoError(m.t, err)
+		m.sites[key] = site
+	}
+	return m.sites[key]
+}
+
+func (m *memory) onDisk() *slurm.Site {
+	files := slurm.Files{}
+	for _, name := range []string{"slurm.conf", "gres.conf", "cgroup.conf"} {
+		content, err := os.ReadFile(m.path(name))
+		expect.NoError(m.t, err)
+		files[m.path(name)] = string(content)
+	}
+	return m.read(files)
+}
+
+// call runs the effect of one call, as far as the test lets it.
+func (m *memory) call(effect func() error) error {
+	m.calls++
+	m.now = m.now.Add(50 * time.Millisecond)
+	err := m.beforeCall()
+	if err != nil && m.calls%2 == 0 {
+		return err
+	}
+	return errors.Join(effect(), err)
+}
+
+func (m *memory) askController(effect func() error) error {
+	return m.call(func() error {
+		if m.controller == nil {
+			return errors.New("unable to contact slurm controller")
+		}
+		return effect()
+	})
+}
+
+func (m *memory) Look(context.Context) (view rollout.View, err error) {
+	err = m.askController(func() error {
+		view = rollout.View{Nodes: map[string]control.Node{}, Reservations: slices.Clone(m.reservations)}
+		for _, name := range m.controller.Conf.Nodes {
+			n := m.nodes[name]
+			m.register(n, false)
+			view.Nodes[name] = m.show(n)
+			if n.hasJob() {
+				view.Jobs = append(view.Jobs, control.Allocation{Nodes: []string{name}, EndsBy: n.jobLimit})
+			}
+		}
+		return nil
+	})
+	return view, err
+}
+
+func (m *memory) show(n *node) control.Node {
+	def := m.controller.Conf.Def(n.name)
+	shown := control.Node{Name: n.name, Gres: def.Gres.Value, Features: def.Features(), Partitions: []string{"all"}, State: "IDLE", Reason: n.reason}
+	if n.picture != nil {
+		shown.StartedAt = n.startedAt.Truncate(time.Second)
+	}
+	for flag, isSet := range map[string]bool{"DOWN": n.isDown, "DRAIN": n.isDrained, "INVALID_REG": n.isInvalid} {
+		if isSet {
+			shown.Flags = append(shown.Flags, flag)
+		}
+	}
+	return shown
+}
+
+// register takes a node's types from its first registration only.
+func (m *memory) register(n *node, hasStarted bool) {
+	if m.controller == nil || m.controller.Conf.Def(n.name) == nil || n.daemon == nil || n.picture != nil && !hasStarted {
+		return
+	}
+	if n.picture == nil {
+		n.picture = n.types
+	}
+	var wanted []string
+	for _, entry := range m.controller.Conf.Def(n.name).Offers.Of(slurm.GPU) {
+		wanted = append(wanted, slices.Repeat([]string{entry.Type}, int(entry.Count))...)
+	}
+	n.isInvalid = !slices.Equal(slices.Sorted(slices.Values(wanted)), slices.Sorted(slices.Values(n.types)))
+	switch {
+	case n.isInvalid:
+		n.isDrained = true
+		n.reason = "gres/gpu count reported lower than configured (3 < 4)"
+	case m.returnsDownNodes():
+		n.isDown = false
+	case n.hasRebooted && !n.isDown && !n.isDrained:
+		n.isDown = true
+		n.reason = "Node unexpectedly rebooted"
+	}
+	n.hasRebooted = false
+}
+
+func (m *memory) returnsDownNodes() bool {
+	return m.controller.Conf.Get("ReturnToService").Value == "2"
+}
+
+func (m *memory) Inspect(context.Context) (config control.Config, partitions []control.Partition, err error) {
+	err = m.askController(func() error {
+		config = control.Config{SlurmConf: m.path("slurm.conf"), Version: 2411, ReturnsDownNodes: m.returnsDownNodes()}
+		config.HasOtherText = m.onDisk().Files[config.SlurmConf] != m.controller.Files[config.SlurmConf]
+		if m.backup != nil && m.backup.daemon != nil {
+			config.RunningBackups = []string{m.backup.name}
+		}
+		partitions = []control.Partition{{Name: "all", IsUp: true}}
+		if m.runTimePartition != "" {
+			partitions = append(partitions, control.Partition{Name: m.runTimePartition})
+		}
+		return nil
+	})
+	return config, partitions, err
+}
+
+func (m *memory) TypeUsers(context.Context, string) ([]control.PendingJob, []control.Limit, error) {
+	return m.pending, m.limits, m.askController(func() error { return nil })
+}
+
+func (m *memory) Reserve(_ context.Context, r control.Reservation, exists bool) error {
+	return m.askController(func() error {
+		i := slices.IndexFunc(m.reservations, func(old control.Reservation) bool { return old.Name == r.Name })
+		switch {
+		case exists != (i >= 0):
+			return errors.New("invalid reservation name")
+		case len(r.Nodes) == 0:
+			m.reservations = slices.Delete(m.reservations, i, i+1)
+		case exists:
+			m.reservations[i].Nodes = r.Nodes
+		default:
+			m.reservations = append(m.reservations, r)
+		}
+		return nil
+	})
+}
+
+// isReserved reports whether a job that lasts until some time must stay off a node.
+func (m *memory) isReserved(name string, until time.Time) bool {
+	return slices.ContainsFunc(m.reservations, func(r control.Reservation) bool {
+		return !r.Start.After(until) && slices.Contains(r.Nodes, name)
+	})
+}
+
+func (m *memory) SetState(_ context.Context, names []string, state control.NodeState, reason string) error {
+	return m.askController(func() error {
+		for _, name := range names {
+			n := m.nodes[name]
+			switch {
+			case state == control.Down:
+				m.mustBeEmpty(n, "set down")
+				n.isDown = true
+			case state == control.Drain:
+				n.isDrained = true
+			case n.isInvalid || !n.isDown && !n.isDrained:
+				return errors.New("invalid node state specified")
+			default:
+				n.isDown, n.isDrained = false, false
+			}
+			n.reason = reason
+		}
+		return nil
+	})
+}
+
+func (m *memory) mustBeEmpty(n *node, what string) {
+	if n.hasJob() {
+		m.t.Errorf("%s is %s under a job", n.name, what)
+	}
+}
+
+func (m *memory) RestartController(context.Context) error {
+	var fresh *slurm.Site
+	err := m.call(func() error {
+		fresh = m.onDisk()
+		return nil
+	})
+	if m.runTimePartition != "" || m.backup != nil && m.backup.daemon != nil && m.controller != nil {
+		m.t.Error("the controller restarts beside a run-time partition or a running backup")
+	}
+	for _, n := range m.nodes {
+		if n.hasJob() && (fresh != nil && !hasSameGres(fresh, n.daemon, n.name)) {
+			m.t.Errorf("the restart requeues the job on %s", n.name)
+		}
+		n.picture = nil
+	}
+	m.controller = fresh
+	m.restarts++
+	m.reservations = slices.DeleteFunc(m.reservations, func(r control.Reservation) bool {
+		return fresh != nil && slices.ContainsFunc(r.Nodes, func(name string) bool { return fresh.Conf.Def(name) == nil })
+	})
+	return err
+}
+
+func hasSameGres(a, b *slurm.Site, name string) bool {
+	return a.Conf.Def(name) != nil && a.Conf.Def(name).Offers.SameAs(b.Conf.Def(name).Offers)
+}
+
+// givesRightGPUs reports whether a job on a node would get what it asks for.
+func (n *node) givesRightGPUs() bool {
+	return n.daemon != nil && n.isTrue && slices.Equal(n.picture, n.types)
+}
+
+func (m *memory) Verify(_ context.Context, request verify.Request) (*verify.Result, error) {
+	result := &verify.Result{}
+	return result, m.askController(func() error {
+		for _, target := range request.Targets {
+			n := m.nodes[target.Name]
+			switch {
+			case n.isInvalid || m.failsTests || !n.givesRightGPUs() || !impact.SameLines(n.daemon, request.Site, n.name):
+				result.Findings = append(result.Findings, notice.Notice{Severity: notice.Error, Nodes: n.name, Message: "wrong GPUs"})
+			case n.isDown || n.isDrained:
+				result.Untested = append(result.Untested, n.name)
+			default:
+				result.Tested = append(result.Tested, n.name)
+			}
+		}
+		return nil
+	})
+}
+
+func (m *memory) Rehearse(context.Context, verify.Request) error {
+	return m.askController(func() error { return nil })
+}
+
+func (m *memory) Now() time.Time { return m.now }
+
+func (m *memory) Sleep(_ context.Context, length time.Duration) {
+	m.now = m.now.Add(length)
+	if length >= 2*time.Second {
+		m.whileWaiting()
+	}
+}
