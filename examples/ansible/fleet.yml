@@ -7,8 +7,8 @@
 #   gresgen_repaired_gpus: ["0000:47:00.0"]  on a node: offer these fenced GPUs again
 #   gresgen_args: [--force]                  on the controller: accept any change
 #
-# With gresgen_roll_out: true, it also holds the nodes, restarts the daemons in order and verifies.
-# That needs pdsh on the controller, and waits for the nodes' jobs.
+# If the controller is running, each change is rolled out, which needs pdsh there. Nodes that have
+# jobs are left for a later run. With gresgen_roll_out: true, the run waits for them instead.
 - name: Gather the nodes' inventories
   hosts: gpu
   become: true
@@ -87,11 +87,13 @@
     directory: "{{ gresgen_inventories | default('/var/lib/gresgen/inventories') }}"
     policy: "{{ gresgen_names_args + gresgen_nvml_args + gresgen_args | reject('eq', '--force') | list }}"
     force: "{{ ['--force'] if '--force' in gresgen_args else [] }}"
-    rolls_out: "{{ gresgen_roll_out | bool and not ansible_check_mode }}"
-    script: "{{ directory | dirname }}/rollout.sh"
+    is_running: "{{ ping.rc == 0 and gresgen_apply_command | length == 0 }}"
+    rolls_out: "{{ (is_running or gresgen_roll_out | bool) and not ansible_check_mode }}"
+    script: "{{ directory | dirname }}/rollout{{ '-' ~ item if item is defined else '' }}.sh"
     # Without --write, sync prints a patch and exits 1.
     write: "{{ ['gresgen', 'sync'] + ([] if ansible_check_mode else ['--write']) }}"
-    roll: "{{ ['sh', '-c', lookup('file', 'roll-out.sh'), 'roll-out', script] }}"
+    waits: "WAIT_FOR_JOBS={{ 'yes' if gresgen_roll_out | bool else 'no' }}"
+    roll: "{{ ['env', waits, 'sh', '-c', lookup('file', 'roll-out.sh'), 'roll-out', script] }}"
     sync: "{{ (roll if rolls_out else write) + ['--gres-conf', gresgen_output] + policy }}"
   tasks:
     # This runs nothing here. It makes the role's defaults and flags known to the play.
@@ -101,13 +103,13 @@
         tasks_from: link
       when: false
 
-    # Its files are in place already, so sync would find nothing to do.
-    - name: Finish a roll-out that has stopped
+    - name: Find out whether the controller is running
       ansible.builtin.command:
-        # One that an admin has taken back is only removed.
-        argv: [sh, -c, '{ ls "$0".*/finished-old || sh "$0"; } && rm -r "$0" "$0".*/', "{{ script }}"]
-        removes: "{{ script }}"
-      when: rolls_out
+        argv: [scontrol, show, partitions]
+      register: ping
+      check_mode: false
+      changed_when: false
+      failed_when: false
 
     # An address picks a GPU on every node of a run, so each of these nodes gets a run of its own.
     - name: Fence dead GPUs, and offer repaired ones
@@ -136,7 +138,10 @@
       ansible.builtin.command:
         argv: "{{ sync + ([] if ansible_check_mode else force) + ['--inventory', directory] }}"
         stdin: " "
-      when: not ansible_check_mode or saved.matched > 0
+      when:
+        - not ansible_check_mode or saved.matched > 0
+        # Until its fence is in place, a node with a dead GPU would fail this run.
+        - by_node.results | map(attribute='stdout', default='') | select('search', '(?m)^deferred') | list == []
       register: all_nodes
       check_mode: false
       changed_when: all_nodes.stdout != ''
@@ -149,7 +154,7 @@
       loop_control:
         label: "{{ item.item | default('all nodes') }}"
 
-    # Other node lines need drained nodes and restarted daemons, which is left to the admin.
+    # Without a roll-out, other node lines need empty nodes and restarted daemons, which is left to the admin.
     - name: Note that Slurm has yet to read gres.conf
       ansible.builtin.file:
         path: "{{ gresgen_pending }}"
@@ -175,6 +180,7 @@
       register: verified
       changed_when: false
       failed_when: verified.rc == 1
+
     - name: Note that Slurm has read gres.conf
       ansible.builtin.file:
         path: "{{ gresgen_pending }}"

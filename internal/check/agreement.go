@@ -3,6 +3,7 @@ package check
 // Rules about whether slurm.conf and gres.conf agree.
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,7 +20,20 @@ var _ = register(ofRefusals, Rule{
 
 func badGres(j *judge) {
 	_, misread := slurm.ParseGres(j.Def.Gres.Value)
-	for _, entry := range misread {
+	for _, entry := range slurm.GresTokens(j.Def.Gres.Value) {
+		if j.hasWordBeforeGPU(entry) {
+			name, rest, _ := strings.Cut(entry, ":")
+			meant, _ := slurm.ParseGres(rest)
+			if given := j.givenByLines(slurm.GPU); len(given) > 0 {
+				meant = given
+			}
+			j.report(j.Def.Gres.Pos, "Slurm takes "+name+" in "+entry+" for the name of a GRES, so the node has no GPU",
+				"write "+meant.String()+" in Gres=")
+			continue
+		}
+		if !slices.Contains(misread, entry) {
+			continue
+		}
 		read, _ := slurm.ParseGres(entry)
 		if len(read) == 0 {
 			j.report(j.Def.Gres.Pos,
@@ -27,10 +41,19 @@ func badGres(j *judge) {
 				"end it in a whole count, such as "+entry+":1")
 			continue
 		}
-		withoutBrackets := strings.NewReplacer("(", "", ")", "").Replace(entry)
+		example := strings.NewReplacer("(", "", ")", "").Replace(entry)
+		if example == entry {
+			example = cmp.Or(j.givenByLines(read[0].Name).String(), "gpu:a100:4")
+		}
 		j.report(j.Def.Gres.Pos, "Slurm reads "+entry+" as "+read.String()+", so the node will not have what was meant",
-			"write NAME:TYPE:COUNT with no bracket in the type, such as "+withoutBrackets)
+			"write NAME:TYPE:COUNT with no bracket in the type, such as "+example)
 	}
+}
+
+// hasWordBeforeGPU is for an entry such as nvidia:gpu:l4.
+func (j *judge) hasWordBeforeGPU(entry string) bool {
+	words := strings.Split(entry, ":")
+	return len(words) > 1 && words[1] == slurm.GPU && !slices.Contains(j.Site.GresTypes, words[0]) && words[0] != slurm.GPU
 }
 
 var _ = register(ofRefusals, Rule{
@@ -47,7 +70,8 @@ func notInGrestypes(j *judge) {
 			"set GresTypes="+strings.Join(append(slices.Clone(known), name), ",")).under(strings.ToLower(name))
 	}
 	for _, name := range j.Def.Offers.Names() {
-		if !slices.Contains(known, name) {
+		isMisplaced := func(entry string) bool { return strings.HasPrefix(entry, name+":") && j.hasWordBeforeGPU(entry) }
+		if !slices.Contains(known, name) && !slices.ContainsFunc(slurm.GresTokens(j.Def.Gres.Value), isMisplaced) {
 			reportMissing(j.Def.Gres.Pos, name)
 		}
 	}
@@ -308,7 +332,7 @@ func countHigh(j *judge) {
 		isDetected := name == slurm.GPU && r.Type == "" && wanted.Typed() && j.Detects()
 		// On a node without GPUs, the harm is that the file is missing.
 		isMissing := j.hasNoGPUs() && slices.ContainsFunc(r.Files, devfile.IsNVIDIA)
-		if r.Count == 0 || isDetected || isMissing || j.mayNotRead(r.Line) {
+		if r.Count == 0 || isDetected || isMissing || j.mayNotRead(r.Line) || j.isHarmlessForOthers(r) {
 			continue
 		}
 		given := j.givenByLines(name)
@@ -322,7 +346,42 @@ func countHigh(j *judge) {
 		if r.Files != nil && !slurm.IsShare(name) {
 			problem += " and leaves those files open to every job"
 		}
-		j.report(r.Line.Pos, problem, "write "+given.String()+" in Gres=, or remove what is too much").under(name)
+		fix := "write " + given.String() + " in Gres=, or remove what is too much"
+		if j.isForOthers(r.Line) {
+			fix = nameTheNodes
+		}
+		j.report(r.Line.Pos, problem, fix).under(name)
+	}
+}
+
+const nameTheNodes = "start each gpu line with the NodeName= of the nodes that it is for"
+
+// isForOthers reports whether a line for all nodes has a type that only other nodes offer.
+func (j *judge) isForOthers(line *slurm.GresLine) bool {
+	conf := j.Site.Conf
+	return !line.Scoped && line.Is(slurm.GPU) && j.Wanted.Of(slurm.GPU).Typed() &&
+		!slices.Contains(conf.TypesOn([]string{j.Name}), line.Type) && slices.Contains(conf.TypesOn(conf.Nodes), line.Type)
+}
+
+// isHarmlessForOthers is for such a line whose files the node's own lines have too.
+func (j *judge) isHarmlessForOthers(surplus slurm.Record) bool {
+	isOpen := func(file string) bool {
+		return !slices.ContainsFunc(j.gpus, func(bound slurm.Bound) bool { return slices.Contains(bound.Files, file) })
+	}
+	return j.isForOthers(surplus.Line) && !slices.ContainsFunc(surplus.Files, isOpen)
+}
+
+var _ = register(ofFiles, Rule{
+	Name: "line-for-other-nodes", Severity: Warning, run: lineForOtherNodes,
+	Summary: "A gpu line without `NodeName=` has a type that only other nodes offer.",
+})
+
+func lineForOtherNodes(j *judge) {
+	for _, r := range j.Surplus {
+		if j.isHarmlessForOthers(r) {
+			j.report(r.Line.Pos, "the line for "+r.Line.Type+" has no NodeName=, so it also applies to nodes without that type; "+
+				"Slurm ignores it there, but only while its files exist on them", nameTheNodes)
+		}
 	}
 }
 

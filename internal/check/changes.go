@@ -38,7 +38,7 @@ func lostGPU(j *judge) {
 func (j *judge) howToRunWithout(fault inventory.Fault) string {
 	flags := "--skip-unavailable"
 	if fault.PCI != "" {
-		flags = "--exclude " + string(fault.PCI)
+		flags = j.Version.FlagsToHide(string(fault.PCI))
 	}
 	return "take it out of service with `gresgen sync " + flags + "`"
 }

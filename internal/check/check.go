@@ -203,5 +203,6 @@ func judgeModel(node *slurm.Node, lookAhead bool) []finding {
 	if lookAhead {
 		j.run(ofLaterSlurm)
 	}
+	j.identifyGPUs()
 	return j.findings
 }

@@ -3,7 +3,9 @@ package check
 // Rules about which files a job can open, and what it is told about them.
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/devices"
@@ -39,9 +41,27 @@ func migCapOnly(j *judge) {
 }
 
 var _ = register(ofFiles, Rule{
+	Name: "slice-in-file", Severity: Error, run: sliceInFile,
+	Summary:  "`File=` lists the files of one slice, so Slurm makes a device of each.",
+	Explains: []string{"count-high", "count-low", "mig-cap-only", "wrong-caps", "duplicate-file", "sliced-gpu-whole", "gpu-in-no-gres", "no-cores"},
+})
+
+func sliceInFile(j *judge) {
+	for _, line := range j.LinesOf(slurm.GPU) {
+		if files := devfile.SliceAmong(line.Files); files != nil && !line.Multiple {
+			j.report(line.Pos, "File= makes a device of each of a slice's files, so a job gets only a part of a slice",
+				"write MultipleFiles="+strings.Join(files, ",")+" in place of File=, and give every other slice such a line")
+			return
+		}
+	}
+}
+
+var _ = register(ofFiles, Rule{
 	Name: "fence-open", Severity: Warning, run: fenceOpen,
 	Summary: "A GRES that is meant to hide a GPU does not hide it from every job.",
 })
+
+const ifMeantForJobs = "if jobs are meant to use it, it needs Name=gpu, since no other name gives them CUDA_VISIBLE_DEVICES"
 
 func fenceOpen(j *judge) {
 	isExplicit := func(r slurm.Record) bool { return r.Flags.Has(slurm.Explicit) }
@@ -53,9 +73,9 @@ func fenceOpen(j *judge) {
 			j.report(at, problem, "remove it from one of them").on(nameOf(fence))
 		case !j.Version.Enforces(name):
 			problem := "Slurm " + j.Version.String() + " does not enforce the GRES " + name + ", so every job can open its files"
-			j.report(at, problem, "hide them from all but --exclusive jobs: "+syncWith("--fence nic"))
+			j.report(at, problem, "hide them from all but --exclusive jobs: "+syncWith("--fence nic")+"; "+ifMeantForJobs)
 		case j.Version.Has(slurm.EnforcesEveryFile) && !slices.ContainsFunc(j.Reported[name], isExplicit):
-			j.report(at, "an --exclusive job will be given "+name+", and can open its files", "add Flags=explicit")
+			j.report(at, "an --exclusive job will be given "+name+", and can open its files", "add Flags=explicit; "+ifMeantForJobs)
 		}
 	}
 }
@@ -176,9 +196,21 @@ func gpuLeftOpen(j *judge) {
 		if j.isSharedUnknowingly(d) {
 			j.report(j.atGPULines(), "the working "+d.GPU.Model+" at "+theSubject+" is in no GRES, "+
 				"so every job can open it, and jobs will share it without knowing",
-				"offer it with `gresgen sync`, or "+howToHide(d.ID())).on(string(d.GPU.PCI))
+				j.howToOfferOrHide(d)).on(string(d.GPU.PCI))
 		}
 	}
+}
+
+// howToOfferOrHide allows for an admin who has taken the N of /dev/nvidiaN for the index of nvidia-smi.
+func (j *judge) howToOfferOrHide(d inventory.Device) string {
+	listed := devfile.ListedGPUs(j.Inv)
+	if minor := d.GPU.Minor; minor < len(listed) && listed[minor].PCI != d.GPU.PCI {
+		meant := listed[minor]
+		flags := j.Version.FlagsToHide(string(meant.PCI)) + " --include " + d.ID()
+		return fmt.Sprintf("offer it with `gresgen sync`; if you meant to keep GPU %d of nvidia-smi from jobs, "+
+			"that is %s, so run `gresgen sync %s`", minor, meant.File, flags)
+	}
+	return "offer it with `gresgen sync`, or " + j.howToHide(d.ID())
 }
 
 var _ = register(ofHardware, Rule{
@@ -187,6 +219,12 @@ var _ = register(ofHardware, Rule{
 })
 
 func gpuInNoGres(j *judge) {
+	if detected := j.Detected(); j.Detects() && !j.offersGPUs() && len(detected) > 0 && len(j.fences) == 0 {
+		const problem = "AutoDetect finds GPUs, but Gres= is missing from the node line, or has none of them, " +
+			"so no job can ask for one, and every job can open them"
+		j.report(j.Def.Pos, problem, "write "+gresOf(slurm.GPU, detected).String()+" in Gres=, or "+runSync)
+		return
+	}
 	for _, d := range j.devicesInNoGres() {
 		if j.isSharedUnknowingly(d) {
 			continue
@@ -195,9 +233,9 @@ func gpuInNoGres(j *judge) {
 		if d.Slice != nil {
 			selector = "profile:" + d.Slice.Profile
 		}
-		fix := "offer it with `gresgen sync --include " + selector + "`, or " + howToHide(selector)
+		fix := "offer it with `gresgen sync --include " + selector + "`, or " + j.howToHide(selector)
 		if gpuname.IsForDisplay(d.GPU) {
-			fix = howToHide(selector)
+			fix = j.howToHide(selector)
 		}
 		files := d.Files()
 		j.report(j.atGPULines(), theSubject+" ("+kindOf(d)+") is in no GRES, so every job can open it", fix).

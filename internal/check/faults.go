@@ -2,6 +2,7 @@ package check
 
 import (
 	"errors"
+	"slices"
 
 	"gresgen/generator"
 	"gresgen/generator/inventory"
@@ -29,12 +30,14 @@ func FaultErrors(inv *inventory.Inventory, matters func(inventory.Fault) bool) e
 
 // NodeFaults is FaultErrors for a node of a site. Having no GPU matters only where the site expects one.
 func NodeFaults(site *slurm.Site, target slurm.Target, matters func(inventory.Fault) bool) error {
-	return FaultErrors(target.Inv, func(fault inventory.Fault) bool {
-		if fault.Kind == inventory.FaultNoGPU {
-			return site.ExpectsNVIDIA(target.Name)
-		}
-		return matters(fault)
-	})
+	hasNoGPU := func(fault inventory.Fault) bool { return fault.Kind == inventory.FaultNoGPU }
+	others := FaultErrors(target.Inv, func(fault inventory.Fault) bool { return !hasNoGPU(fault) && matters(fault) })
+	i := slices.IndexFunc(target.Inv.Faults, hasNoGPU)
+	if i < 0 || !site.ExpectsNVIDIA(target.Name) {
+		return others
+	}
+	const remedy = "look for the GPUs with lspci and dmesg; if the node is meant to have none, take them out of its Gres= and its lines"
+	return errors.Join(others, &generator.HardwareError{Cause: target.Inv.Faults[i].Cause(), Remedy: remedy})
 }
 
 // EveryFault is for FaultErrors and NodeFaults.

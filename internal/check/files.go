@@ -18,7 +18,7 @@ const runLink = "run `gresgen link`, and enable gresgen-link.service so that it 
 var _ = register(ofRefusals, Rule{
 	Name: "duplicate-file", Severity: Error, run: duplicateFile,
 	Summary:  "One device is listed twice, or under two names.",
-	Explains: []string{"gpu-left-open", "gpu-in-no-gres", "minor-moved"},
+	Explains: []string{"gpu-left-open", "gpu-in-no-gres", "minor-moved", "fence-open"},
 })
 
 func duplicateFile(j *judge) {
@@ -37,6 +37,11 @@ func (j *judge) findRepeatedDevices(name string) {
 	}
 	seen := map[string]bool{}
 	for _, r := range slurm.Split(records) {
+		fix := "list each device once"
+		// No fence needs a GPU twice, so these lines stand for its slices or shares.
+		if name != slurm.GPU && devfile.IsNVIDIA(r.Files[0]) {
+			fix += "; jobs get a slice only from a line with Name=gpu and MultipleFiles=, as `gresgen` prints it"
+		}
 		key := r.Files[0]
 		if r.Multiple {
 			key = strings.Join(slices.Sorted(slices.Values(r.Files)), ",")
@@ -46,11 +51,11 @@ func (j *judge) findRepeatedDevices(name string) {
 			seen[key] = true
 		// Slurm looks only at single files, under the names that it enforces.
 		case j.Version.Enforces(name) && !r.Multiple:
-			j.refuse(j.at(r), theSubject+" is listed twice under "+name, slurmdStops, "list each device once").
+			j.refuse(j.at(r), theSubject+" is listed twice under "+name, slurmdStops, fix).
 				on(filesOf(r))
 		default:
 			j.report(j.at(r), theSubject+" is listed twice under "+name+", so two jobs can be given the same device",
-				"list each device once").on(filesOf(r))
+				fix).on(filesOf(r))
 		}
 	}
 }
@@ -176,7 +181,7 @@ var _ = register(ofHardware, Rule{
 
 func unknownDevice(j *judge) {
 	for _, bound := range j.gpus {
-		isKnown := bound.Device.GPU != nil || bound.Fault != nil || devfile.IsOtherVendors(bound.Real[0])
+		isKnown := bound.Device.GPU != nil || bound.Fault != nil || devfile.IsOtherVendors(bound.Real[0]) || devfile.IsOtherVendors(bound.Files[0])
 		if !isKnown && !j.IsUnverifiable(bound) {
 			j.report(j.at(bound.Record),
 				theSubject+" is not a GPU or slice of this node, so a job that gets it has no device", runSync).

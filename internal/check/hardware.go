@@ -275,13 +275,13 @@ func displayScheduled(j *judge) {
 		isOtherModel := func(other slurm.Bound) bool { return other.Device.GPU.Model != gpu.Model }
 		if gpuname.IsForDisplay(gpu) && slices.ContainsFunc(known, isOtherModel) {
 			problem := inventory.Device{GPU: gpu}.String() + " drives a display, and jobs will get it too"
-			j.report(j.at(bound.Record), problem, howToHide(string(gpu.PCI)))
+			j.report(j.at(bound.Record), problem, j.howToHide(string(gpu.PCI)))
 		}
 	}
 }
 
-func howToHide(selector string) string {
-	return "hide it with `gresgen sync --exclude " + selector + "`"
+func (j *judge) howToHide(selector string) string {
+	return "hide it with `gresgen sync " + j.Version.FlagsToHide(selector) + "`"
 }
 
 var _ = register(ofRefusals, Rule{

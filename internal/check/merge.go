@@ -17,6 +17,8 @@ type finding struct {
 	// subject is the device or value that goes where the message has theSubject.
 	// Findings that differ only in it become one.
 	subject string
+	// gpus has the names of each GPU that the finding is about.
+	gpus []string
 	// gres is the name of the GRES that the finding is about, if it is about only one.
 	gres string
 	// sparesThisNode says that only the controller or other nodes are harmed.
@@ -99,7 +101,7 @@ func (m *merger) add(host string, findings []finding) {
 // joinSubjects gives one text to those of a node's findings that differ only in their subject.
 func joinSubjects(findings []finding) []Finding {
 	type group struct {
-		subjects, fixes []string
+		subjects, fixes, gpus []string
 	}
 	groups := map[sameText]*group{}
 	for _, f := range findings {
@@ -109,15 +111,19 @@ func joinSubjects(findings []finding) []Finding {
 		}
 		groups[key].subjects = append(groups[key].subjects, f.subject)
 		groups[key].fixes = append(groups[key].fixes, f.Fix)
+		groups[key].gpus = append(groups[key].gpus, f.gpus...)
 	}
 	joined := make([]Finding, len(findings))
 	for i, f := range findings {
 		joined[i] = f.Finding
+		same := groups[sameText{rule: f.Rule, message: f.Message}]
+		if len(same.gpus) > 0 {
+			joined[i].Message += " (" + text.List(hostlist.Sorted(same.gpus)) + ")"
+		}
 		if f.subject == "" {
 			continue
 		}
-		same := groups[sameText{rule: f.Rule, message: f.Message}]
-		joined[i].Message = strings.ReplaceAll(f.Message, theSubject, listOf(same.subjects))
+		joined[i].Message = strings.ReplaceAll(joined[i].Message, theSubject, listOf(same.subjects))
 		if slices.ContainsFunc(same.fixes, func(fix string) bool { return fix != f.Fix }) {
 			joined[i].Fix = runSync
 		}

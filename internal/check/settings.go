@@ -199,3 +199,33 @@ func nvmlNotKept(j *judge) {
 			"install the plugin, or "+syncWith("--keep-nvml=false"))
 	}
 }
+
+var _ = register(ofFiles, Rule{
+	Name: "no-default-memory", Severity: Warning, run: noDefaultMemory,
+	Summary: "A job without `--mem` takes all of a node's memory, so its other GPUs stay idle.",
+})
+
+func noDefaultMemory(j *judge) {
+	conf := j.Site.Conf
+	parameters := conf.Get("SelectTypeParameters")
+	isShared := j.Wanted.Of(slurm.GPU).Total() > 1 || slices.ContainsFunc(j.Wanted.Names(), slurm.IsShare)
+	if !parameters.Has("_Memory") || !isShared || !j.usesConsTres() {
+		return
+	}
+	// A maximum serves as the default, and a plugin may set one.
+	keys := []string{"DefMemPerGPU", "DefMemPerCPU", "DefMemPerNode", "MaxMemPerCPU", "MaxMemPerNode", "JobSubmitPlugins", "CliFilterPlugins"}
+	setsDefault := func(valueOf func(key string) string) bool {
+		return slices.ContainsFunc(keys, func(key string) bool { return valueOf(key) != "" && valueOf(key) != "0" })
+	}
+	needsDefault := func(partition slurm.Partition) bool {
+		givesWholeNodes := strings.EqualFold(partition.Value("OverSubscribe"), "EXCLUSIVE")
+		return !setsDefault(partition.Value) && !givesWholeNodes && slices.Contains(partition.Nodes, j.Name)
+	}
+	if setsDefault(func(key string) string { return conf.Get(key).Value }) {
+		return
+	}
+	if len(conf.Partitions()) == 0 || slices.ContainsFunc(conf.Partitions(), needsDefault) {
+		j.report(parameters.Pos, "memory is consumable and has no default, so a job without --mem takes all of it, "+
+			"and the next job waits beside an idle GPU", "set DefMemPerGPU= or DefMemPerCPU=")
+	}
+}

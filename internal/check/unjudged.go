@@ -112,6 +112,10 @@ func NodesWithOwnGresConf(site *slurm.Site, targets []slurm.Target) map[string]b
 // Obstacles returns the test for the faults that keep one node from being judged. Hidden
 // GPUs do not where the files do without them, as in a container that has only some.
 func Obstacles(site *slurm.Site, target slurm.Target) func(inventory.Fault) bool {
+	// Such a node may have an NVIDIA card for its console, and no driver.
+	if site.HasOtherVendors(target.Name) && !site.ExpectsNVIDIA(target.Name) {
+		return func(inventory.Fault) bool { return false }
+	}
 	if !slices.ContainsFunc(target.Inv.Faults, devfile.IsHidden) {
 		return PreventsCheck
 	}

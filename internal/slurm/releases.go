@@ -303,3 +303,11 @@ func (voc Vocabulary) Names(v Version) []string {
 	}
 	return names
 }
+
+// FlagsToHide returns the flags of gresgen's that keep jobs from some devices under this version.
+func (v Version) FlagsToHide(selector string) string {
+	if v.Enforces(DefaultFence) {
+		return "--exclude " + selector
+	}
+	return "--exclude " + selector + " --fence nic"
+}

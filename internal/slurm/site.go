@@ -128,7 +128,8 @@ func (s *Site) ExpectsNVIDIA(node string) bool {
 	if def != nil && def.Offers.Of(GPU).Total() == 0 {
 		return false
 	}
-	if detector := s.DetectorOf(node); def != nil && detector.NVIDIA() && detector != DetectFull {
+	// A mixed site may have AutoDetect=nvml for all, and lines for its other nodes.
+	if detector := s.DetectorOf(node); def != nil && detector.NVIDIA() && detector != DetectFull && !s.HasOtherVendors(node) {
 		return true
 	}
 	isNVIDIA := func(file string) bool { return devfile.IsNVIDIA(path.Clean(file)) }

@@ -143,7 +143,7 @@ func (t *nodeTest) judgeFirstJob(want expected) bool {
 	}
 	if len(unlisted) > 0 {
 		problem := hostlist.Compress(unlisted) + " is in no GRES, so every job can open it"
-		fix := "offer it with `gresgen sync`, or hide it with `gresgen sync --exclude`"
+		fix := "offer it with `gresgen sync`, or hide it with `gresgen sync " + t.site.Version.FlagsToHide("FILE") + "`"
 		t.report(impliedLimit, slurm.Pos{File: t.site.Gres.Path}, problem, fix)
 	}
 	t.judgeFence(want, job, t.first.opens(want.fenced), false)

@@ -123,7 +123,7 @@ func TestPromtoolAcceptsTheMetrics(t *testing.T) {
 }
 
 // NHC puts the message between apostrophes, and gives that to eval.
-func TestTheNHCRecipeKeepsAMessageText(t *testing.T) {
+func TestTheNHCRecipeKeepsAMessageTextAndFailsWithoutGresgen(t *testing.T) {
 	recipe := regexp.MustCompile(
 		`(?m)^gpu\* \|\| check_cmd_output .* -M '%L' (.*)$`,
 	).FindStringSubmatch(
@@ -138,5 +138,13 @@ func TestTheNHCRecipeKeepsAMessageText(t *testing.T) {
 		reason := m.Run("bash", "-c", `line=$(`+recipe[1]+` | grep -m 1 ': error: '); eval printf %s "'$line'"`)
 		expectResult(t, cluster.Result{Stdout: reason}, 0, "/etc/slurm/gres.conf:1: error: ", "it s")
 		m.Run("test", "!", "-e", "/mnt/run")
+
+		// NHC has a PATH of its own, without /usr/local.
+		inNHC := []string{"env", "PATH=/sbin:/usr/sbin:/bin:/usr/bin", "bash", "-c", recipe[1]}
+		expectResult(t, m.Try(inNHC...), 0, "/etc/slurm/gres.conf:1: error: ")
+		m.Run("mount", "--bind", "/bin/false", "/usr/local/bin/gresgen")
+		expectResult(t, m.Try(inNHC...), 0, "gresgen: error: status 1")
+		m.Run("sh", "-c", "umount /usr/local/bin/gresgen; umount /usr/local/bin/gresgen; rm /usr/local/bin/gresgen")
+		expectResult(t, m.Try(inNHC...), 0, "gresgen: error: status 127")
 	})
 }

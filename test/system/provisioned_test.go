@@ -37,6 +37,7 @@ func bootProvisioned(t *testing.T) *cluster.Machine {
 	)
 	expect.NoError(t, os.CopyFS(filepath.Join(m.Dir, "examples"), os.DirFS("../../examples")))
 	m.UseStandIns()
+	m.Run("mkdir", "/usr/local/sbin")
 	// Ansible and Puppet take these for the daemons' services.
 	m.Run("sh", "-ec", `for unit in slurmd slurmctld; do
 		printf '#!/bin/sh\n[ $1 != status ] || set is-active\nexec /usr/local/bin/systemctl $1 %s\n' $unit >/etc/init.d/$unit
@@ -62,13 +63,27 @@ func expectRestartsInOrder(t *testing.T, m *cluster.Machine) {
 	if !strings.Contains(afterController, "start slurmd\n") {
 		t.Errorf("the order is wrong:\n%s", log)
 	}
+	expectResult(t, m.Try("scontrol", "show", "reservations"), 0, "No reservations")
 	expect.Equal(t, "a job for two A40s", m.Srun("--gres=gpu:a40:2")[0].Open, bothA40s)
+}
+
+// expectDeferral runs a tool while the node has a job, which must change nothing.
+func expectDeferral(t *testing.T, m *cluster.Machine, status int, run func() cluster.Result) {
+	t.Helper()
+	before := m.Read("etc/gres.conf") + m.Read("systemctl.log")
+	job := strings.TrimSpace(m.Run("sbatch", "--parsable", "--output=/dev/null", "--gres=gpu:1", "--wrap=sleep 600"))
+	m.Eventually("the job to run", func() bool { return m.Run("squeue", "--noheader", "--format=%T") == "RUNNING\n" })
+	expectResult(t, run(), status, "deferred: ")
+	expect.Equal(t, "the file and the restarts", m.Read("etc/gres.conf")+m.Read("systemctl.log"), before)
+	m.Run("scancel", job)
+	m.Eventually("the job to end", func() bool { return m.Run("squeue", "--noheader") == "" })
 }
 
 func TestTheAnsibleRoleRestartsInOrderAndVerifies(t *testing.T) {
 	t.Parallel()
 	m := bootProvisioned(t)
 	const flags = `"gresgen_args": ["--type-style", "short", "--force"]`
+	expectDeferral(t, m, 0, func() cluster.Result { return play(m, "node.yml", `{`+flags+`}`) })
 	expectResult(t, play(m, "node.yml", `{`+flags+`, "gresgen_controller": ""}`), 2, "restart slurmctld")
 	expectResult(t, play(m, "node.yml", `{`+flags+`}`), 0)
 	expectRestartsInOrder(t, m)
@@ -80,17 +95,14 @@ func TestThePuppetClassRestartsInOrderAndVerifies(t *testing.T) {
 	const manifest = `service { 'slurmd': ensure => running, provider => base, status => "systemctl is-active slurmd",
 			start => "systemctl start slurmd", restart => "systemctl restart slurmd" }
 		class { 'gresgen': args => ['--type-style', 'short', '--force'], controller_command => ['systemctl', 'restart', 'slurmctld'] }`
-	applied := m.Try(
-		"env",
-		"HOME=/tmp",
-		"puppet",
-		"apply",
-		"--detailed-exitcodes",
-		"--modulepath=/mnt/examples/puppet",
-		"-e",
-		manifest,
-	)
-	expectResult(t, applied, puppetChanged, "Exec[gresgen verify]")
+	apply := func() cluster.Result {
+		return m.Try("env", "HOME=/tmp", "puppet", "apply", "--detailed-exitcodes", "--modulepath=/mnt/examples/puppet", "-e", manifest)
+	}
+	expectDeferral(t, m, puppetChanged, apply)
+	m.Run("scontrol", "create", "PartitionName=adhoc", "Nodes=node1")
+	expectResult(t, apply(), puppetChanged, "the partition adhoc is not in slurm.conf")
+	m.Run("scontrol", "delete", "PartitionName=adhoc")
+	expectResult(t, apply(), puppetChanged, "Exec[gresgen verify]")
 	expectRestartsInOrder(t, m)
 }
 
@@ -100,8 +112,10 @@ func TestTheFleetPlaybookCarriesARollOutThrough(t *testing.T) {
 	dead := m.Node.Clone()
 	dead.GPUs[3].State = sim.Lost
 	m.Reboot(dead)
-	const rollOut = `{"gresgen_roll_out": true, "gresgen_args": ["--fence", "nic"]`
-	expectResult(t, play(m, "fleet.yml", rollOut+`, "gresgen_dead_gpus": ["`+lastL4+`"]}`), 0, "1 node tested")
+	const rollOut = `{"gresgen_args": ["--fence", "nic"]`
+	fence := func() cluster.Result { return play(m, "fleet.yml", rollOut+`, "gresgen_dead_gpus": ["`+lastL4+`"]}`) }
+	expectDeferral(t, m, 0, fence)
+	expectResult(t, fence(), 0, "1 node tested")
 	expectRestartsInOrder(t, m)
 
 	// A GPU that has only gone must not become the configuration.
@@ -109,6 +123,6 @@ func TestTheFleetPlaybookCarriesARollOutThrough(t *testing.T) {
 	dead.GPUs = []sim.GPU{dead.GPUs[0], dead.GPUs[2]}
 	m.Reboot(dead)
 	before := m.Read("etc/slurm.conf")
-	expectResult(t, play(m, "fleet.yml", rollOut+`}`), 2, `"rc": 4`)
+	expectResult(t, play(m, "fleet.yml", rollOut+`, "gresgen_roll_out": true}`), 2, `"rc": 4`)
 	expect.Equal(t, "slurm.conf", m.Read("etc/slurm.conf"), before)
 }

@@ -36,7 +36,7 @@ func (c running) startSteps(node string, prefix ...string) (finish func()) {
 	m := c.Nodes[node]
 	m.Write("look", c.Read("etc/look"))
 	m.Run("chmod", "777", "/mnt")
-	sbatch := []string{"sbatch", "--parsable", "--chdir=/", "--output=/mnt/job-%j", "--mem=100", "--nodelist=" + node, "--gres=gpu:1"}
+	sbatch := []string{"sbatch", "--parsable", "--chdir=/", "--output=/mnt/job-%j", "--nodelist=" + node, "--gres=gpu:1"}
 	id := strings.TrimSpace(c.Run(slices.Concat(prefix, sbatch, []string{"/etc/slurm/steps"})...))
 	c.Eventually("the first step", func() bool { return len(m.SightsOf(id)) > 0 })
 	return func() {

@@ -3,11 +3,27 @@
 # Does what `gresgen sync --write FLAG...` does, but through a script that rolls the change out.
 script=$1
 shift
-# The script of another node has stopped, and must be finished first.
-[ ! -e "$script" ] || exit 5
 inventories=$(mktemp)
 trap 'rm -f "$inventories"' EXIT
 cat >"$inventories"
+
+# A script is kept until it has finished. It exits 4 if it has left busy nodes for later.
+roll_out() {
+	sh "$script" >&2
+	case $? in
+	0) rm "$script" ;;
+	4)
+		echo "deferred: some nodes have jobs, and a later run will change them"
+		exit 1
+		;;
+	*) exit 5 ;;
+	esac
+}
+
+if [ -e "$script" ]; then
+	roll_out
+	echo "an earlier roll-out is finished"
+fi
 
 # A script accepts a changed Gres=, but nobody reads this one. So it needs --force as --write does.
 case " $* " in
@@ -21,4 +37,4 @@ esac
 gresgen sync "$@" --script "$script" <"$inventories"
 status=$?
 [ $status = 1 ] || exit $status
-sh "$script" >&2 && rm -r "$script" "$script".*/ || exit 5
+roll_out

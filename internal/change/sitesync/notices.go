@@ -53,7 +53,7 @@ func (n *node) tellOfMigration() {
 	for _, slot := range n.table.Offered() {
 		if gpu := slot.Device.GPU; gpuname.HasActiveDisplay(gpu) {
 			n.hint(inventory.Device{GPU: gpu}.String()+" drives a display and is still offered",
-				"afterwards, `gresgen sync --exclude "+string(gpu.PCI)+"` hides it")
+				"afterwards, `gresgen sync "+n.model.Version.FlagsToHide(string(gpu.PCI))+"` hides it")
 		}
 	}
 }

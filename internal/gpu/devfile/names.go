@@ -4,6 +4,8 @@ package devfile
 
 import (
 	"path"
+	"slices"
+	"strconv"
 	"strings"
 
 	"gresgen/generator/inventory"
@@ -104,4 +106,18 @@ func isNumbered(file, prefix string) bool {
 	number, found := strings.CutPrefix(file, prefix)
 	isOther := func(r rune) bool { return r < '0' || r > '9' }
 	return found && number != "" && !strings.ContainsFunc(number, isOther)
+}
+
+// SliceAmong returns the three files of the first slice of which a list has both caps, or nil.
+// The driver numbers the caps of each GPU, and of each of its instances, in blocks of a fixed size.
+func SliceAmong(files []string) []string {
+	const firstCap, capsPerGPU, capsPerInstance = 3, 135, 9
+	for _, file := range files {
+		number, err := strconv.Atoi(strings.TrimPrefix(file, strings.TrimSuffix(inventory.CapFile(0), "0")))
+		place := (number - firstCap) % capsPerInstance
+		if instanceCap := inventory.CapFile(number - place); err == nil && place > 0 && slices.Contains(files, instanceCap) {
+			return []string{inventory.DeviceFile((number - firstCap) / capsPerGPU), instanceCap, file}
+		}
+	}
+	return nil
 }

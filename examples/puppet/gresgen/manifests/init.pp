@@ -1,5 +1,7 @@
 # @summary Writes this node's gres.conf, checks it, and only then puts it into effect and verifies it.
 #
+# A node that has jobs is left as it is, for a later run.
+#
 # @example
 #   service { 'slurmd': ensure => running }
 #   class { 'gresgen': args => ['--expect', '8'] }
@@ -42,10 +44,20 @@ class gresgen (
 
   Exec { path => ['/usr/local/bin', '/usr/bin', '/bin', '/usr/local/sbin', '/usr/sbin', '/sbin'] }
 
+  $script = '/usr/local/sbin/gresgen-hold-node'
+  $hold = [$script, $pending, $controller_command.empty ? { true => 'slurmd', false => 'controller' }]
+  $is_pending = ['test', '-e', $pending]
+  $is_deferred = ['test', '-e', "${pending}.deferred"]
+
+  file { $script:
+    content => file('gresgen/hold-node'),
+    mode    => '0755',
+  }
   # --diff also fails on a broken driver. The command then runs, and says why.
-  exec { 'gresgen write':
-    command => $write + $create,
-    unless  => [$write + ['--diff']],
+  -> exec { 'gresgen write':
+    command   => $hold + ['write'] + $write + $create,
+    unless    => [$write + ['--diff']],
+    logoutput => true,
   }
   ~> exec { 'gresgen note the change':
     command     => ['touch', $pending],
@@ -56,18 +68,25 @@ class gresgen (
     command => $check,
     unless  => [$check],
   }
+  -> exec { 'gresgen hold the node':
+    command   => $hold + ['take'],
+    onlyif    => [$is_pending],
+    logoutput => true,
+  }
   -> exec { 'gresgen release the change':
     command => ['rm', $pending],
-    onlyif  => [['test', '-e', $pending]],
+    onlyif  => [$is_pending],
+    unless  => [$is_deferred],
   }
   ~> Service[$service]
 
   # The controller keeps the GPU types of the first slurmd that registers after it starts.
   unless $controller_command.empty {
-    Exec['gresgen check']
+    Exec['gresgen hold the node']
     -> exec { 'gresgen stop slurmd':
       command => ['systemctl', 'stop', $service],
-      onlyif  => [['test', '-e', $pending]],
+      onlyif  => [$is_pending],
+      unless  => [$is_deferred],
     }
     ~> exec { 'gresgen restart the controller':
       command     => $controller_command,
@@ -76,14 +95,14 @@ class gresgen (
     -> Exec['gresgen release the change']
   }
 
-  # slurmd needs a moment to register. Exit status 2 says that there is no controller to ask yet.
+  # A node that has failed the test stays held, and is tested again in the next run.
   exec { 'gresgen verify':
-    command     => ['sh', '-c', 'sleep 5; exec "$@"', 'sh', 'gresgen', 'verify', '--gres-conf', $output] + $source_args,
-    returns     => [0, 2],
-    refreshonly => true,
-    subscribe   => Exec['gresgen release the change'],
-    require     => Service[$service],
+    command => $hold + ['verify', '--gres-conf', $output] + $source_args,
+    onlyif  => [['test', '-e', "${pending}.held"]],
+    unless  => [$is_pending],
+    require => [Service[$service], Exec['gresgen release the change']],
   }
+
   if $link {
     # The check finds links that are missing or stale. slurmd follows them only when it starts.
     exec { 'gresgen link':

@@ -31,8 +31,9 @@ gresgen_apply_command: []
 gresgen_controller: "{{ groups['controller'] | default([]) | first | default('') }}"
 gresgen_controller_service: slurmctld
 
-# Whether fleet.yml rolls each change out with the script of `gresgen sync --script`.
+# Whether fleet.yml waits for the jobs of busy nodes. Otherwise it leaves those nodes for a later run.
 gresgen_roll_out: false
+
 # This file exists from a change until the restart, so that a restart which a
 # failed check held back happens in a later run.
 gresgen_pending: /run/gresgen.pending

@@ -4,7 +4,7 @@
   ansible.builtin.service:
     name: "{{ gresgen_service }}"
     state: stopped
-  when: gresgen_apply_command | length == 0 and gresgen_controller | length > 0
+  when: gresgen_restarts_controller
   listen: gres.conf passed
 
 - name: Restart the controller
@@ -13,7 +13,7 @@
     state: restarted
   delegate_to: "{{ gresgen_controller | default(inventory_hostname, true) }}"
   run_once: true
-  when: gresgen_apply_command | length == 0 and gresgen_controller | length > 0
+  when: gresgen_restarts_controller
   listen: gres.conf passed
 
 - name: Start the Slurm daemon afresh
@@ -29,16 +29,10 @@
   when: gresgen_apply_command | length > 0
   listen: gres.conf passed
 
-# Exit status 2 says that there is no controller to ask yet, as on a new cluster.
-- name: Prove that jobs get the right GPUs
+- name: Prove that jobs get the right GPUs, and give the node back
   ansible.builtin.command:
-    argv: "{{ ['gresgen', 'verify', '--gres-conf', gresgen_output] + gresgen_source_args }}"
-  register: gresgen_verified
-  until: "'has not registered' not in gresgen_verified.stdout"
-  retries: 12
-  delay: 2
+    argv: "{{ gresgen_hold + ['verify', '--gres-conf', gresgen_output] + gresgen_source_args }}"
   changed_when: false
-  failed_when: gresgen_verified.rc == 1
   listen: gres.conf passed
 
 - name: Note that Slurm has read the file

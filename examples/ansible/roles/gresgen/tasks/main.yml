@@ -8,22 +8,32 @@
 - name: Set up stable device names
   ansible.builtin.import_tasks: link.yml
 
-# Check mode runs --diff, which writes nothing and exits 1 on a difference.
-- name: Write gres.conf
+- name: Install the script that keeps jobs off the node
+  ansible.builtin.copy:
+    src: hold-node
+    dest: "{{ gresgen_hold | first }}"
+    mode: "0755"
+
+# --diff writes nothing, and exits 1 on a difference. A device file that is missing gives 3, until it is created.
+- name: Compare gres.conf with the hardware
   ansible.builtin.command:
-    argv: "{{ ['gresgen', '--output', gresgen_output] + gresgen_mode_args + gresgen_source_args + gresgen_policy }}"
-  vars:
-    gresgen_mode_args: "{{ ['--diff'] if ansible_check_mode else gresgen_create_args }}"
-    gresgen_policy: "{{ gresgen_names_args + gresgen_nvml_args + gresgen_args }}"
-  register: gresgen_write
+    argv: "{{ gresgen_write_command + ['--diff'] }}"
+  register: gresgen_diff
   check_mode: false
-  changed_when: gresgen_write.rc == 1 or gresgen_write.stdout.startswith('changed ')
-  failed_when: gresgen_write.rc not in ([0, 1] if ansible_check_mode else [0])
+  changed_when: gresgen_diff.rc == 1
+  failed_when: gresgen_diff.rc not in ([0, 1, 3] if gresgen_create_args and not ansible_check_mode else [0, 1])
 
 - name: Show what would change
   ansible.builtin.debug:
-    var: gresgen_write.stdout_lines
-  when: ansible_check_mode and gresgen_write is changed
+    var: gresgen_diff.stdout_lines
+  when: ansible_check_mode and gresgen_diff is changed
+
+- name: Write gres.conf, unless the node has jobs
+  ansible.builtin.command:
+    argv: "{{ gresgen_hold + ['write'] + gresgen_write_command + gresgen_create_args }}"
+  register: gresgen_write
+  changed_when: not gresgen_write.stdout.startswith('deferred')
+  when: gresgen_diff.rc != 0 and not ansible_check_mode
 
 - name: Note that Slurm has yet to read the file
   ansible.builtin.file:
@@ -38,11 +48,20 @@
     argv: "{{ ['gresgen', 'check', '--gres-conf', gresgen_output] + gresgen_source_args + gresgen_check_args }}"
   check_mode: false
   changed_when: false
-  when: not (ansible_check_mode and gresgen_write is changed)
+  when: gresgen_diff.rc == 0 or gresgen_write is changed
 
-- name: Have Slurm read a file that passed
-  ansible.builtin.stat:
-    path: "{{ gresgen_pending }}"
-  register: gresgen_unread
-  changed_when: gresgen_unread.stat.exists or gresgen_write is changed
+- name: Have Slurm read a file that passed, unless the node has jobs
+  ansible.builtin.command:
+    argv: "{{ gresgen_hold + ['take'] }}"
+    removes: "{{ gresgen_pending }}"
+  register: gresgen_taken
+  changed_when: not gresgen_taken.stdout.startswith(('deferred', 'skipped'))
+  when: not ansible_check_mode and (gresgen_diff.rc == 0 or gresgen_write is changed)
   notify: gres.conf passed
+
+- name: Say why the node is left for a later run
+  ansible.builtin.debug:
+    msg: "{{ gresgen_said }}"
+  vars:
+    gresgen_said: "{{ gresgen_taken.stdout | default(gresgen_write.stdout) | default('') }}"
+  when: gresgen_said.startswith('deferred')
