@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"gresgen/internal/slurm/generated"
 	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sitetest"
 	"gresgen/test/cluster"
@@ -28,11 +29,22 @@ func withBystander(test func(running), prefix ...string) func(running) {
 	}
 }
 
+// stepsScript fails at any step that fails, with one exception. slurmctld drops a request that
+// arrives in the instant in which it stops, whoever stops it.
+const stepsScript = `#!/bin/sh -e
+until [ -e /mnt/finish ]; do
+	srun --cpu-bind=none /etc/slurm/look 2>/tmp/step-error ||
+		grep -E 'Unable to (confirm allocation|create step).*(reset by peer|Zero Bytes)' /tmp/step-error ||
+		{ cat /tmp/step-error; exit 1; }
+	sleep 2
+done
+`
+
 // startSteps starts a batch job that runs one step after another. The result ends it, and judges it.
 func (c running) startSteps(node string, prefix ...string) (finish func()) {
 	c.t.Helper()
 	c.Write("look", "#!/bin/bash\n"+cluster.LookScript)
-	c.Write("steps", "#!/bin/sh -e\nuntil [ -e /mnt/finish ]; do srun --cpu-bind=none /etc/slurm/look; sleep 2; done\n")
+	c.Write("steps", stepsScript)
 	m := c.Nodes[node]
 	m.Write("look", c.Read("etc/look"))
 	m.Run("chmod", "777", "/mnt")
@@ -224,12 +236,12 @@ func TestBusyAnEditDuringTheWaitStaysOnTheWayThereAndBack(t *testing.T) {
 		c.expectFree(rollout.end())
 		expect.Contains(c.t, c.files(), edit, "NodeName=n[1-2] Name=gpu Type=big")
 		c.expectFree(c.Try("dash", scriptPath, "back"))
-		expect.Equal(c.t, "the files", c.files(), edit+before)
+		expect.Equal(c.t, "the files", c.files(), edit+generated.WithoutRemarks(before))
 		expect.Equal(c.t, "a job for the old type", c.job("n1", "--gres=gpu:a40:2"), bothA40s)
 	}))
 }
 
-var asNobody = []string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"}
+var asDaemon = []string{"setpriv", "--reuid=1", "--regid=1", "--clear-groups"}
 
 func TestBusyABanOnRootsJobsIsFoundBeforeAnyChange(t *testing.T) {
 	onRunning(t, "interleaved", withSettings("DisableRootJobs=YES"), withBystander(func(c running) {
@@ -237,10 +249,10 @@ func TestBusyABanOnRootsJobsIsFoundBeforeAnyChange(t *testing.T) {
 		c.plan("n[1-2]", "sync", "--type", renameA40)
 		expectResult(c.t, c.roll(), 1, "would refuse the test jobs", "TEST_USER", "Nothing has been changed")
 		expect.Equal(c.t, "the restarts", c.restarted(), nil)
-		c.expectFree(c.roll("TEST_USER=nobody"), "1 node tested")
-		c.expectFree(c.Try("env", "TEST_USER=nobody", "dash", scriptPath, "back"), "1 node tested")
+		c.expectFree(c.roll("TEST_USER=daemon"), "1 node tested")
+		c.expectFree(c.Try("env", "TEST_USER=daemon", "dash", scriptPath, "back"), "1 node tested")
 		expect.Equal(c.t, "the files", c.files(), before)
-	}, asNobody...))
+	}, asDaemon...))
 }
 
 func TestBusyAQOSThatDemandsAGPUStopsNoTest(t *testing.T) {
@@ -260,7 +272,7 @@ func TestBusyAChangeThatWasDeliveredWaitsForAllOfItsNodes(t *testing.T) {
 		endLongJob := c.startLongJob()
 		c.plan("n[1-2]", "sync", "--type", renameA40)
 		expectResult(c.t, probeAnd(c.Cluster, "n[1-2]", "sync", "--type", renameA40, "--write", "--force"), 0)
-		expectResult(c.t, c.Try("gresgen", "verify", "--nodes=n2"), 1, "n1: the controller has Gres=", "[restart-hazard]")
+		expectResult(c.t, c.Try("gresgen", "verify", "--nodes=n2"), 1, "n[1-2]: the controller has Gres=", "[restart-hazard]")
 		rollout := c.start(scriptPath)
 		rollout.waitFor("n2: waiting for the other nodes")
 		expect.Equal(c.t, "the restarts", c.restarted(), nil)

@@ -63,6 +63,7 @@ func TestRollOutADeadGPU(t *testing.T) {
 const newerScontrol = `#!/bin/bash
 [ "$*" != 'show config' ] || { /usr/bin/scontrol "$@" | sed '/^SLURM_VERSION/s/=.*/= 26.11.0/'; exit; }
 echo "$*" >>/mnt/scontrol.log
+[[ ${!#} != Comment=* ]] || set -- "${@:1:$#-1}"
 exec /usr/bin/scontrol "${@/RESUME_KEEP_TRES/RESUME}"
 `
 

@@ -195,7 +195,8 @@ func TestVerifyLeavesABusyClusterAlone(t *testing.T) {
 		job := startJob(c)
 		c.Run("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=bad fan")
 		result := probeAnd(c, "n[1-3]", "verify")
-		expectResult(t, result, 0, "since it is busy", "DRAIN (bad fan)", "1 node tested, 2 not tested")
+		expectResult(t, result, 0, "not tested: /dev/nvidia0 (a40), since jobs are using", "DRAIN (bad fan)",
+			"2 nodes tested (1 only in part), 1 not tested")
 		expectResult(t, probeAnd(c, "n[1-3]", "verify", "--strict"), 1)
 		expect.Equal(t, "the jobs", c.Run("squeue", "--noheader", "--format=%i %T"), job+" RUNNING\n")
 
@@ -210,11 +211,11 @@ func TestVerifyLeavesABusyClusterAlone(t *testing.T) {
 		}
 		expectResult(t, c.Try(append(asUser, "--strict")...), 0, "1 node tested")
 		c.Run("scontrol", "update", "PartitionName=all", "AllowGroups=root")
-		expectResult(t, c.Try(asUser...), 0, "Unable to allocate resources", "0 nodes tested, 1 not tested")
+		expectResult(t, c.Try(asUser...), 2, "Unable to allocate resources", "0 nodes tested, 1 not tested")
 
 		c.Run("scontrol", "create", "reservation", "ReservationName=r", "Nodes=n3", "Users=root", "StartTime=now",
 			"Duration=infinite", "Flags=MAINT")
-		expectResult(t, probeAnd(c, "n3", "verify", "--strict"), 1, "1 not tested")
+		expectResult(t, probeAnd(c, "n3", "verify", "--strict"), 2, "1 not tested")
 		expectResult(t, probeAnd(c, "n3", "verify", "--strict", "--", "--reservation=r"), 0)
 
 		c.Run("systemctl", "stop", "slurmctld")
