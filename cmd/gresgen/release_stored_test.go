@@ -1,7 +1,7 @@
 package main
 
-// What release d82ee26 added to the compatibility promise: sync, link, features,
-// and the two files that those commands leave behind.
+// What the later releases added to the compatibility promise: sync, link, features,
+// the two files that those commands leave behind, and the reminders in gres.conf.
 
 import (
 	"io/fs"
@@ -17,10 +17,14 @@ import (
 	"gresgen/internal/testkit/sim"
 )
 
-const secondReleaseDir = releaseDir + "/d82ee26"
+const (
+	secondReleaseDir = releaseDir + "/d82ee26"
+	thirdReleaseDir  = releaseDir + "/9a8c824"
+)
 
 func TestReleasedScriptsStillPass(t *testing.T) {
 	testscript.Run(t, scriptsIn(secondReleaseDir+"/script"))
+	testscript.Run(t, scriptsIn(thirdReleaseDir+"/script"))
 }
 
 // installAsRecorded installs the node on which the released record was written. That

@@ -24,6 +24,7 @@ import (
 
 	"gresgen/internal/check"
 	"gresgen/internal/testkit/expect"
+	"gresgen/internal/verify"
 )
 
 const releaseDir = "testdata/release"
@@ -31,9 +32,11 @@ const releaseDir = "testdata/release"
 // stillThere fails for each line of a released list that today's list lacks.
 func stillThere(t *testing.T, file string, today []string) {
 	t.Helper()
-	lists := read(t, filepath.Join(releaseDir, file)) + read(t, filepath.Join(secondReleaseDir, file))
-	released := strings.Split(strings.TrimSpace(lists), "\n")
-	for _, line := range released {
+	var lists string
+	for _, dir := range []string{releaseDir, secondReleaseDir, thirdReleaseDir} {
+		lists += read(t, filepath.Join(dir, file))
+	}
+	for line := range strings.FieldsFuncSeq(lists, func(r rune) bool { return r == '\n' }) {
 		if !slices.Contains(today, line) {
 			t.Errorf("%s: this was released, and is gone or has changed: %s", file, line)
 		}
@@ -53,7 +56,7 @@ func flagList() (flags []string) {
 }
 
 func ruleList() (names []string) {
-	for _, rule := range check.Rules() {
+	for _, rule := range append(check.Rules(), verify.Rules...) {
 		names = append(names, rule.Name)
 	}
 	return names

@@ -70,13 +70,10 @@ func (m *memory) text(name string) string { return m.onDisk().Files[m.path(name)
 // plan is `gresgen sync --script` with flags such as "type=all=big". The flag "migrate" makes it that command.
 func (m *memory) plan(names []string, flags ...string) *plan.Plan {
 	var request plan.Request
-	change := sitesync.Sync
 	for _, flag := range flags {
-		name, value, _ := strings.Cut(flag, "=")
-		switch name {
+		switch name, value, _ := strings.Cut(flag, "="); name {
 		case "migrate":
 			request.IsMigration = true
-			change = sitesync.Migrate
 		case "run":
 			request.Run = []byte(value)
 			planned, err := plan.ForCommand(request, m.onDisk(), names)
@@ -86,18 +83,29 @@ func (m *memory) plan(names []string, flags ...string) *plan.Plan {
 			request.Policy.Flags = append(request.Policy.Flags, policy.Flag{Name: name, Value: value})
 		}
 	}
-	asked, err := request.Policy.Read()
+	planned, err := plan.For(request, m.sync(names, request), m.targetsOf(names))
 	expect.NoError(m.t, err)
-	var targets []slurm.Target
+	return planned
+}
+
+func (m *memory) targetsOf(names []string) (targets []slurm.Target) {
 	for _, name := range names {
 		targets = append(targets, m.nodes[name].target)
 	}
+	return targets
+}
+
+func (m *memory) sync(names []string, request plan.Request) *sitesync.Result {
+	change := sitesync.Sync
+	if request.IsMigration {
+		change = sitesync.Migrate
+	}
+	asked, err := request.Policy.Read()
+	expect.NoError(m.t, err)
 	askedFor := func(slurm.Target) (policy.Asked, error) { return asked.For() }
-	result, err := change(sitesync.Request{Site: m.onDisk(), Targets: targets, Asked: askedFor, NodesAreChosen: true})
+	result, err := change(sitesync.Request{Site: m.onDisk(), Targets: m.targetsOf(names), Asked: askedFor, NodesAreChosen: true})
 	expect.NoError(m.t, err)
-	planned, err := plan.For(request, result, targets)
-	expect.NoError(m.t, err)
-	return planned
+	return result
 }
 
 func (m *memory) environment(settings ...string) rollout.Environment {

@@ -333,3 +333,18 @@ func TestRollOutReachesBackupControllersAndLeavesANodesOwnGresConf(t *testing.T)
 		expect.Equal(c.t, "the node's own file", c.Nodes["n3"].Read("etc/gres.conf"), own)
 	})
 }
+
+// That script has its own engine, and needs only that probe, link and verify still answer it.
+func TestAScriptOfRelease9a8c824StillRuns(t *testing.T) {
+	t.Parallel()
+	c := running{bootThree(t, slurms[1], "interleaved"), t}
+	withAutoDetect(c)
+	for _, name := range []string{"slurm.conf", "gres.conf", "rollout.sh"} {
+		c.Write(name, projectFile(t, "test/system/testdata/9a8c824/"+name))
+	}
+	c.CopyFiles(threeNodes...)
+	c.Restart(threeNodes...)
+	c.expectFree(c.Try("dash", "/etc/slurm/rollout.sh"), "2 nodes tested")
+	expect.Equal(t, "a job for two A40s", c.job("n1", "--gres=gpu:a40:2"), bothA40s)
+	c.expectFree(c.Try("dash", "/etc/slurm/rollout.sh", "back"), "2 nodes tested")
+}

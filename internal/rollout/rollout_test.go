@@ -1,0 +1,196 @@
+package rollout_test
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"gresgen/internal/policy"
+	"gresgen/internal/rollout"
+	"gresgen/internal/rollout/plan"
+	"gresgen/internal/slurm/control"
+	"gresgen/internal/testkit/expect"
+	"gresgen/internal/testkit/sitetest"
+)
+
+func TestABadChangeStopsAtOneNodeAndCanGoBack(t *testing.T) {
+	m := newMemory(t, 4, "", explicitLines)
+	before := m.onDisk().Files
+	planned := m.plan(m.names[:4], rename)
+	m.startJob(m.nodes["n4"], time.Hour, time.Hour)
+	m.failsTests = true
+	for range 2 {
+		output, err := m.roll(t.Context(), planned, rollout.GoOn)
+		expect.Error(t, err, "have shown a fault", "n1: half changed", "n[2-4]: not changed yet")
+		expect.Contains(t, output, "error: n1: wrong GPUs")
+		expect.Equal(t, "the reservations", len(m.reservations), 1)
+		expect.Equal(t, "the held nodes", m.heldNow(), []string{"n1"})
+	}
+	m.failsTests = false
+	m.mustRoll(planned, rollout.Back)
+	expect.Equal(t, "the stopped slurmds", slices.Compact(slices.Concat(m.stopped...)), []string{"n1"})
+	expect.Equal(t, "the files", m.onDisk().Files, before)
+}
+
+func TestBusyNodesAreReservedFromTheEndsOfTheirJobsInAFewReservations(t *testing.T) {
+	const count = 60
+	m := newMemory(t, count, "", explicitLines)
+	for i, name := range m.names[:count] {
+		m.startJob(m.nodes[name], time.Duration(i+1)*time.Hour, time.Duration(i+1)*time.Hour)
+	}
+	m.whileWaiting = func() {
+		for _, name := range m.names[:count] {
+			if n := m.nodes[name]; n.hasJob() && (m.isReserved(name, n.jobLimit.Add(-time.Second)) || !m.isReserved(name, m.now.AddDate(0, 1, 0))) {
+				t.Fatalf("%s is reserved too early, or not at all", name)
+			}
+		}
+		if len(m.reservations) > 9 {
+			t.Fatalf("there are %d reservations", len(m.reservations))
+		}
+		m.pass(7 * time.Hour)
+	}
+	expect.Contains(t, m.mustRoll(m.plan(m.names[:count], rename), rollout.GoOn), "wave 1: n1\n", "wave 2: n[2-7]", "wave 3: n[8-14]")
+}
+
+func TestOnlyANodeThatLosesAGPUIsHeldAtOnce(t *testing.T) {
+	m := newMemory(t, 2, "", explicitLines)
+	m.startJob(m.nodes["n1"], time.Hour, time.Hour)
+	for change, want := range map[string][]string{rename: nil, fence: {"n1"}} {
+		_, err := m.roll(t.Context(), m.plan([]string{"n1"}, change), rollout.GoOn, "WAIT_FOR_JOBS=no")
+		stop, _ := errors.AsType[*rollout.Stop](err)
+		expect.Equal(t, "whether it is a pause", stop.IsPause, true)
+		expect.Equal(t, "the held nodes", m.heldNow(), want)
+		m.reservations = nil
+	}
+}
+
+func TestRestartsOfTheControllerAreKeptApart(t *testing.T) {
+	m := newMemory(t, 5, "", explicitLines)
+	var restartedAt []time.Duration
+	start := m.now
+	m.beforeCall = func() error {
+		if m.restarts > len(restartedAt) {
+			restartedAt = append(restartedAt, m.now.Sub(start).Truncate(time.Hour))
+		}
+		return nil
+	}
+	m.whileWaiting = func() {
+		expect.Equal(t, "the nodes that idle meanwhile", m.heldNow(), nil)
+		m.pass(31 * time.Minute)
+	}
+	m.mustRoll(m.plan(m.names[:5], rename), rollout.GoOn, "MAX_NODES=1")
+	expect.Equal(t, "the restarts", restartedAt, []time.Duration{0, 0, time.Hour, 2 * time.Hour, 2 * time.Hour})
+}
+
+func TestTheControllerDoesNotRestartIfItsPictureStays(t *testing.T) {
+	m := newMemory(t, 3, "", explicitLines)
+	m.mustRoll(m.plan(m.names[:3], "device-names=stable"), rollout.GoOn)
+	expect.Equal(t, "the restarts", m.restarts, 0)
+	expect.Equal(t, "the stopped slurmds", m.stopped, [][]string{{"n1"}, {"n2", "n3"}})
+}
+
+func TestANodeWhoseHardwareIsNotTheReviewedOneIsSetAside(t *testing.T) {
+	m := newMemory(t, 4, "", explicitLines)
+	planned := m.plan(m.names[:4], rename)
+	fewer := hardwareOf("n2")
+	fewer.GPUs = fewer.GPUs[:3]
+	m.install(m.nodes["n2"], fewer)
+	m.install(m.nodes["n3"], sitetest.WithLostGPU(hardwareOf("n3"), 1))
+	_, err := m.roll(t.Context(), planned, rollout.GoOn)
+	expect.Error(t, err, "n[1,4]: done", "n2: left out, since its GPUs are not those that were reviewed", "n3: left out, since GPU 0000:65:00.0")
+	expect.Contains(t, m.text("gres.conf"), "NodeName=n[2-3] Name=gpu Type=a40")
+	expect.Equal(t, "the reservations", m.reservations, nil)
+}
+
+func TestAnEditThatTheControllerHasNotReadKeepsItFromRestarting(t *testing.T) {
+	m := newMemory(t, 2, "", explicitLines)
+	planned := m.plan(m.names[:2], rename)
+	m.write("slurm.conf", m.text("slurm.conf")+"MaxJobCount=5\n")
+	_, err := m.roll(t.Context(), planned, rollout.GoOn, "WAIT_FOR_JOBS=no")
+	expect.Error(t, err, "an edit of maxjobcount that the controller has not read")
+	expect.NoError(t, m.RestartController(t.Context()))
+	m.mustRoll(planned, rollout.GoOn)
+	expect.Contains(t, m.text("slurm.conf"), "MaxJobCount=5", "gpu:big:2")
+}
+
+func TestARenameWaitsForItsLimitsAndNamesStrandedJobs(t *testing.T) {
+	m := newMemory(t, 2, "AccountingStorageType=accounting_storage/slurmdbd\nClusterName=c\n", explicitLines)
+	m.pending = []control.PendingJob{{ID: "7", User: "ann", Asks: "gres/gpu:a40:1"}, {ID: "8", User: "ann", Asks: "gres/gpu:l4:1"}}
+	m.limits = []control.Limit{{Where: "qos q", Key: "GrpTRES", TRES: "gres/gpu:a40", Value: "3"}}
+	planned := m.plan(m.names[:2], rename)
+	output, err := m.roll(t.Context(), planned, rollout.GoOn)
+	expect.Error(t, err, "run the commands above")
+	expect.Contains(t, output, "modify qos q set 'GrpTRES=gres/gpu:big=3'")
+	m.limits = append(m.limits, control.Limit{Where: "qos q", Key: "GrpTRES", TRES: "gres/gpu:big"})
+	output = m.mustRoll(planned, rollout.GoOn)
+	expect.Contains(t, output, "job 7 of ann is pending and asks for a40, which becomes big")
+	expect.Lacks(t, output, "job 8")
+	expect.Equal(t, "the stopped slurmds", m.stopped, [][]string{{"n1"}, {"n2"}})
+}
+
+func TestAFailedCommandShowsItsLastLinesAndHoldsItsNode(t *testing.T) {
+	m := newMemory(t, 3, "", explicitLines)
+	m.whileWaiting = func() {}
+	planned := m.plan(m.names[:3], "run=fail")
+	_, err := m.roll(t.Context(), planned, rollout.GoOn, "ACCEPT=yes")
+	expect.Error(t, err, "n1: the command has failed with the status 1\n  no such layout")
+	expect.Equal(t, "the held nodes", m.heldNow(), []string{"n1"})
+	m.mustRoll(planned, rollout.Back)
+	expect.Equal(t, "the held nodes after back", m.heldNow(), nil)
+}
+
+func TestBackCannotUndoACommand(t *testing.T) {
+	m := newMemory(t, 3, "", explicitLines)
+	m.whileWaiting = func() {}
+	planned := m.plan(m.names[:3], "run=slice")
+	_, err := m.roll(t.Context(), planned, rollout.GoOn)
+	expect.Error(t, err, "To accept this and go on", planned.ID+" accept")
+	expect.Contains(t, m.mustRoll(planned, rollout.Back), "It cannot be undone on n1")
+	expect.Equal(t, "the held nodes", m.heldNow(), []string{"n1"})
+	expect.Equal(t, "the commands on another node", m.nodes["n2"].command.runs, 0)
+}
+
+func TestSlurm2611sDrainForMovedUUIDsEnds(t *testing.T) {
+	m := newMemory(t, 2, "", explicitLines)
+	m.nodes["n1"].isDrained = true
+	m.nodes["n1"].reason = "GPU UUID order changed"
+	m.mustRoll(m.plan([]string{"n1"}, rename), rollout.GoOn)
+	expect.Equal(t, "whether it is drained", m.nodes["n1"].isDrained, false)
+}
+
+func TestAStateThatIsDamagedOrTooNewChangesNothing(t *testing.T) {
+	m := newMemory(t, 2, "", explicitLines)
+	planned := m.plan(m.names[:2], rename)
+	m.mustRoll(planned, rollout.GoOn, "SKIP_NODES=n2")
+	name := "state/rollout-" + planned.ID + ".json"
+	whole, err := os.ReadFile(m.path(name))
+	expect.NoError(t, err)
+	calls := m.calls
+	for content, want := range map[string]string{
+		string(whole[:len(whole)/2]): "is damaged",
+		"{}":                         "is damaged",
+		strings.Replace(string(whole), `"n2":`, `"n9":`, 1):             "is damaged",
+		strings.Replace(string(whole), `"version":1`, `"version":2`, 1): "upgrade gresgen",
+	} {
+		m.write(name, content)
+		_, err := m.roll(t.Context(), planned, rollout.GoOn)
+		expect.Error(t, err, want)
+	}
+	expect.Equal(t, "the calls to the cluster", m.calls, calls)
+}
+
+func TestTheStepsByHandAreThoseThatTheChangeNeeds(t *testing.T) {
+	m := newMemory(t, 2, withBackup, explicitLines)
+	stepsFor := func(names []string, flag string) string {
+		name, value, _ := strings.Cut(flag, "=")
+		return rollout.ByHand(m.sync(names, plan.Request{Policy: policy.Source{Flags: []policy.Flag{{Name: name, Value: value}}}}).Impact)
+	}
+	features := stepsFor(m.names[:2], "feature=fast")
+	expect.Contains(t, features, "pdsh -S -w 'backup' 'systemctl stop slurmctld' && systemctl restart slurmctld")
+	expect.Lacks(t, features, "reservation", "slurmd")
+	expect.Contains(t, stepsFor(m.names[:1], fence), "create reservation", "enable gresgen-check.service", "--reservation=")
+	expect.Contains(t, stepsFor(m.names[2:], "device-names=stable"), "gresgen link", "keep jobs off the new nodes", "-w 'n[1-2]' '! systemctl is-active")
+}
