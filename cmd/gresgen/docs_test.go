@@ -15,7 +15,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/cobra/doc"
-	"github.com/spf13/pflag"
 
 	"gresgen/generator"
 	"gresgen/generator/inventory"
@@ -23,7 +22,6 @@ import (
 	"gresgen/internal/notice"
 	"gresgen/internal/policy"
 	"gresgen/internal/testkit/expect"
-	"gresgen/internal/text/hostlist"
 	"gresgen/internal/verify"
 )
 
@@ -69,12 +67,12 @@ func TestTheDocsAreTrue(t *testing.T) {
 	pages, err := filepath.Glob("../../docs/*.md")
 	expect.NoError(t, err)
 	generators := map[string]func() string{
-		"flags":  flagTables,
+		"verify": verifyRules,
 		"rules":  ruleTables,
 		"keys":   configKeys,
 		"readme": func() string { return "```\n" + run(t, readmeArguments(t)...).ok(t) + "```\n" },
 	}
-	for _, path := range append(pages, "../../README.md", "../../examples/README.md") {
+	for _, path := range append(pages, "../../README.md", "../../CHANGELOG.md", "../../examples/README.md") {
 		page := generatedPart.ReplaceAllStringFunc(read(t, path), func(part string) string {
 			name := generatedPart.FindStringSubmatch(part)[1]
 			return "<!-- generated: " + name + " -->\n" + generators[name]() + "<!-- end -->"
@@ -120,27 +118,6 @@ func replay(t *testing.T, block string) string {
 	return out.String()
 }
 
-// flagTables names each flag once, under the heading that it first has.
-func flagTables() string {
-	var flags hostlist.Groups[string]
-	isListed := map[string]bool{"version": true}
-	for _, cmd := range commands() {
-		for _, set := range flagGroups(cmd) {
-			set.VisitAll(func(flag *pflag.Flag) {
-				if !isListed[flag.Name] {
-					flags.Add(set.Name(), "`--"+flag.Name+"`")
-				}
-				isListed[flag.Name] = true
-			})
-		}
-	}
-	var out strings.Builder
-	for heading, names := range flags.All() {
-		fmt.Fprintf(&out, "- %s: %s\n", heading, strings.Join(names, ", "))
-	}
-	return out.String()
-}
-
 // readmeArguments returns the arguments of the README's first command.
 func readmeArguments(t *testing.T) []string {
 	command := regexp.MustCompile(`go run ./cmd/gresgen ([^#\n]*)`).FindStringSubmatch(read(t, "../../README.md"))
@@ -167,25 +144,24 @@ func configKeys() string {
 
 func ruleTables() string {
 	var out strings.Builder
-	for _, severity := range []notice.Severity{check.Error, check.Warning, check.Note} {
-		fmt.Fprintf(
-			&out,
-			"### %s%ss\n\n| Rule | Finds |\n|---|---|\n",
-			strings.ToUpper(string(severity[:1])),
-			severity[1:],
-		)
+	for _, severity := range notice.Severities {
+		fmt.Fprintf(&out, "### %s%ss\n\n", strings.ToUpper(string(severity[:1])), severity[1:])
 		for _, rule := range check.Rules() {
 			if rule.Severity == severity {
-				fmt.Fprintf(&out, "| `%s` | %s |\n", rule.Name, rule.Summary)
+				fmt.Fprintf(&out, "- `%s`: %s\n", rule.Name, rule.Summary)
 			}
 		}
 		out.WriteString("\n")
 	}
-	out.WriteString("### Verify\n\n| Rule | Finds |\n|---|---|\n")
+	return out.String()
+}
+
+func verifyRules() string {
+	var out strings.Builder
 	for _, rule := range verify.Rules {
-		fmt.Fprintf(&out, "| `%s` (%s) | %s |\n", rule.Name, rule.Severity, rule.Summary)
+		fmt.Fprintf(&out, "- `%s` (%s): %s\n", rule.Name, rule.Severity, rule.Summary)
 	}
-	return out.String() + "\n"
+	return out.String()
 }
 
 func TestEveryJSONFieldIsDocumented(t *testing.T) {

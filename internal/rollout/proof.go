@@ -74,7 +74,12 @@ func (w *wave) runTestJobs(targets []slurm.Target, reservation string) error {
 	if len(targets) == 0 {
 		return nil
 	}
-	options := slices.Concat([]string{"--reservation=" + reservation}, w.settings.srunOptions)
+	options := []string{"--reservation=" + reservation}
+	// Such a controller starts no job at once.
+	if w.after.Conf.Get("SchedulerParameters").Has("defer") {
+		options = append(options, "--immediate=50")
+	}
+	options = append(options, w.settings.srunOptions...)
 	request := verify.Request{Site: w.after, Targets: targets, SrunOptions: options}
 	var result *verify.Result
 	err := w.retry(func() (err error) {

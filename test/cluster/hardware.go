@@ -73,7 +73,7 @@ func (c *Cluster) apply(m *Machine, change Change) {
 		return
 	}
 	c.SetReachable(m.Node.Host, false)
-	m.Run("sh", "-c", `kill -s KILL -- "-$(cat /var/lib/gresgen/run-*.pid-"$(cat /mnt/boot_id)")"`)
+	m.Run("sh", "-c", `kill -s KILL -- "-$(cat "$(ls -t /var/lib/gresgen/run-*.pid-* | head -n 1)")"`)
 	m.Reboot(change.After)
 	expect.NoError(c.t, os.WriteFile(filepath.Join(m.Dir, "boot_id"), []byte(rand.Text()), 0o644))
 	// With -b, slurmd reports a reboot. The controller compares its time, in seconds, with that of the node's last answer.

@@ -236,7 +236,7 @@ func TestBusyAnEditDuringTheWaitStaysOnTheWayThereAndBack(t *testing.T) {
 		c.expectFree(rollout.end())
 		expect.Contains(c.t, c.files(), edit, "NodeName=n[1-2] Name=gpu Type=big")
 		c.expectFree(c.Try("dash", scriptPath, "back"))
-		expect.Equal(c.t, "the files", c.files(), edit+generated.WithoutRemarks(before))
+		expect.Equal(c.t, "the files", generated.WithoutRemarks(c.files()), edit+generated.WithoutRemarks(before))
 		expect.Equal(c.t, "a job for the old type", c.job("n1", "--gres=gpu:a40:2"), bothA40s)
 	}))
 }

@@ -323,6 +323,8 @@ func TestRollOutReachesBackupControllersAndLeavesANodesOwnGresConf(t *testing.T)
 	onRunning(t, "interleaved", prepare, func(c running) {
 		own := c.Nodes["n3"].Read("etc/gres.conf")
 		backup := c.Nodes["backup"]
+		// Real controllers share the directory of their state, and a backup waits for this file in it.
+		backup.Run("sh", "-c", `mkdir -p /run/test/state; printf %s "$0" >/run/test/state/clustername`, c.Run("cat", "/run/test/state/clustername"))
 		backup.Run("systemctl", "start", "slurmctld")
 		c.Eventually("the backup", func() bool { return strings.Contains(c.Try("scontrol", "ping").Stdout, "backup is UP") })
 		c.forgetRestarts()
@@ -347,4 +349,11 @@ func TestAScriptOfRelease9a8c824StillRuns(t *testing.T) {
 	c.expectFree(c.Try("dash", "/etc/slurm/rollout.sh"), "2 nodes tested")
 	expect.Equal(t, "a job for two A40s", c.job("n1", "--gres=gpu:a40:2"), bothA40s)
 	c.expectFree(c.Try("dash", "/etc/slurm/rollout.sh", "back"), "2 nodes tested")
+}
+
+func TestRollOutWaitsForItsTestJobsWhereSchedulingIsDeferred(t *testing.T) {
+	onRunning(t, "interleaved", withSettings("SchedulerParameters=defer,sched_interval=2"), func(c running) {
+		c.plan("n1", "sync", "--type", renameA40)
+		c.expectFree(c.roll(), "1 node tested")
+	})
 }

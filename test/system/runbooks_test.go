@@ -83,7 +83,7 @@ func TestTheRunbooksEndInAPassingVerify(t *testing.T) {
 			t.Parallel()
 			r := newReader(t, slurm)
 			r.follow("The first day", 0, "3 nodes tested")
-			r.follow("The first day", 1, "3 nodes tested")
+			r.follow("The first day", 1, "Done")
 			r.followAFailingGPU()
 			r.followUpgrades()
 			r.followChangesOfTypes()
@@ -92,7 +92,7 @@ func TestTheRunbooksEndInAPassingVerify(t *testing.T) {
 			r.Add(runbookHardware("gpu004"))
 			r.Add(runbookHardware("gpu005"))
 			r.Introduce()
-			r.follow("New nodes", 0, "2 nodes tested")
+			r.follow("New nodes", 0, "wave 2: gpu005", "Done")
 			for heading, blocks := range r.blocks {
 				if slices.ContainsFunc(blocks, func(block string) bool { return !r.isRun[block] }) {
 					t.Errorf("no test runs all of %q", heading)
@@ -122,22 +122,26 @@ func (r reader) followAFailingGPU() {
 }
 
 func (r reader) followUpgrades() {
-	r.change("gpu001", func(node *sim.Node) { node.GPUs[0].Minor, node.GPUs[3].Minor = 3, 0 })
-	r.Eventually(
-		"slurmd",
-		func() bool { return r.Try("srun", "--cpu-bind=none", "--nodelist=gpu001", "true").Status == 0 },
-	)
-	r.WaitUntilIdle(runbookNodes...)
-	r.follow("A driver upgrade", 0, "3 nodes tested")
+	for _, m := range r.Nodes {
+		m.Run("sh", "-c", "ln -s /bin/true /usr/local/bin/apt-get")
+	}
+	r.InstallChanger("reboot", "nvidia-mig-parted")
+	stop := r.ServeChanges(func(host string) cluster.Change {
+		node := runbookHardware(host)
+		node.GPUs[0].Minor, node.GPUs[3].Minor = 3, 0
+		return cluster.Change{After: node, Reboots: true}
+	})
+	r.follow("A driver upgrade", 0, "Done")
+	stop()
 	r.follow("A Slurm upgrade", 0, "3 nodes tested")
 }
 
 func (r reader) followChangesOfTypes() {
-	r.follow("Renaming a type", 0, "3 nodes tested")
-	for _, slice := range []func(*sim.Node){func(node *sim.Node) { sitetest.Resliced(node) }, func(*sim.Node) {}} {
-		r.follow("Re-slicing", 0)
-		r.change("gpu003", slice)
-		r.follow("Re-slicing", 1, "1 node tested")
+	r.follow("Renaming a type", 0, "Done")
+	for _, change := range []func(string) cluster.Change{sliced("", "3g.20gb", "3g.20gb"), sliced("")} {
+		stop := r.ServeChanges(change)
+		r.follow("Re-slicing", 0, "a100-40g_3g.20gb", "Done")
+		stop()
 	}
 }
 
@@ -158,16 +162,28 @@ func (r reader) followChangesByHand() {
 	r.follow("Restarting by hand", 0, "3 nodes tested")
 }
 
-func TestTheREADMEsLoopWorksWithAndWithoutAChange(t *testing.T) {
+func TestTheREADMEsCommandsWorkWithAndWithoutAChange(t *testing.T) {
 	t.Parallel()
 	r := newReader(t, slurms[len(slurms)-1])
-	loop := shellBlock.FindStringSubmatch(projectFile(t, "README.md"))[1]
-	r.blocks["README"] = []string{strings.Replace(loop, "001-128", "001-003", 1)}
-	r.follow("README", 0, "nothing changes", "3 nodes tested")
+	threeNodes := strings.NewReplacer("001-128", "001-003", "001-032", "001-003")
+	for _, block := range shellBlock.FindAllStringSubmatch(projectFile(t, "README.md"), -1) {
+		if strings.Contains(block[1], "rollout.sh") {
+			r.blocks["README"] = append(r.blocks["README"], threeNodes.Replace(block[1]))
+		}
+	}
+	// This script is never run, and must not be run in place of a later one.
+	r.Try("sh", "-c", "pdsh -w gpu001 gresgen probe | gresgen sync --inventory - --exclude "+lastL4+" --script "+scriptPath)
+	r.follow("README", 0, "nothing changes", "Nothing is rolled out", "3 nodes tested")
+	expect.Lacks(t, r.files(), "excluded")
 
 	r.change("gpu003", func(node *sim.Node) { sitetest.Resliced(node) })
 	r.follow("README", 0, "Done")
-	// The other nodes need a moment to register with the restarted controller.
-	r.WaitUntilIdle(runbookNodes...)
-	r.follow("README", 0, "done already", "3 nodes tested")
+	r.follow("README", 0, "Nothing is rolled out", "3 nodes tested")
+
+	r.change("gpu003", func(*sim.Node) {})
+	r.follow("README", 0, "Done")
+	r.InstallChanger("nvidia-mig-parted")
+	defer r.ServeChanges(sliced("", "1g.10gb"))()
+	r.follow("README", 1, "1g.10gb", "Done")
+	expect.Contains(t, r.files(), "1g.10gb")
 }

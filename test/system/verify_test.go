@@ -266,7 +266,7 @@ func TestVerifyLeavesNoJobAfterCtrlCOrATimeLimit(t *testing.T) {
 		expectResult(t, m.Try("bash", "-c", interrupt), 2, "interrupted")
 		expect.Equal(t, "whether the job has ended after Ctrl-C", hasNoJob(), true)
 		m.WaitUntilIdle(m.Node.Host)
-		expectResult(t, m.Try("gresgen", "verify", "--timeout", "2s"), 0, "no answer in 2s", "1 not tested")
+		expectResult(t, m.Try("gresgen", "verify", "--timeout", "2s"), 2, "no answer in 2s", "1 not tested")
 		expect.Equal(t, "whether the job has ended after the time limit", hasNoJob(), true)
 	})
 }
@@ -336,7 +336,7 @@ func TestVerifySaysHowToRunWhereSchedulingIsDeferred(t *testing.T) {
 			),
 		)
 		expect.Equal(t, "the state", m.Start(), cluster.Idle)
-		expectResult(t, m.Try("gresgen", "verify"), 0, "1 not tested", "`-- --immediate=50`")
+		expectResult(t, m.Try("gresgen", "verify"), 2, "1 not tested", "`-- --immediate=50`")
 		expectResult(t, m.Try("gresgen", "verify", "--strict", "--", "--immediate=50"), 0)
 	})
 }
