@@ -2,10 +2,8 @@ package generator
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/gpu/devfile"
@@ -22,15 +20,10 @@ type Selector struct {
 	typ string
 }
 
-// lazyRegexp compiles a pattern when it is first used, which keeps a plain run quick.
-func lazyRegexp(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
-}
-
 var (
-	numberForm  = lazyRegexp(`^\d+([-,]\d+)*$`)
-	uuidForm    = lazyRegexp(`^(?i)(GPU|MIG|MIG-GPU)-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(/\d+/\d+)?$`)
-	profileForm = lazyRegexp(`^(\d+c\.)?\d+g\.\d+gb[a-z.+-]*$`)
+	numberForm  = text.LazyRegexp(`^\d+([-,]\d+)*$`)
+	uuidForm    = text.LazyRegexp(`^(?i)(GPU|MIG|MIG-GPU)-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(/\d+/\d+)?$`)
+	profileForm = text.LazyRegexp(`^(\d+c\.)?\d+g\.\d+gb[a-z.+-]*$`)
 )
 
 // ParseSelector reads all, display, a device file, a UUID, a PCI address,

@@ -23,7 +23,7 @@ type ShareRule struct {
 	count, bytes uint64
 }
 
-var sizeForm = lazyRegexp(`^(?i)(\d+ ?[MGT])(iB|B)?$`)
+var sizeForm = text.LazyRegexp(`^(?i)(\d+ ?[MGT])(iB|B)?$`)
 
 // parseSize reads a size in units of 1024, as GPU memory is counted, whether it
 // is written 4G, 4GB or 4GiB. It returns 0 for anything else.

@@ -95,7 +95,7 @@ func oneOf[S ~string](value S, choices ...S) error {
 	return fmt.Errorf("%s is not one of %s", text.Quote(string(value)), strings.Join(names, ", "))
 }
 
-var gresNameForm = lazyRegexp(`^[A-Za-z][A-Za-z0-9_-]*$`)
+var gresNameForm = text.LazyRegexp(`^[A-Za-z][A-Za-z0-9_-]*$`)
 
 var reservedGresNames = []string{
 	slurm.GPU, slurm.MPS, slurm.Shard, "gpumem", "gpuutil", "no_consume", "none", "help", "gres", FenceOff,

@@ -3,7 +3,6 @@ package check
 // Rules about what jobs pay for GPUs, and about the partitions through which they reach them.
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -36,7 +35,7 @@ func tresWithoutSlurmdbd(j *judge) {
 }
 
 // weightForm is what Slurm takes for a weight: whatever strtod reads, and then anything that starts with a unit.
-var weightForm = regexp.MustCompile(`^\s*[-+]?((0x|inf|nan).*|\d*\.?\d*(e[-+]?\d+)?([kmgtp].*|\s*))$`)
+var weightForm = text.LazyRegexp(`^\s*[-+]?((0x|inf|nan).*|\d*\.?\d*(e[-+]?\d+)?([kmgtp].*|\s*))$`)
 
 var _ = register(ofSiteRefusals, Rule{
 	Name: "weight-untracked", Severity: Error, run: weightUntracked,
@@ -51,7 +50,7 @@ func weightUntracked(j *judge) {
 			switch {
 			case strings.HasPrefix(name, " "):
 				j.refuse(list.Pos, list.Key+"= has a space after a comma", slurmctldStops, "remove the space")
-			case weight == "" || !weightForm.MatchString(weight):
+			case weight == "" || !weightForm().MatchString(weight):
 				j.refuse(list.Pos, list.Key+"= has no weight for "+text.Quote(name), slurmctldStops, "write TRES=NUMBER")
 			case !j.Site.Tracks(name):
 				untracked = append(untracked, name)

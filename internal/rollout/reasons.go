@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"gresgen/internal/slurm"
 	"gresgen/internal/slurm/control"
+	"gresgen/internal/text"
 	"gresgen/internal/text/errlist"
 	"gresgen/internal/text/hostlist"
 )
@@ -23,7 +22,7 @@ const ourReasons = `gres/[^ ]+ (count [a-z ]+ \([0-9]+ (<|!=) [0-9]+\)|type \([^
 	`type changed and jobs are using them|GRES (core specification|autodetected core affinity) .*)|` +
 	`Invalid GRES (index|Links value) \(.*|Not responding|(NHC: )?gresgen: .*`
 
-var ourReason = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("^(" + ourReasons + ")$") })
+var ourReason = text.LazyRegexp("^(" + ourReasons + ")$")
 
 const (
 	rebootReason = "Node unexpectedly rebooted"

@@ -1,21 +1,18 @@
 package slurm
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/gpu/gpuname"
+	"gresgen/internal/text"
 )
 
 // What gresgen reads in the comment at the end of a gres.conf line. Slurm ignores it.
 
 // addressForm matches a whole PCI address, with its domain.
-var addressForm = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)\b[0-9a-f]{1,8}:[0-9a-f]{1,2}:[0-9a-f]{1,2}\.[0-7]\b`)
-})
+var addressForm = text.LazyRegexp(`(?i)\b[0-9a-f]{1,8}:[0-9a-f]{1,2}:[0-9a-f]{1,2}\.[0-7]\b`)
 
 // aroundNote is what may stand between an address and a note.
 const aroundNote = space + "#,;:\u00a0"
@@ -68,7 +65,7 @@ const (
 )
 
 var (
-	gpuMemoryName = regexp.MustCompile("vram|gmem|gpuram|gpumem")
+	gpuMemoryName = text.LazyRegexp("vram|gmem|gpuram|gpumem")
 	// otherMemories contain those letters by chance.
 	otherMemories = strings.NewReplacer("bigmem", "", "nvram", "")
 )
@@ -87,5 +84,5 @@ func (l *GresLine) StatesGPUMemory() bool {
 
 // NamesGPUMemory reports whether a GRES has one of the usual names for the GPUs' memory.
 func NamesGPUMemory(name string) bool {
-	return gpuMemoryName.MatchString(otherMemories.Replace(gpuname.Bare(name)))
+	return gpuMemoryName().MatchString(otherMemories.Replace(gpuname.Bare(name)))
 }

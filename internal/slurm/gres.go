@@ -1,10 +1,10 @@
 package slurm
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
+
+	"gresgen/internal/text"
 )
 
 // Gres is the value of a node's Gres=: an entry for each name and type.
@@ -100,7 +100,7 @@ func (g Gres) Sorted() Gres {
 }
 
 // socketSuffix is what scontrol shows after a count. Slurm drops it on reading.
-var socketSuffix = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\(S:[\d,-]*\)`) })
+var socketSuffix = text.LazyRegexp(`\(S:[\d,-]*\)`)
 
 // GresTokens cuts Gres= into the text of its entries.
 func GresTokens(value string) []string {

@@ -1,13 +1,12 @@
 package slurm
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/text"
 )
 
 // Reminder is something about a node's GPUs that no line can record. gresgen keeps it
@@ -67,9 +66,7 @@ func (r Reminder) CommentFor(nodes string) string {
 
 // reminderForm matches a comment that is meant as a reminder, however it is spaced. The colon
 // may be missing only where NodeName= follows at once.
-var reminderForm = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)^[#\s]*gresgen(?:\s*:(.*nodename\s*=.*)|\s+(nodename\s*=.*))$`)
-})
+var reminderForm = text.LazyRegexp(`(?i)^[#\s]*gresgen(?:\s*:(.*nodename\s*=.*)|\s+(nodename\s*=.*))$`)
 
 // addComment reads a comment that has a line to itself.
 func (c *GresConf) addComment(r *reader, statement Statement) {

@@ -3,10 +3,11 @@
 package gpuname
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
+
+	"gresgen/internal/text"
 )
 
 // Words cuts a name into its runs of letters and digits, in lower case.
@@ -74,7 +75,7 @@ var dataCenterModels = strings.Fields(`k20 k40 k80 m40 m60 p40 p100 v100 t4 a10 
 	k10 t400 t600 t1000 p400 p600 p620 p1000 p2000 p4000 p5000 p6000`)
 
 // geForceNumber matches the numbers that name a model without their series, such as 3090.
-var geForceNumber = regexp.MustCompile(`^[1-5]0[5-9]0$`)
+var geForceNumber = text.LazyRegexp(`^[1-5]0[5-9]0$`)
 
 // designations returns the model numbers in a name: a100 in nvidia_a100-pcie,
 // 2080 in rtx2080ti, a6000 in "RTX A6000". Letters after the number are dropped: see markOfModel.
@@ -99,7 +100,7 @@ func designations(name string) []string {
 		stem := strings.TrimRightFunc(word, unicode.IsLetter)
 		number := strings.TrimPrefix(stem, "a")
 		isWorkstation := stem != number && len(number) == 4
-		isSeriesNumber := inSeries && len(number) >= 3 || geForceNumber.MatchString(stem)
+		isSeriesNumber := inSeries && len(number) >= 3 || geForceNumber().MatchString(stem)
 		if slices.Contains(dataCenterModels, stem) || isNumber(number) && (isWorkstation || isSeriesNumber) {
 			found = append(found, stem)
 		}
@@ -124,7 +125,7 @@ func NamesAModel(typ string) bool { return len(designations(withoutProfile(typ))
 func Contradicts(typ, model string) bool {
 	typ = withoutProfile(typ)
 	claimed := designations(typ)
-	if len(claimed) == 0 || engineeringName.MatchString(model) {
+	if len(claimed) == 0 || engineeringName().MatchString(model) {
 		return false
 	}
 	modelWords := Words(model)
@@ -149,15 +150,14 @@ func Contradicts(typ, model string) bool {
 }
 
 // engineeringName matches what some boards report in place of a model, such as "NVIDIA PG509-210".
-var engineeringName = regexp.MustCompile(`(?i)\bPG\d{3}\b|Graphics Device`)
+var engineeringName = text.LazyRegexp(`(?i)\bPG\d{3}\b|Graphics Device`)
 
 // markOfModel matches what makes another model of one number: 2080 Ti, L40S, RTX PRO 6000 or RTX 6000 Ada.
 // An S elsewhere may be a plural, and Ada is also the architecture of cards that lack the word.
-var markOfModel = regexp.MustCompile(
-	`\d ?(ti|super)(?: ?(super))?\b|(?:l40|v100|[1-5]0[5-9]0) ?(s)\b|(pro) ?\d|000 ?(ada)|(ada) ?\d+00`)
+var markOfModel = text.LazyRegexp(`\d ?(ti|super)(?: ?(super))?\b|(?:l40|v100|[1-5]0[5-9]0) ?(s)\b|(pro) ?\d|000 ?(ada)|(ada) ?\d+00`)
 
 func marksOf(name string) (marks []string) {
-	for _, match := range markOfModel.FindAllStringSubmatch(strings.Join(Words(name), " "), -1) {
+	for _, match := range markOfModel().FindAllStringSubmatch(strings.Join(Words(name), " "), -1) {
 		for _, mark := range match[1:] {
 			if mark != "" {
 				// A 2080 Super is often called 2080s.

@@ -2,10 +2,10 @@ package gpuname
 
 import (
 	"cmp"
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
+
+	"gresgen/internal/text"
 )
 
 // Profile is a MIG profile such as 1c.3g.20gb or 1g.5gb+me.
@@ -19,9 +19,7 @@ type Profile struct {
 }
 
 // Sites also write profiles with "_" or with nothing in place of the dots.
-var profileForm = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)(?:(\d)c[._]?)?(\d)g[._]?(\d{1,6})gb([+-](?:me|gfx)(?:\.all)?)?`)
-})
+var profileForm = text.LazyRegexp(`(?i)(?:(\d)c[._]?)?(\d)g[._]?(\d{1,6})gb([+-](?:me|gfx)(?:\.all)?)?`)
 
 // FindProfile returns the profile in a name, and the text that spells it. That
 // text is empty if the name has none.

@@ -2,13 +2,12 @@ package control
 
 import (
 	"context"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"gresgen/internal/slurm"
+	"gresgen/internal/text"
 	"gresgen/internal/text/hostlist"
 )
 
@@ -62,9 +61,9 @@ func (c Client) showNodes(ctx context.Context, names ...string) (map[string]Node
 
 var (
 	// endOfReason is where Slurm says who gave a reason, and when.
-	endOfReason = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(` \[[^] ]+@\d+\].*`) })
+	endOfReason = text.LazyRegexp(` \[[^] ]+@\d+\].*`)
 	// inParentheses is what follows a count in GresUsed=, such as (IDX:0,2).
-	inParentheses = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`:\(null\)|\([^)]*\)`) })
+	inParentheses = text.LazyRegexp(`:\(null\)|\([^)]*\)`)
 )
 
 func parseNode(line string) Node {

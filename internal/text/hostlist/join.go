@@ -1,9 +1,10 @@
 package hostlist
 
 import (
-	"regexp"
 	"slices"
 	"strings"
+
+	"gresgen/internal/text"
 )
 
 // Join writes names as a list that Expand gives back in the same order. With
@@ -53,7 +54,7 @@ func HasSuffixes(list string) bool {
 }
 
 // item matches one of a hostlist's parts, between commas outside brackets.
-var item = regexp.MustCompile(`(?:[^,\s\[]|\[[^\]]*\])+`)
+var item = text.LazyRegexp(`(?:[^,\s\[]|\[[^\]]*\])+`)
 
 // AddBeside adds the names that a list lacks, if it has a neighbor. They join a part of the list
 // that has their prefix, or else follow the neighbor's part. The other parts stay as they are.
@@ -74,9 +75,9 @@ func AddBeside(list, neighbor string, names []string) string {
 
 func addToPart(list, neighbor string, names []string) string {
 	afterNeighbor := 0
-	for _, part := range item.FindAllStringIndex(list, -1) {
+	for _, part := range item().FindAllStringIndex(list, -1) {
 		members, _ := Expand(list[part[0]:part[1]])
-		if joined := Compress(slices.Concat(members, names)); len(item.FindAllString(joined, 2)) == 1 {
+		if joined := Compress(slices.Concat(members, names)); len(item().FindAllString(joined, 2)) == 1 {
 			return list[:part[0]] + joined + list[part[1]:]
 		}
 		if slices.Contains(members, neighbor) {
