@@ -111,6 +111,7 @@ func (c *syncCommand) run(cmd *cobra.Command) error {
 	}
 	c.site.source.sayIfExample(cmd)
 	c.site.sumUp(cmd, result)
+	holdHeapLower()
 	delivery, err := files.Deliver(result)
 	if err == nil {
 		err = c.conclude(cmd, delivery, result, matched)
@@ -203,7 +204,10 @@ func (c *syncCommand) readInventories(cmd *cobra.Command) ([]gather.Item, error)
 }
 
 // holdHeapLow is for commands that keep a whole fleet in memory. By default Go lets the heap grow to twice that.
-func holdHeapLow() { debug.SetGCPercent(45) }
+func holdHeapLow() { debug.SetGCPercent(60) }
+
+// holdHeapLower is for the diff, which needs the most memory, in a few large blocks that are cheap to collect.
+func holdHeapLower() { debug.SetGCPercent(10) }
 
 func (c *syncCommand) conclude(cmd *cobra.Command, delivery deliver.Delivery, result *sitesync.Result, matched gather.Matched) error {
 	for _, path := range delivery.Written {
