@@ -204,7 +204,7 @@ func (c *syncCommand) readInventories(cmd *cobra.Command) ([]gather.Item, error)
 }
 
 // holdHeapLow is for commands that keep a whole fleet in memory. By default Go lets the heap grow to twice that.
-func holdHeapLow() { debug.SetGCPercent(60) }
+func holdHeapLow() { debug.SetGCPercent(45) }
 
 // holdHeapLower is for the diff, which needs the most memory, in a few large blocks that are cheap to collect.
 func holdHeapLower() { debug.SetGCPercent(10) }
