@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"gresgen/internal/slurm/control"
 	"gresgen/internal/text/hostlist"
 )
 
@@ -28,7 +29,7 @@ func (e *engine) choose() hostlist.Group {
 
 	nodes := where(ready, func(node string) bool { return e.state.Nodes[node].isUnderWay() })
 	if len(nodes) == 0 {
-		isLast := len(ready) == len(pending) && len(ready) <= e.settings.maxNodes
+		isLast := len(e.limit(ready)) == len(pending)
 		mayRestart := isLast || !e.nextRestart().After(e.cluster.Now())
 		nodes = e.limit(where(ready, func(node string) bool {
 			return !e.needsController(node) || mayRestart && canJoin && e.obstacle == ""
@@ -74,8 +75,18 @@ func (e *engine) limit(nodes hostlist.Group) hostlist.Group {
 	return hostlist.Sorted(urgentFirst[:min(len(nodes), e.settings.maxNodes)])
 }
 
+// isTestable is a guess from before the wave. A new node counts, since the controller cannot tell yet.
 func (e *engine) isTestable(node string) bool {
-	return !e.isAsleep(node) && e.state.Nodes[node].AdminsReason == nil
+	live, isKnown := e.view.Nodes[node]
+	isLeaving := e.state.GoesBack && e.plan.Nodes[node].IsNew
+	canTakeJobs := !isKnown || e.hasOpenPartition(live)
+	return canTakeJobs && !isLeaving && !e.isAsleep(node) && e.state.Nodes[node].AdminsReason == nil
+}
+
+func (e *engine) hasOpenPartition(node control.Node) bool {
+	return slices.ContainsFunc(e.partitions, func(partition control.Partition) bool {
+		return partition.IsUp && slices.Contains(node.Partitions, partition.Name)
+	})
 }
 
 // leaveOutSleepers leaves only those that get all that they need from the controller when they wake up.

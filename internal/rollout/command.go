@@ -147,7 +147,10 @@ func (w *wave) watchCommand(nodes, begun hostlist.Group) error {
 	watch := remote.WatchCommand{RolloutID: w.plan.ID}
 	lastLines := map[string][]string{}
 	started := w.cluster.Now()
+	w.emptied = nodes
 	for {
+		// An admin may take a node out of service meanwhile, and a reboot would hide that.
+		isSeen := inTurn(w.look, w.noteDownNodes) == nil
 		var unstarted hostlist.Groups[string]
 		answers := w.ask(nodes, watch)
 		for _, node := range where(nodes, func(node string) bool { return answers[node].IsWhole }) {
@@ -170,7 +173,7 @@ func (w *wave) watchCommand(nodes, begun hostlist.Group) error {
 			}
 		}
 		for attempt, group := range unstarted.All() {
-			w.startCommand(group, attempt)
+			w.startCommand(where(group, func(node string) bool { return isSeen && w.isEmpty(node) }), attempt)
 		}
 		nodes = where(nodes, func(node string) bool { return w.runsCommand(node) && slices.Contains(w.nodes, node) })
 		waited := w.cluster.Now().Sub(started)

@@ -25,6 +25,9 @@ func (w *wave) running() hostlist.Group {
 }
 
 func (w *wave) stopSlurmd() error {
+	if err := w.confirmEmpty(); err != nil {
+		return errors.Join(err, w.putFilesBack())
+	}
 	w.startedAt = map[string]time.Time{}
 	for _, node := range w.emptied {
 		w.startedAt[node] = w.view.Nodes[node].StartedAt
@@ -38,6 +41,13 @@ func (w *wave) restartController() error {
 	// On a large site, the files have taken minutes to arrive.
 	if err := w.checkRestart(); err != nil {
 		return errors.Join(err, w.putFilesBack())
+	}
+	// The controller reads the disk, where another program may have written meanwhile.
+	if err := w.loadSite(); err != nil {
+		return err
+	}
+	if sumOf(w.site.Files) != sumOf(w.after.Files) {
+		return errNewWave
 	}
 	backups := w.config.RunningBackups
 	w.state.StoppedBackups = hostlist.Sorted(slices.Concat(w.state.StoppedBackups, backups))

@@ -15,7 +15,7 @@ import (
 // How a run ends, whether or not it has changed all nodes.
 
 func (e *engine) finish() error {
-	if err := inTurn(e.renewStaleCopies, e.look, e.releaseOthers, e.sayWhatIsLeftBehind); err != nil {
+	if err := inTurn(e.renewStaleCopies, e.loadSite, e.look, e.leaveOutUndone, e.releaseOthers, e.sayWhatIsLeftBehind); err != nil {
 		return err
 	}
 	left := e.state.unfinished()
@@ -43,6 +43,16 @@ func (e *engine) finish() error {
 	}
 	e.say(strings.Join(e.state.describe(left), "\n"))
 	return nil
+}
+
+// leaveOutUndone does not change the nodes again, since whatever has undone them may do so for ever.
+func (e *engine) leaveOutUndone() error {
+	undone, err := e.undone(false)
+	for _, node := range undone {
+		e.state.Nodes[node].Phase = waiting
+		e.leaveOut(node, leftOut{why: "something has put its earlier lines back; stop that, and run this again"})
+	}
+	return err
 }
 
 func (e *engine) sayWhatIsLeftBehind() error {

@@ -121,6 +121,7 @@ func (e *engine) tryWave() (hasWorked bool, err error) {
 	case !errors.Is(err, errNewWave):
 		return true, err
 	case e.obstacle == "":
+		e.cluster.Sleep(e.interrupt, time.Second)
 		return true, nil
 	}
 	return false, e.prepareToWait()

@@ -123,12 +123,13 @@ func (w *wave) change() (*sitesync.Result, error) {
 	getsReviewedLines := func(node string) bool {
 		return !w.plan.Runs() && (w.state.GoesBack || w.isAsleep(node) || w.plan.Nodes[node].Hardware == "")
 	}
-	if copied := where(w.nodes, getsReviewedLines); len(copied) > 0 {
-		// The others form the next wave.
-		w.nodes = copied
-		return w.copyReviewedLines()
+	copied := where(w.nodes, getsReviewedLines)
+	requested := w.targetsOf(hostlist.Without(w.nodes, copied))
+	copying, err := w.copyReviewedLines(copied)
+	if err != nil || len(requested) == 0 {
+		return copying, err
 	}
-	result, refused := w.request(w.site, w.targetsOf(w.nodes))
+	result, refused := w.request(copying.Impact.After, requested)
 	if len(refused) == 0 && w.plan.Runs() {
 		return result, w.judgeOutcomes(result)
 	}
@@ -139,12 +140,17 @@ func (w *wave) change() (*sitesync.Result, error) {
 		return w.whyNotReviewed(result.Impact, target)
 	}
 	reasons := map[string]string{}
-	for target, why := range parallel.Map(w.targetsOf(w.nodes), judge) {
+	for target, why := range parallel.Map(requested, judge) {
 		reasons[target.Name] = why
 	}
 	for _, node := range where(w.nodes, func(node string) bool { return reasons[node] != "" }) {
 		w.setAside(node, reasons[node])
 	}
+	result.Impact.Before = w.site
+	if result.Impact.Restarts == nil {
+		result.Impact.Restarts = map[string]impact.Restart{}
+	}
+	maps.Copy(result.Impact.Restarts, copying.Impact.Restarts)
 	return result, nil
 }
 
@@ -168,19 +174,22 @@ func (e *engine) whyNotReviewed(found *impact.Impact, target slurm.Target) strin
 }
 
 // copyReviewedLines is for the way back, and for nodes whose own hardware was not reviewed.
-func (w *wave) copyReviewedLines() (*sitesync.Result, error) {
+func (w *wave) copyReviewedLines(nodes []string) (*sitesync.Result, error) {
+	if len(nodes) == 0 {
+		return unchanged(w.site), nil
+	}
 	origin, originErr := w.reviewedSite(w.state.GoesBack)
 	goal, err := w.reviewedSite(!w.state.GoesBack)
 	if err := cmp.Or(originErr, err); err != nil {
 		return nil, err
 	}
-	for _, node := range w.nodes {
+	for _, node := range nodes {
 		known := []string{impact.Digest(origin, node), impact.Digest(goal, node), w.state.Nodes[node].Lines}
 		if !slices.Contains(known, impact.Digest(w.site, node)) {
 			w.setAside(node, "something else has changed its lines, and that change would be lost")
 		}
 	}
-	return sitesync.Restore(w.site, goal, w.targetsOf(w.nodes))
+	return sitesync.Restore(w.site, goal, w.targetsOf(nodes))
 }
 
 // hasReviewedLines reports whether a node has the lines of the plan, and those are true of it.

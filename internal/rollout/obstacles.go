@@ -48,7 +48,7 @@ func settingsOf(site *slurm.Site) map[string]string {
 
 // checkRestart gives the wave up if the controller must not restart now, or not without more nodes.
 func (w *wave) checkRestart() error {
-	if err := inTurn(w.inspect, w.look); err != nil {
+	if err := inTurn(w.inspect, w.confirmEmpty); err != nil {
 		return err
 	}
 	if err := w.findObstacle(w.after, w.nodes); err != nil {

@@ -7,7 +7,6 @@ import (
 
 	"gresgen/internal/notice"
 	"gresgen/internal/slurm"
-	"gresgen/internal/slurm/control"
 	"gresgen/internal/text/hostlist"
 	"gresgen/internal/verify"
 )
@@ -55,16 +54,13 @@ func (w *wave) verify() error {
 
 func (w *wave) whyExcused(node string) string {
 	live, record := w.view.Nodes[node], w.state.Nodes[node]
-	isOpen := func(partition control.Partition) bool {
-		return partition.IsUp && slices.Contains(live.Partitions, partition.Name)
-	}
 	switch {
 	case record.StaysStopped:
 		return "slurmd was stopped before, and still is"
 	case live.Is("INVALID_REG"):
 	case record.IsExcused && live.IsOutOfService():
 		return "they are still out of service, with the same reason"
-	case !slices.ContainsFunc(w.partitions, isOpen):
+	case !w.hasOpenPartition(live):
 		return "they are in no partition that is up"
 	}
 	return ""
@@ -100,7 +96,8 @@ func (w *wave) runTestJobs(targets []slurm.Target, reservation string) error {
 	case notice.Count(result.Findings, notice.Error) > 0:
 		return errors.New("the test jobs have shown a fault")
 	case len(result.Untested) > 0:
-		return fmt.Errorf("could not test %s; give srun what it needs in SRUN_OPTIONS", hostlist.Group(result.Untested))
+		return fmt.Errorf("could not test %s; resume a node that has been drained since its wave began, "+
+			"or give srun what it needs in SRUN_OPTIONS", hostlist.Group(result.Untested))
 	}
 	return nil
 }

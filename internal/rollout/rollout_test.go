@@ -2,7 +2,9 @@ package rollout_test
 
 import (
 	"errors"
+	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -193,4 +195,93 @@ func TestTheStepsByHandAreThoseThatTheChangeNeeds(t *testing.T) {
 	expect.Lacks(t, features, "reservation", "slurmd")
 	expect.Contains(t, stepsFor(m.names[:1], fence), "create reservation", "enable gresgen-check.service", "--reservation=")
 	expect.Contains(t, stepsFor(m.names[2:], "device-names=stable"), "gresgen link", "keep jobs off the new nodes", "-w 'n[1-2]' '! systemctl is-active")
+}
+
+// when does something once, at the first call at which a condition holds.
+func (m *memory) when(holds func() bool, act func()) {
+	m.beforeCall = func() error {
+		if holds() {
+			m.beforeCall = func() error { return nil }
+			act()
+		}
+		return nil
+	}
+}
+
+func (m *memory) hasNewFiles() bool { return strings.Contains(m.text("slurm.conf"), "big") }
+
+func TestTheControllerNeverRestartsOnFilesThatChangedDuringTheWave(t *testing.T) {
+	m := newMemory(t, 2, "", explicitLines)
+	m.startJob(m.nodes["n2"], time.Hour, time.Hour)
+	planned := m.plan(m.names[:2], rename)
+	m.when(m.hasNewFiles, func() {
+		for path, content := range planned.Files(true) {
+			m.write(filepath.Base(path), content)
+		}
+	})
+	m.whileWaiting = func() { m.pass(time.Hour) }
+	expect.Contains(t, m.mustRoll(planned, rollout.GoOn), "wave 1: n[1-2]")
+}
+
+func TestAJobThatGetsPastTheReservationKeepsItsSlurmd(t *testing.T) {
+	m := newMemory(t, 1, "", explicitLines)
+	m.when(m.hasNewFiles, func() { m.startJob(m.nodes["n1"], time.Hour, time.Hour) })
+	m.whileWaiting = func() {
+		expect.Equal(t, "whether a restart would requeue the job", m.hasNewFiles(), false)
+		m.pass(time.Hour)
+	}
+	expect.Contains(t, m.mustRoll(m.plan(m.names[:1], rename), rollout.GoOn), "n1: waiting for jobs")
+}
+
+func TestARollOutIsNotDoneIfItsFilesWerePutBackMeanwhile(t *testing.T) {
+	m := newMemory(t, 2, "", explicitLines)
+	old := m.text("gres.conf")
+	m.startJob(m.nodes["n2"], time.Hour, time.Hour)
+	m.whileWaiting = func() {
+		m.write("gres.conf", old)
+		m.pass(time.Hour)
+	}
+	_, err := m.roll(t.Context(), m.plan(m.names[:2], "device-names=stable"), rollout.GoOn)
+	expect.Error(t, err, "n1: left out, since something has put its earlier lines back")
+}
+
+func TestReviewedAndProbedNodesCanShareAWave(t *testing.T) {
+	m := newMemory(t, 3, "", explicitLines)
+	m.nodes["n2"].target.SharesInventory = true
+	planned := m.plan(m.names[:3], rename)
+	expect.Contains(t, m.mustRoll(planned, rollout.GoOn), "wave 2: n[2-3]")
+	expect.Equal(t, "the files", m.onDisk().Files, planned.Files(true))
+}
+
+func TestTheSameCommandInANewScriptRunsAgain(t *testing.T) {
+	m := newMemory(t, 1, "", explicitLines)
+	if first, second := m.plan(m.names[:1], "run=reboot"), m.plan(m.names[:1], "run=reboot"); first.ID == second.ID {
+		t.Error("the second script would find the first one's finished state")
+	}
+}
+
+func TestACommandSkipsANodeThatHasLeftSlurmConf(t *testing.T) {
+	m := newMemory(t, 2, "", explicitLines)
+	m.whileWaiting = func() {}
+	planned := m.plan(m.names[:2], "run=slice")
+	m.write("slurm.conf", strings.Replace(m.text("slurm.conf"), "n[1-2]", "n1", 1))
+	m.write("gres.conf", strings.ReplaceAll(m.text("gres.conf"), "n[1-2]", "n1"))
+	m.controller = m.onDisk()
+	m.nodes["n1"].copies = maps.Clone(m.controller.Files)
+	_, err := m.roll(t.Context(), planned, rollout.GoOn, "ACCEPT=yes")
+	expect.Error(t, err, "n1: done", "n2: left out, since it is no longer in slurm.conf")
+}
+
+func TestADrainDuringTheCommandOutlastsTheReasonThatSlurmWritesOverIt(t *testing.T) {
+	m := newMemory(t, 1, "", explicitLines)
+	n := m.nodes["n1"]
+	m.whileWaiting = func() {}
+	m.when(func() bool { return n.command.runs > 0 }, func() {
+		n.isDrained, n.reason = true, "bad fan"
+		m.when(func() bool { return n.command.boots > 0 }, func() { n.reason = "gres/gpu count too low (3 < 4)" })
+	})
+	planned := m.plan(m.names[:1], "run=reboot")
+	_, err := m.roll(t.Context(), planned, rollout.GoOn, "ACCEPT=yes")
+	expect.Error(t, err, "could not test n1")
+	expect.Equal(t, "the reason", n.reason, "bad fan")
 }

@@ -81,13 +81,21 @@ func (w *wave) setAside(node, why string) {
 	}
 }
 
-// holdNodes looks once more after it has reserved the nodes, since a job may have started until then.
-func (w *wave) holdNodes() error {
-	if err := inTurn(w.loadSite, w.inspect, w.holdWave, w.look); err != nil {
+// confirmEmpty is needed after the nodes are reserved, since a job may have started until then,
+// and again before each harmful step, since one in another MAINT reservation still can.
+func (w *wave) confirmEmpty() error {
+	if err := w.look(); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(w.nodes, func(node string) bool { return w.needsEmpty(node) && !w.isEmpty(node) }) {
 		return errNewWave
+	}
+	return nil
+}
+
+func (w *wave) holdNodes() error {
+	if err := inTurn(w.loadSite, w.inspect, w.holdWave, w.confirmEmpty); err != nil {
+		return err
 	}
 	w.say(fmt.Sprintf("wave %d: %s", w.state.Waves+1, w.nodes))
 	return nil
@@ -123,6 +131,8 @@ func (w *wave) probeAgain(nodes []string) {
 	for _, node := range nodes {
 		if problem := problems[node]; problem != nil {
 			w.setAside(node, problem.Error())
+		} else if w.plan.Runs() && w.site.Conf.Def(node) == nil {
+			w.setAside(node, "it is no longer in slurm.conf")
 		}
 	}
 }

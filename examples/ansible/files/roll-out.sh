@@ -9,14 +9,23 @@ cat >"$inventories"
 
 # A script is kept until it has finished. It exits 4 if it has left busy nodes for later.
 roll_out() {
-	sh "$script" >&2
-	case $? in
+	report=$(sh "$script" 2>&1)
+	status=$?
+	printf '%s\n' "$report" >&2
+	case $status in
 	0) rm "$script" ;;
 	4)
 		echo "deferred: some nodes have jobs, and a later run will change them"
 		exit 1
 		;;
-	*) exit 5 ;;
+	*)
+		# Only this script can give back the nodes that it holds. Without any, the next run makes a new one.
+		case $report in
+		*"stay reserved"* | *"reservations stay"*) ;;
+		*) rm "$script" ;;
+		esac
+		exit 5
+		;;
 	esac
 }
 

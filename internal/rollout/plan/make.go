@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/change/impact"
@@ -69,6 +70,7 @@ func ForCommand(request Request, site *slurm.Site, nodes hostlist.Group) (*Plan,
 	}
 	p.Summary = fmt.Sprintf("a command runs on %s (%s), on each once it is empty; the first node shows the patch",
 		text.Count(len(nodes), "node"), shortList(nodes))
+	p.MadeAt = time.Now()
 	p.Groups = []Group{{Nodes: nodes.String(), Restart: impact.Restart{Slurmd: true, Controller: true}}}
 	return p.seal()
 }

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/change/impact"
@@ -43,8 +44,10 @@ type Request struct {
 // Plan is one roll-out. Its paths are absolute.
 type Plan struct {
 	Request
-	Summary   string `json:"summary"`
-	SlurmConf string `json:"slurm_conf"`
+	Summary string `json:"summary"`
+	// MadeAt is set under Run, so that the same command next month is another roll-out.
+	MadeAt    time.Time `json:"made_at,omitzero"`
+	SlurmConf string    `json:"slurm_conf"`
 	// GresConf is empty for the file beside slurm.conf.
 	GresConf     string        `json:"gres_conf,omitempty"`
 	SlurmVersion slurm.Version `json:"slurm_version"`

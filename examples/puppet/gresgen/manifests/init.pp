@@ -98,7 +98,7 @@ class gresgen (
   # A node that has failed the test stays held, and is tested again in the next run.
   exec { 'gresgen verify':
     command => $hold + ['verify', '--gres-conf', $output] + $source_args,
-    onlyif  => [['test', '-e', "${pending}.held"]],
+    onlyif  => [['test', '-e', '/var/lib/gresgen/node-held']],
     unless  => [$is_pending],
     require => [Service[$service], Exec['gresgen release the change']],
   }

@@ -35,13 +35,18 @@
   changed_when: not gresgen_write.stdout.startswith('deferred')
   when: gresgen_diff.rc != 0 and not ansible_check_mode
 
+- name: Look whether an earlier run has left the node held
+  ansible.builtin.stat:
+    path: /var/lib/gresgen/node-held
+  register: gresgen_held
+
 - name: Note that Slurm has yet to read the file
   ansible.builtin.file:
     path: "{{ gresgen_pending }}"
     state: touch
     mode: "0644"
   # slurmd follows the links only when it starts.
-  when: gresgen_write is changed or gresgen_links is changed
+  when: gresgen_write is changed or gresgen_links is changed or gresgen_held.stat.exists
 
 - name: Check gres.conf against slurm.conf and the hardware
   ansible.builtin.command:
