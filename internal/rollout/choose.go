@@ -139,19 +139,15 @@ func (e *engine) noteWhatWaits() {
 	}
 }
 
-// sayWhatWaits is quiet while only the times change.
+// sayWhatWaits is quiet until there is a new reason. `gresgen rollout` has each node's at any time.
 func (e *engine) sayWhatWaits() {
 	pending := e.pending()
-	var byReason hostlist.Groups[string]
-	for _, node := range pending {
-		byReason.Add(e.state.Nodes[node].Why, node)
+	reasons := make([]string, len(pending))
+	for i, node := range pending {
+		reasons[i] = e.state.Nodes[node].Why
 	}
-	var waits strings.Builder
-	for why, nodes := range byReason.All() {
-		waits.WriteString(nodes.String() + why)
-	}
-	if waits.String() != e.lastSaid {
+	if waits := strings.Join(hostlist.Sorted(reasons), "\n"); waits != e.lastSaid {
 		e.say(strings.Join(e.state.describe(pending), "\n"))
-		e.lastSaid = waits.String()
+		e.lastSaid = waits
 	}
 }

@@ -16,7 +16,8 @@ import (
 )
 
 // BenchmarkIdleGPUs migrates 12 nodes under a queue that keeps them full, and reports the GPU time that idles
-// until 30 seconds after the end. Time is scaled down: jobs take 20 to 50 seconds, and one takes 9 minutes.
+// until 30 seconds after the end. Time is scaled down, so that 3 seconds stand for an hour:
+// jobs take 20 to 50 seconds, and one takes 9 minutes, or about a week.
 // To measure another gresgen, put it into the directory of -builds.
 func BenchmarkIdleGPUs(b *testing.B) {
 	const nodeCount, gpus = 12, 48
@@ -57,7 +58,7 @@ func BenchmarkIdleGPUs(b *testing.B) {
 	submit(9 * 60)
 	idleWhile(during(20 * time.Second))
 	usual, usualSeconds := idleWhile(during(40 * time.Second))
-	c.Run("sh", "-c", "{ WAVE_SECONDS=60 dash $0; echo $? >/mnt/status; } >/mnt/out 2>&1 &", scriptPath)
+	c.Run("sh", "-c", "{ WAVE_SECONDS=3 dash $0; echo $? >/mnt/status; } >/mnt/out 2>&1 &", scriptPath)
 	idle, seconds := idleWhile(func(time.Duration) bool { return c.Read("status") == "" })
 	after, afterSeconds := idleWhile(during(30 * time.Second))
 	b.Log(c.Read("out"))
