@@ -16,7 +16,7 @@ import (
 
 // What the hosts of the cluster in memory do with each task.
 
-// command is the state of --run on a host. The command's text says what it does: slice, reboot or fail.
+// command is the state of --run on a host. The command's text says what it does: "slice", "slice all", "reboot" or "fail".
 type command struct {
 	attempt, text string
 	boots, runs   int
@@ -157,7 +157,11 @@ func (m *memory) endCommand(n *node) {
 		return
 	}
 	m.mustBeHeld(n, "getting other hardware")
-	m.install(n, sitetest.Resliced(hardwareOf(n.name)))
+	sliced := sitetest.Resliced(hardwareOf(n.name))
+	if n.command.text == "slice all" {
+		sliced.GPUs[2].MIG = sliced.GPUs[0].MIG
+	}
+	m.install(n, sliced)
 	n.command.status = "status 0\n"
 	if n.command.text == "reboot" {
 		n.command.boots++

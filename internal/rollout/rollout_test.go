@@ -285,3 +285,15 @@ func TestADrainDuringTheCommandOutlastsTheReasonThatSlurmWritesOverIt(t *testing
 	expect.Error(t, err, "could not test n1")
 	expect.Equal(t, "the reason", n.reason, "bad fan")
 }
+
+func TestTheFirstNodeShowsWhatItsNewTypesMeanForAccounting(t *testing.T) {
+	const accounting = "AccountingStorageType=accounting_storage/slurmdbd\nClusterName=c\nAccountingStorageTRES=gres/gpu:a40,gres/gpu:l4\n" +
+		"PartitionName=DEFAULT TRESBillingWeights=gres/gpu:a40=4,gres/gpu:l4=1\n"
+	m := newMemory(t, 2, accounting, explicitLines)
+	m.whileWaiting = func() {}
+	m.pending = []control.PendingJob{{ID: "7", User: "ann", Asks: "gres/gpu:a40:1"}}
+	m.limits = []control.Limit{{Owner: "QOS q", Key: "GrpTRES", TRES: "gres/gpu:a40"}}
+	output, _ := m.roll(t.Context(), m.plan(m.names[:2], "run=slice all"), rollout.GoOn)
+	expect.Contains(t, output, "+AccountingStorageTRES=gres/gpu:a40,gres/gpu:a40_3g.20gb,gres/gpu:l4", "has no price for a40_3g.20gb",
+		"job 7 of ann is pending and asks for a40, which no node will have", "GrpTRES of QOS q limits gres/gpu:a40")
+}
