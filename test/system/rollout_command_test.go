@@ -113,24 +113,24 @@ func TestCommandSlicesGPUsChangesTheLayoutAndMakesThemWholeAgain(t *testing.T) {
 
 func TestCommandRebootsIntoADriverThatMovesMinorsAndRenamesAProfile(t *testing.T) {
 	onSliceable(t, slurms, func(c running) {
-		stop := c.ServeChanges(sliced("a", "1g.5gb", "1g.5gb"))
+		stop := c.ServeChanges(sliced("a", "1g.12gb", "1g.12gb"))
 		c.planCommand("change")
 		c.expectFree(c.roll("ACCEPT=yes"))
 		stop()
 
 		defer c.ServeChanges(func(host string) cluster.Change {
-			node := sliced("b", "1g.6gb", "1g.6gb")(host).After
+			node := sliced("b", "1g.10gb", "1g.10gb")(host).After
 			node.GPUs[1].Minor, node.GPUs[3].Minor = 3, 1
 			node.Driver = "999.1"
 			return cluster.Change{After: node, Reboots: true}
 		})()
 		c.planCommand("change and-reboot")
-		expectResult(c.t, c.roll(), 4, "a100_1g.6gb")
+		expectResult(c.t, c.roll(), 4, "a100_1g.10gb")
 		expectResult(c.t, c.Try("sinfo", "--list-reasons"), 0, "n1")
 		c.expectFree(c.accept())
 		expect.Contains(c.t, c.Read("slurmctld.log"), "unexpectedly rebooted")
 		expect.Equal(c.t, "the drains", c.Run("sinfo", "--list-reasons", "--noheader"), "")
-		c.expectSlice("n4", "1g.6gb")
+		c.expectSlice("n4", "1g.10gb")
 	})
 }
 

@@ -202,7 +202,7 @@ func TestSyncLetsUsersChooseByConstraint(t *testing.T) {
 		c.waitUntilIdle()
 		c.sync("--inventory", c.save(sitetest.ClusterNodes()...), "--feature", "architecture", "--feature", "memory")
 		expect.Equal(t, "the job's GPUs", len(c.job("--constraint=gpu_volta&gpu_32gb&nvlink", "--gres=gpu:1")), 1)
-		expect.Equal(t, "another generation is refused", c.Refuses("--nodelist=volta02", "--constraint=gpu_ampere"), true)
+		expectResult(t, c.Try("sbatch", "--test-only", "--wrap=true", "--nodelist=volta02", "--constraint=gpu_ampere"), 1)
 		expect.Lacks(t, c.Run("sinfo", "-h", "--nodes=mig01", "-o", "%f"), "gpu_")
 	})
 }
