@@ -323,8 +323,8 @@ func TestRollOutReachesBackupControllersAndLeavesANodesOwnGresConf(t *testing.T)
 	onRunning(t, "interleaved", prepare, func(c running) {
 		own := c.Nodes["n3"].Read("etc/gres.conf")
 		backup := c.Nodes["backup"]
-		// Real controllers share the directory of their state, and a backup waits for this file in it.
-		backup.Run("sh", "-c", `mkdir -p /run/test/state; printf %s "$0" >/run/test/state/clustername`, c.Run("cat", "/run/test/state/clustername"))
+		// Real controllers share the directory of their state, and a backup waits for the files in it.
+		c.Run("sh", "-c", "tar -c -C /run test/state | ssh backup tar -x -C /run")
 		backup.Run("systemctl", "start", "slurmctld")
 		c.Eventually("the backup", func() bool { return strings.Contains(c.Try("scontrol", "ping").Stdout, "backup is UP") })
 		c.forgetRestarts()
