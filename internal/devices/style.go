@@ -97,7 +97,7 @@ func (s *Style) readLines(t *Table, lines []*slurm.GresLine) {
 	}
 	hasCores := slices.ContainsFunc(lines, func(line *slurm.GresLine) bool { return line.Cores != "" })
 	hasLinks := slices.ContainsFunc(lines, func(line *slurm.GresLine) bool { return line.Links != "" })
-	s.noLinks = !hasLinks && slurm.AnyLinked(DevicesOf(offered))
+	s.noLinks = !hasLinks && slurm.AnyLinked(In(offered))
 	if len(offered) < len(t.Written) {
 		// Some lines were for devices that are not here, which may have been local ones.
 		offered = t.Slots

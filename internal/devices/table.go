@@ -153,10 +153,10 @@ func (t *Table) Offered() []*Slot {
 }
 
 // Devices returns every device that a selector can pick, working or not.
-func (t *Table) Devices() []inventory.Device { return DevicesOf(t.Slots) }
+func (t *Table) Devices() []inventory.Device { return In(t.Slots) }
 
-// DevicesOf returns the device in each of the slots.
-func DevicesOf(slots []*Slot) []inventory.Device {
+// In returns the device in each of the slots.
+func In(slots []*Slot) []inventory.Device {
 	devices := make([]inventory.Device, len(slots))
 	for i, slot := range slots {
 		devices[i] = slot.Device

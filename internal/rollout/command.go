@@ -158,7 +158,7 @@ func (w *wave) watchCommand(nodes, begun hostlist.Group) error {
 			for _, line := range progress.Output {
 				w.logLine(node + ": " + line)
 			}
-			lines := append(lastLines[node], progress.Output...)
+			lines := slices.Concat(lastLines[node], progress.Output)
 			lastLines[node] = lines[max(len(lines)-shownLines, 0):]
 
 			command := w.state.Nodes[node].Command

@@ -139,7 +139,7 @@ func (tr *trial) wait() {
 		tr.second = tr.plan([]string{tr.anyNode().name}, "exclude=0000:65:00.0")
 		tr.isNested = true
 		defer func() { tr.isNested = false }()
-		tr.run(tr.t.Context(), tr.second, rollout.GoOn, "WAIT_FOR_JOBS=no")
+		_ = tr.run(tr.t.Context(), tr.second, rollout.GoOn, "WAIT_FOR_JOBS=no")
 	}
 }
 
@@ -225,11 +225,12 @@ func TestRandomRollOutsKeepTheirPromises(t *testing.T) {
 			tr.calmDown()
 			// The way back would lose a later fence on the same node, and refuses to.
 			goesBack := !tr.planned.Runs() && tr.second == nil && tr.oneIn(3)
-			if tr.second != nil {
+			switch {
+			case tr.second != nil:
 				tr.finishBoth()
-			} else if goesBack {
+			case goesBack:
 				tr.finish(tr.planned, rollout.Back)
-			} else {
+			default:
 				tr.finish(tr.planned, rollout.GoOn)
 			}
 			tr.expectFinished(goesBack)

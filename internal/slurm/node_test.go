@@ -180,5 +180,5 @@ func TestADynamicNodeRegistersWhatItsHardwareHas(t *testing.T) {
 	site := sitetest.Site(t, 2411, "MaxNodeCount=9\n", "AutoDetect=nvml\n")
 	def := site.Resolve(sitetest.Target(t, sitetest.Named("interleaved", "n1"))).Def
 	expect.Equal(t, "Gres=", def.Gres.Value, "gpu:nvidia_a40:2,gpu:nvidia_l4:2")
-	expect.Equal(t, "the counts", def.Counts.String(), "CPUs=48 Sockets=2 CoresPerSocket=12 ThreadsPerCore=2")
+	expect.Equal(t, "the counts", def.String(), "CPUs=48 Sockets=2 CoresPerSocket=12 ThreadsPerCore=2")
 }

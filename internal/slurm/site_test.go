@@ -38,7 +38,7 @@ func TestANodeLineGetsItsDefaultsAndItsOwnPartOfEachList(t *testing.T) {
 	conf := sitetest.Site(t, 2411, "NodeName=DEFAULT Feature=x,y CoresPerSocket=4 RealMemory=2k\n"+
 		"NodeName=r[1-2]c[1-2]n[1-2] NodeHostname=h[1-8].example CPUs=8 Port=6001-6008 State=CLOUD\n", "").Conf
 	def := conf.Def("r2c1n1")
-	expect.Equal(t, "the counts", def.Counts.String(), "CPUs=8 Sockets=2 CoresPerSocket=4 ThreadsPerCore=1")
+	expect.Equal(t, "the counts", def.String(), "CPUs=8 Sockets=2 CoresPerSocket=4 ThreadsPerCore=1")
 	expect.Same(t, def.Features(), []string{"x", "y"})
 	expect.Equal(t, "the memory", def.RealMemory, 2048)
 	expect.Equal(t, "it is a cloud node", def.IsCloud(), true)

@@ -151,7 +151,7 @@ func TestEachWayInWhichJobsGoWrongHasItsFinding(t *testing.T) {
 			job: shardJob, seen: answer{open: "0", cuda: "GPU-other"}, rules: "wrong-variable",
 		},
 		"the node's copy lacks the fence": {
-			job: plainJob, seen: withCopy(lines[:strings.Index(lines, "NodeName=n1 Name=excluded")]), rules: "old-copy",
+			job: plainJob, seen: withCopy(strings.Split(lines, "NodeName=n1 Name=excluded")[0]), rules: "old-copy",
 		},
 		"the node's copy has another comment": {job: plainJob, seen: withCopy(lines + "# old\n"), rules: "files-newer"},
 		"the files changed after both daemons started": {

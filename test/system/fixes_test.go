@@ -80,13 +80,14 @@ func TestAFixThatSpellsALineOutGivesAnIdleNode(t *testing.T) {
 				var report struct{ Findings []check.Finding }
 				expect.NoError(t, json.Unmarshal([]byte(m.Try("gresgen", "check", "--json").Stdout), &report))
 				i := slices.IndexFunc(report.Findings, isSpelledOut)
-				if i >= 0 {
+				switch {
+				case i >= 0:
 					applyFix(t, m, report.Findings[i])
 					applied = append(applied, report.Findings[i].Fix)
-				} else if applied != nil && !check.Fails(report.Findings, false) {
+				case applied != nil && !check.Fails(report.Findings, false):
 					expect.Equal(t, fmt.Sprint("the state after ", applied), m.Start(), cluster.Idle)
 					return
-				} else {
+				default:
 					// What is left needs more than a line.
 					return
 				}

@@ -23,7 +23,7 @@ const renameA40 = "name:A40=big"
 // withBystander runs a test beside that job. The prefix runs sbatch as another user.
 func withBystander(test func(running), prefix ...string) func(running) {
 	return func(c running) {
-		finish := c.startSteps("n3", prefix...)
+		finish := c.startSteps(prefix...)
 		test(c)
 		finish()
 	}
@@ -40,15 +40,15 @@ until [ -e /mnt/finish ]; do
 done
 `
 
-// startSteps starts a batch job that runs one step after another. The result ends it, and judges it.
-func (c running) startSteps(node string, prefix ...string) (finish func()) {
+// startSteps starts a batch job on n3 that runs one step after another. The result ends it, and judges it.
+func (c running) startSteps(prefix ...string) (finish func()) {
 	c.t.Helper()
 	c.Write("look", "#!/bin/bash\n"+cluster.LookScript)
 	c.Write("steps", stepsScript)
-	m := c.Nodes[node]
+	m := c.Nodes["n3"]
 	m.Write("look", c.Read("etc/look"))
 	m.Run("chmod", "777", "/mnt")
-	sbatch := []string{"sbatch", "--parsable", "--chdir=/", "--output=/mnt/job-%j", "--nodelist=" + node, "--gres=gpu:1"}
+	sbatch := []string{"sbatch", "--parsable", "--chdir=/", "--output=/mnt/job-%j", "--nodelist=n3", "--gres=gpu:1"}
 	id := strings.TrimSpace(c.Run(slices.Concat(prefix, sbatch, []string{"/etc/slurm/steps"})...))
 	c.Eventually("the first step", func() bool { return len(m.SightsOf(id)) > 0 })
 	return func() {
@@ -100,7 +100,7 @@ func TestBusyAFirstFenceAndANewNodeStopNoOtherSlurmd(t *testing.T) {
 		dead := small(sitetest.Named("interleaved", "n3"))
 		dead.GPUs = dead.GPUs[:3]
 		c.Nodes["n3"].Reboot(dead)
-		finish := c.startSteps("n3")
+		finish := c.startSteps()
 		c.Run("scontrol", "update", "NodeName=n3", "State=DRAIN", "Reason=lost a GPU")
 
 		c.plan("n1", "sync", "--exclude", lastL4, "--fence", "nic")
@@ -260,7 +260,7 @@ func TestBusyAQOSThatDemandsAGPUStopsNoTest(t *testing.T) {
 	c := bootBilled(t)
 	c.Run("sacctmgr", "--immediate", "modify", "qos", "normal", "set", "MinTRES=gres/gpu=1")
 	c.Eventually("the limit", func() bool { return c.Try("srun", "--immediate", "--cpu-bind=none", "true").Status != 0 })
-	finish := c.startSteps("n3")
+	finish := c.startSteps()
 	c.plan("n[1-2]", "sync", "--device-names", "stable")
 	c.expectFree(c.roll(), "1 node tested, 0 not tested")
 	c.expectFree(c.Try("dash", scriptPath, "back"), "1 node tested, 0 not tested")
@@ -312,7 +312,7 @@ func TestBusyANodeIsReachedByTheNameOfItsHost(t *testing.T) {
 	c.Restart("n2", "n3")
 	c.Nodes["n1"].Run("systemctl", "start", "slurmd")
 	c.WaitUntilIdle("g1")
-	finish := c.startSteps("n3")
+	finish := c.startSteps()
 	c.plan("n1", "sync", "--type", renameA40)
 	c.expectFree(c.roll(), "wave 1: g1", "1 node tested")
 	finish()

@@ -166,10 +166,10 @@ type background struct {
 }
 
 // start runs a script with any argument, as roll does, without waiting for it.
-func (c running) start(script string, variables ...string) background {
+func (c running) start(script string) background {
 	b := background{running: c, name: "run-" + rand.Text()}
-	const run = `{ sh -c 'echo $$ >/mnt/$0.pid; exec env "$@"' "$0" "$@" >/mnt/$0.out 2>&1; echo $? >/mnt/$0.status; } >/dev/null 2>&1 &`
-	c.Run(slices.Concat([]string{"sh", "-c", run, b.name}, variables, []string{"dash"}, strings.Fields(script))...)
+	const run = `{ sh -c 'echo $$ >/mnt/$0.pid; exec "$@"' "$0" "$@" >/mnt/$0.out 2>&1; echo $? >/mnt/$0.status; } >/dev/null 2>&1 &`
+	c.Run(slices.Concat([]string{"sh", "-c", run, b.name, "dash"}, strings.Fields(script))...)
 	return b
 }
 

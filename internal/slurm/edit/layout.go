@@ -288,7 +288,7 @@ func (l *layout) write() {
 func (l *layout) textOf(s *stretch) (lines []Text) {
 	for _, r := range s.all() {
 		keepsNodes := len(r.listed) >= len(r.nodes) && slices.Equal(r.nodes, l.indexesOf(r.listed))
-		list := ""
+		var list string
 		switch {
 		case r.template() == "":
 			continue
