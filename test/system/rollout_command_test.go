@@ -122,13 +122,21 @@ func TestCommandRebootsIntoADriverThatMovesMinorsAndRenamesAProfile(t *testing.T
 			node := sliced("b", "1g.10gb", "1g.10gb")(host).After
 			node.GPUs[1].Minor, node.GPUs[3].Minor = 3, 1
 			node.Driver = "999.1"
+			// Slurm calls a reboot unexpected only outside a maintenance reservation.
+			if host == "n1" {
+				c.Run("sh", "-c", `for name in $(scontrol -o show reservation | grep MAINT | cut -d ' ' -f 1); do
+					scontrol update "$name" Flags-=MAINT; done`)
+			}
 			return cluster.Change{After: node, Reboots: true}
 		})()
+		// The controller sees no reboot of a node that has yet to register after its own restart.
+		c.Eventually("n1 to register", func() bool { return c.Run("sinfo", "--noheader", "--nodes=n1", "--format=%T") == "idle\n" })
 		c.planCommand("change and-reboot")
 		expectResult(c.t, c.roll(), 4, "a100_1g.10gb")
-		expectResult(c.t, c.Try("sinfo", "--list-reasons"), 0, "n1")
+		job := c.Try("srun", "--nodelist=n1", "--immediate=5", "true")
+		expect.Equal(c.t, "whether a job starts before the admin accepts", job.Status == 0, false)
 		c.expectFree(c.accept())
-		expect.Contains(c.t, c.Read("slurmctld.log"), "unexpectedly rebooted")
+		c.Run("grep", "--quiet", "n1 unexpectedly rebooted", "/mnt/slurmctld.log")
 		expect.Equal(c.t, "the drains", c.Run("sinfo", "--list-reasons", "--noheader"), "")
 		c.expectSlice("n4", "1g.10gb")
 	})
