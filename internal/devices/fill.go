@@ -32,7 +32,7 @@ func (s *Site) Fill(t *Table, options FillOptions) {
 	}
 	if t.Follows != nil {
 		s.followStyle(t)
-		t.FollowsLayout = s.followsLayout(t)
+		t.FollowsLayout = followsLayout(t, s.byGres[t.Follows.Node.Def.Offers.String()])
 	}
 	t.HasDefaults = t.Follows == nil && !t.IsConfigured() && len(s.lines) > 0
 	t.Style.Detects = t.Style.Detects && t.Node.Detects() && !options.ExplicitLines
@@ -210,14 +210,11 @@ func (t *Table) keepToAutoDetect() {
 	}
 }
 
-// followsLayout is false where the followed node is alone on its line, and the node neither is new nor gets a GPU
+// followsLayout is false where a node is alone on its line, and this one neither is new nor gets a GPU
 // back. The two may then only have had the same luck, and it must not matter which of them was changed first.
-func (s *Site) followsLayout(t *Table) bool {
+func followsLayout(t *Table, line *nodeLine) bool {
 	isBack := func(slot *Slot) bool { return slot.HasFence() || slot.Reminder != nil }
-	if !t.IsConfigured() || t.Count().IsRemembered || slices.ContainsFunc(t.Offered(), isBack) {
-		return true
-	}
-	return len(s.byGres[t.Follows.Node.Def.Offers.String()].nodes) > 1
+	return !t.IsConfigured() || t.Count().IsRemembered || slices.ContainsFunc(t.Offered(), isBack) || len(line.nodes) > 1
 }
 
 // orderTypes keeps the order of the types that stay in Gres=. New ones go where the followed node

@@ -163,8 +163,8 @@ func (n *names) newModelName(k Kind) string {
 	inCapitals := !slices.ContainsFunc(n.types, func(typ string) bool {
 		return !gpuname.HasProfile(typ) && typ != strings.ToUpper(typ)
 	}) && slices.ContainsFunc(n.types, func(typ string) bool { return typ != strings.ToLower(typ) })
-	for _, name := range []string{gpuname.Short(k.Model), gpuname.Detailed(k.Model)} {
-		name = slurm.CleanType(name)
+	for _, form := range []func(model string) string{gpuname.Short, gpuname.Detailed} {
+		name := slurm.CleanType(form(k.Model))
 		if inCapitals {
 			name = strings.ToUpper(name)
 		}
@@ -173,7 +173,9 @@ func (n *names) newModelName(k Kind) string {
 			isVariant := !gpuname.HasProfile(typ) && slices.Contains(gpuname.Words(typ), strings.ToLower(name))
 			return strings.EqualFold(typ, name) || isVariant
 		})
-		if name != "" && !isTaken {
+		// Another model that has no type yet would get the same one.
+		isAmbiguous := slices.ContainsFunc(n.models, func(model string) bool { return model != k.Model && form(model) == form(k.Model) })
+		if name != "" && !isTaken && !isAmbiguous {
 			return name
 		}
 	}

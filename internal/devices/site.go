@@ -154,7 +154,7 @@ func (s *Site) nodeWithSameModels(t *Table) (node string) {
 		if other < 0 || !hasSameModels {
 			continue
 		}
-		if uint64(len(covered)) == line.gres.Of(slurm.GPU).Total() {
+		if uint64(len(covered)) == line.gres.Of(slurm.GPU).Total() && followsLayout(t, line) {
 			return line.nodes[other]
 		}
 		node = cmp.Or(node, line.nodes[other])

@@ -139,7 +139,12 @@ func (s *site) expectBatchesLikeOnePatch(r *rand.Rand, change fleetChange) bool 
 func TestBatchesInAnyOrderEndLikeOnePatch(t *testing.T) {
 	var refused atomic.Uint64
 	t.Run("sites", func(t *testing.T) {
+		// These sites have a node that is alone on its line, and new nodes beside two lines with AutoDetect=off.
+		seeds := []uint64{6415, 7580}
 		for seed := range *randomSites {
+			seeds = append(seeds, seed)
+		}
+		for _, seed := range seeds {
 			t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 				t.Parallel()
 				r := rand.New(rand.NewPCG(seed, 1))
@@ -193,4 +198,13 @@ func TestEqualLinesThatAnAdminKeepsApartStayApart(t *testing.T) {
 	expect.Contains(t, s.files["gres.conf"], "NodeName=g[5-8]"+line+"NodeName=g[1,3-4]"+line, "\nNodeName=h[1-2]"+line)
 	s.sync("--include /dev/nvidia3", quad("g2"))
 	expect.Equal(t, "gres.conf", s.files["gres.conf"], racks)
+}
+
+func TestTwoNewModelsNeverGetOneType(t *testing.T) {
+	s := newSite(t, "GresTypes=gpu\nNodeName=g[1-3]"+quadCPUs+"Gres=gpu:v100:4\n", "NodeName=g[1-3] Name=gpu Type=v100 File=/dev/nvidia[0-3]\n")
+	small := quadOf("g1", "NVIDIA A100-PCIE-40GB", 40960)
+	large := quadOf("g2", "NVIDIA A100-SXM4-80GB", 81920)
+	change := fleetChange{name: "the cards are replaced", nodes: only(small, large)}
+	expect.Same(t, s.expectBatchesLikeOnePatch(rand.New(rand.NewPCG(1, 0)), change), true)
+	expect.Contains(t, s.files["gres.conf"], "g1 Name=gpu Type=a100_pcie_40gb ", "g2 Name=gpu Type=a100_sxm4_80gb ")
 }

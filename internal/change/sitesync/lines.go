@@ -70,7 +70,14 @@ func (n *node) linesOfFollowedNode(own *lineEditor) (shared edit.Revision, canSh
 	if isApart || slices.ContainsFunc(ourLines, losesComment) || slices.ContainsFunc(n.table.Slots, differs) || !theirs.all().IsEmpty() {
 		return shared, false
 	}
+	if hasOwnDetector(follows.Node) && !hasOwnDetector(n.model) && follows.Node.DetectorLine.Name == "" {
+		theirLines = append(theirLines, follows.Node.DetectorLine)
+	}
 	return edit.Share(n.model.Site.Files, ourLines, theirLines), true
+}
+
+func hasOwnDetector(model *slurm.Node) bool {
+	return model.DetectorLine != nil && model.DetectorLine.Scoped
 }
 
 // lineEditor compares the lines in one table with the node's plan. The table is the
