@@ -20,7 +20,7 @@ type Attr struct {
 	Origin string
 	name   string
 	// fact is nil for a literal.
-	fact    *attrFact
+	fact    *gpuname.Fact
 	literal uint64
 	// comment is for the line of a literal.
 	comment string
@@ -29,38 +29,6 @@ type Attr struct {
 // FixedAttr returns an attribute with a known amount. The comment goes on its line, and may be empty.
 func FixedAttr(name string, amount uint64, comment string) Attr {
 	return Attr{Origin: name, name: name, literal: amount, comment: text.Line(comment)}
-}
-
-// attrFact is something about a device that an attribute can state.
-type attrFact struct {
-	name string
-	// valueOf returns 0 if the device does not report it.
-	valueOf func(*device) uint64
-	// example is a literal to suggest in that case.
-	example string
-	// comment marks the line, so that check and sync can keep it true.
-	comment string
-}
-
-var attrFacts = []attrFact{
-	{
-		name:    "memory",
-		valueOf: func(d *device) uint64 { return uint64(d.MemoryGiB) << 30 },
-		example: "48G",
-		comment: slurm.MemoryComment,
-	},
-	{
-		name:    "nominal-memory",
-		valueOf: func(d *device) uint64 { return uint64(gpuname.NominalMemoryGB(d.source)) << 30 },
-		example: "48G",
-		comment: slurm.NominalMemoryComment,
-	},
-	{
-		name:    "cuda-cores",
-		valueOf: func(d *device) uint64 { return uint64(d.CUDACores) },
-		example: "4096",
-		comment: slurm.CUDACoresComment,
-	},
 }
 
 // ParseAttr reads NAME=memory, NAME=nominal-memory, NAME=cuda-cores or NAME=AMOUNT.
@@ -77,8 +45,8 @@ func ParseAttr(s string) (Attr, error) {
 		return Attr{}, errors.New("the name nic is reserved for devices; choose another")
 	}
 	value = strings.Trim(value, " ")
-	if i := slices.IndexFunc(attrFacts, func(f attrFact) bool { return strings.EqualFold(f.name, value) }); i >= 0 {
-		attr.fact = &attrFacts[i]
+	if i := slices.IndexFunc(gpuname.Facts, func(f *gpuname.Fact) bool { return strings.EqualFold(f.Name, value) }); i >= 0 {
+		attr.fact = gpuname.Facts[i]
 		return attr, nil
 	}
 	// A literal is read as Slurm reads the job's request, so that the two agree.
@@ -104,7 +72,7 @@ func (n *nodePlan) addAttrs() error {
 			if err != nil {
 				return err
 			}
-			line.Comment = attr.fact.comment
+			line.Comment = attr.fact.Comment
 		}
 		line.Count = slurm.FormatCount(value)
 		n.add(line, value)
@@ -116,10 +84,10 @@ func (n *nodePlan) addAttrs() error {
 func (n *nodePlan) smallest(attr Attr) (uint64, error) {
 	values := make([]uint64, len(n.scheduled))
 	for i, d := range n.scheduled {
-		values[i] = attr.fact.valueOf(d)
+		values[i] = attr.fact.Of(d.source)
 		if values[i] == 0 {
 			return 0, fmt.Errorf("%s: %s does not report its %s; give a literal value instead, such as --attr %s=%s",
-				attr.Origin, d.source, attr.fact.name, attr.name, attr.fact.example)
+				attr.Origin, d.source, attr.fact.Name, attr.name, attr.fact.Example)
 		}
 	}
 	least := slices.Min(values)

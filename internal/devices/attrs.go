@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"gresgen/generator"
-	"gresgen/generator/inventory"
 	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/slurm"
 )
@@ -13,8 +12,8 @@ import (
 type Attr struct {
 	Name   string
 	Amount uint64
-	// Fact is gresgen's comment for what the amount stands for, or "" for a number of the admin's own.
-	Fact string
+	// Fact is what the amount stands for, or nil for a number of the admin's own.
+	Fact *gpuname.Fact
 
 	// line is nil if only Gres= has the attribute.
 	line *slurm.GresLine
@@ -43,50 +42,34 @@ func attrsOf(n *slurm.Node) (attrs []Attr) {
 
 // Updated returns an attribute with the amount that the offered devices have, if it stands for a fact of theirs.
 func (t *Table) Updated(a Attr) Attr {
-	var amountOf func(inventory.Device) uint64
-	updated := a
-	switch {
-	case a.line == nil:
-		return a
-	case a.line.HasComment(slurm.NominalMemoryComment):
-		amountOf, updated.Fact = nominalMemoryOf, slurm.NominalMemoryComment
-	case a.line.StatesGPUMemory() && t.smallest(memoryOf) < a.Amount && a.Amount <= t.smallest(nominalMemoryOf):
-		// The card is sold with this much.
-		return a
-	case a.line.StatesGPUMemory():
-		amountOf, updated.Fact = memoryOf, slurm.MemoryComment
-	case a.line.HasComment(slurm.CUDACoresComment):
-		amountOf, updated.Fact = cudaCoresOf, slurm.CUDACoresComment
-	default:
+	if a.line == nil {
 		return a
 	}
-	updated.Amount = t.smallest(amountOf)
-	isSetLower := a.Amount < updated.Amount && !a.line.HasComment(updated.Fact) && (t.IsConfigured() || t.hasTwin)
-	if updated.Amount == 0 || isSetLower {
+	updated := a
+	updated.Fact = a.line.Fact()
+	if updated.Fact == nil && a.line.StatesGPUMemory() {
+		updated.Fact = gpuname.Memory
+	}
+	if updated.Fact == nil {
+		return a
+	}
+	updated.Amount = t.smallest(updated.Fact)
+	isAsSold := updated.Fact == gpuname.Memory && updated.Amount < a.Amount && a.Amount <= t.smallest(gpuname.NominalMemory)
+	isSetLower := a.Amount < updated.Amount && a.line.Fact() == nil && (t.IsConfigured() || t.hasTwin)
+	if updated.Amount == 0 || isAsSold || isSetLower {
 		return a
 	}
 	return updated
 }
 
 // smallest returns the least that a fact is for any offered device, or 0 if that is not known.
-func (t *Table) smallest(amountOf func(inventory.Device) uint64) uint64 {
+func (t *Table) smallest(fact *gpuname.Fact) uint64 {
 	var amounts []uint64
 	for _, slot := range t.Offered() {
-		amounts = append(amounts, amountOf(slot.Device))
+		amounts = append(amounts, fact.Of(slot.Device))
 	}
 	if len(amounts) == 0 {
 		return 0
 	}
 	return slices.Min(amounts)
-}
-
-func memoryOf(d inventory.Device) uint64 { return uint64(gpuname.MemoryGiB(d)) << 30 }
-
-func nominalMemoryOf(d inventory.Device) uint64 { return uint64(gpuname.NominalMemoryGB(d)) << 30 }
-
-func cudaCoresOf(d inventory.Device) uint64 {
-	if d.Slice != nil {
-		return 0
-	}
-	return uint64(d.GPU.CUDACores)
 }

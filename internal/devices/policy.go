@@ -1,10 +1,12 @@
 package devices
 
 import (
+	"cmp"
 	"slices"
 
 	"gresgen/generator"
 	"gresgen/internal/gpu/devfile"
+	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/slurm"
 )
 
@@ -29,7 +31,7 @@ func (t *Table) Policy() generator.Policy {
 		policy.Devices[slot.Device.ID()] = t.choiceOf(slot)
 	}
 	for _, attr := range t.attrs {
-		policy.Attrs = append(policy.Attrs, generator.FixedAttr(attr.Name, attr.Amount, attr.Fact))
+		policy.Attrs = append(policy.Attrs, generator.FixedAttr(attr.Name, attr.Amount, cmp.Or(attr.Fact, &gpuname.Fact{}).Comment))
 	}
 	if style.fence != slurm.DefaultFence {
 		policy.Fence = style.fence

@@ -1,7 +1,6 @@
 package slurm
 
 import (
-	"slices"
 	"strings"
 
 	"gresgen/generator/inventory"
@@ -52,17 +51,7 @@ func (l *GresLine) Address() inventory.PCIAddress {
 }
 
 // HasOwnComment reports whether an admin has written the line's comment, and it is about no GPU in particular.
-func (l *GresLine) HasOwnComment() bool {
-	return l.Comment != "" && l.address == "" &&
-		!slices.ContainsFunc([]string{MemoryComment, NominalMemoryComment, CUDACoresComment}, l.HasComment)
-}
-
-// The comments by which gresgen marks an attribute that it made from the hardware.
-const (
-	MemoryComment        = "GPU memory"
-	NominalMemoryComment = "nominal GPU memory"
-	CUDACoresComment     = "CUDA cores"
-)
+func (l *GresLine) HasOwnComment() bool { return l.Comment != "" && l.address == "" && l.Fact() == nil }
 
 var (
 	gpuMemoryName = text.LazyRegexp("vram|gmem|gpuram|gpumem")
@@ -70,8 +59,15 @@ var (
 	otherMemories = strings.NewReplacer("bigmem", "", "nvram", "")
 )
 
-// HasComment reports whether the line's comment is exactly this text.
-func (l *GresLine) HasComment(comment string) bool { return l.Comment == "# "+comment }
+// Fact returns what the line's comment says that its amount stands for, or nil.
+func (l *GresLine) Fact() *gpuname.Fact {
+	for _, fact := range gpuname.Facts {
+		if l.Comment == "# "+fact.Comment {
+			return fact
+		}
+	}
+	return nil
+}
 
 // StatesGPUMemory reports whether the line is an attribute for the GPUs' memory.
 // Older files lack the comment, so the usual names count too.
@@ -79,7 +75,7 @@ func (l *GresLine) StatesGPUMemory() bool {
 	if l.FileList != "" || !ParseFlags(l.Flags).Has(CountOnly) {
 		return false
 	}
-	return l.HasComment(MemoryComment) || l.HasComment(NominalMemoryComment) || NamesGPUMemory(l.Name)
+	return l.Fact() == gpuname.Memory || l.Fact() == gpuname.NominalMemory || NamesGPUMemory(l.Name)
 }
 
 // NamesGPUMemory reports whether a GRES has one of the usual names for the GPUs' memory.

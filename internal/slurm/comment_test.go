@@ -3,7 +3,7 @@ package slurm_test
 import (
 	"testing"
 
-	"gresgen/internal/slurm"
+	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sitetest"
 )
@@ -54,10 +54,10 @@ func TestAReminderThatCannotBeReadIsNeverIgnored(t *testing.T) {
 
 func TestAnAttributeStatesMemoryByItsCommentOrItsName(t *testing.T) {
 	for line, want := range map[string]bool{
-		"Name=size Count=4G Flags=CountOnly # " + slurm.MemoryComment: true,
-		"Name=gpu_mem Count=4G Flags=CountOnly":                       true,
-		"Name=bigmem Count=4G Flags=CountOnly":                        false,
-		"Name=vram Count=4G":                                          false,
+		"Name=size Count=4G Flags=CountOnly # " + gpuname.Memory.Comment: true,
+		"Name=gpu_mem Count=4G Flags=CountOnly":                          true,
+		"Name=bigmem Count=4G Flags=CountOnly":                           false,
+		"Name=vram Count=4G":                                             false,
 	} {
 		expect.Equal(t, line, sitetest.Site(t, 2411, "", line+"\n").Gres.Lines[0].StatesGPUMemory(), want)
 	}

@@ -1,7 +1,6 @@
 package printconfig
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -126,15 +125,10 @@ func (n node) shareRules() (rules []string) {
 }
 
 func (n node) attrRules() (rules []string) {
-	facts := map[string]string{
-		slurm.MemoryComment:        "memory",
-		slurm.NominalMemoryComment: "nominal-memory",
-		slurm.CUDACoresComment:     "cuda-cores",
-	}
 	for _, attr := range n.Style.Attrs {
 		value := slurm.FormatCount(attr.Amount)
-		if updated := n.Updated(attr); updated.Amount == attr.Amount {
-			value = cmp.Or(facts[updated.Fact], value)
+		if updated := n.Updated(attr); updated.Fact != nil && updated.Amount == attr.Amount {
+			value = updated.Fact.Name
 		}
 		rules = append(rules, attr.Name+"="+value)
 	}

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"gresgen/generator/inventory"
+	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/slurm"
 	"gresgen/internal/slurm/edit"
 )
@@ -67,9 +68,9 @@ func TestARevisionKeepsAllThatIsStillTrue(t *testing.T) {
 			want:   a1 + " # 0000:5e:00.0\n",
 		},
 		"a count that stands for something else now": {
-			old:    all + "Name=mem Count=1G # " + slurm.MemoryComment + "\n",
-			wanted: []wish{{1, edit.Record{Values: edit.Values{Name: "mem", Count: "2G"}, Fact: slurm.NominalMemoryComment}}},
-			want:   all + "Name=mem Count=2G # " + slurm.NominalMemoryComment + "\n",
+			old:    all + "Name=mem Count=1G # " + gpuname.Memory.Comment + "\n",
+			wanted: []wish{{1, edit.Record{Values: edit.Values{Name: "mem", Count: "2G"}, Fact: gpuname.NominalMemory.Comment}}},
+			want:   all + "Name=mem Count=2G # " + gpuname.NominalMemory.Comment + "\n",
 		},
 		"a count with a suffix": {
 			old:    "Name=shard Count=1K File=/dev/nvidia[0-1]\n",

@@ -2,7 +2,6 @@ package hostlist
 
 import (
 	"cmp"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -13,8 +12,8 @@ const maxRange = 1 << 16
 // numbered is a name split before its final digits. Digits is empty if the name
 // has none, or if their number is too large for a range.
 type numbered struct {
-	prefix, digits string
-	number         uint64
+	text, prefix, digits string
+	number               uint64
 }
 
 func splitNumber(name string) numbered {
@@ -22,9 +21,9 @@ func splitNumber(name string) numbered {
 	digits := name[len(prefix):]
 	number, err := strconv.ParseUint(digits, 10, 31)
 	if err != nil {
-		return numbered{prefix: name}
+		return numbered{text: name, prefix: name}
 	}
-	return numbered{prefix: prefix, digits: digits, number: number}
+	return numbered{text: name, prefix: prefix, digits: digits, number: number}
 }
 
 func (a numbered) compare(b numbered) int {
@@ -39,38 +38,7 @@ func (a numbered) compare(b numbered) int {
 func Compare(a, b string) int { return splitNumber(a).compare(splitNumber(b)) }
 
 // Compress writes the set of names as a list, in the order of Compare.
-func Compress(names []string) string {
-	all := make([]numbered, len(names))
-	for i, name := range names {
-		all[i] = splitNumber(name)
-	}
-	slices.SortFunc(all, numbered.compare)
-	all = slices.Compact(all)
-
-	var patterns []string
-	for len(all) > 0 {
-		n := patternLength(all)
-		if n == 1 {
-			patterns = append(patterns, all[0].prefix+all[0].digits)
-		} else {
-			patterns = append(patterns, all[0].prefix+"["+ranges(all[:n])+"]")
-		}
-		all = all[n:]
-	}
-	return strings.Join(patterns, ",")
-}
-
-// patternLength counts the names at the start of all that fit in one pair of brackets.
-func patternLength(all []numbered) int {
-	if all[0].digits == "" {
-		return 1
-	}
-	n := 1
-	for n < len(all) && all[n].prefix == all[0].prefix {
-		n++
-	}
-	return n
-}
+func Compress(names []string) string { return Join(Sorted(names), false) }
 
 // rangeLength counts the names at the start of all that fit in one range.
 func rangeLength(all []numbered) int {

@@ -35,8 +35,17 @@ func Names(list string) ([]string, error) {
 }
 
 // Sorted returns the names in the order of Compare, and each once.
-func Sorted(names []string) []string {
-	return slices.Compact(slices.SortedFunc(slices.Values(names), Compare))
+func Sorted(names []string) (sorted []string) {
+	// Each name is split only once, since a fleet's lists are long.
+	all := make([]numbered, len(names))
+	for i, name := range names {
+		all[i] = splitNumber(name)
+	}
+	slices.SortFunc(all, numbered.compare)
+	for _, name := range slices.Compact(all) {
+		sorted = append(sorted, name.text)
+	}
+	return sorted
 }
 
 // Set returns the names as a set.
