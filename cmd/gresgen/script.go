@@ -65,6 +65,9 @@ func (s *scriptFlag) write(cmd *cobra.Command, site *slurm.Site, planned *plan.P
 	if err := deliver.RefuseSiteFile(site, s.path, ""); err != nil {
 		return errlist.Prefix("--script", err)
 	}
+	if site.IsCopy {
+		say(cmd, notice.Note, "the script runs only on a controller that reads "+planned.SlurmConf)
+	}
 	outcome, err := deliver.File{Path: s.path, Waiting: sayWaiting(cmd)}.Replace(planned.Script())
 	sayAll(cmd, outcome.Notices)
 	s.isWritten = err == nil

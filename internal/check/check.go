@@ -137,6 +137,12 @@ func (j Judgement) Since(before func() Judgement) (fresh, old []Finding) {
 	isFresh := func(f finding) bool { return !isOld(f) }
 	old = joinSubjects(slices.DeleteFunc(withoutConsequences(findings), isFresh))
 	fresh = joinSubjects(withoutConsequences(slices.DeleteFunc(findings, isOld)))
+	// To run sync is no remedy for what a change would bring.
+	for i := range fresh {
+		if fresh[i].Fix == runSync {
+			fresh[i].Fix = ""
+		}
+	}
 	return fresh, old
 }
 

@@ -58,7 +58,8 @@ func (w *wave) whyExcused(node string) string {
 	case record.StaysStopped:
 		return "slurmd was stopped before, and still is"
 	case live.Is("INVALID_REG"):
-	case record.IsExcused && live.IsOutOfService():
+	// No drain may block the way back.
+	case (record.IsExcused || w.state.GoesBack && record.AdminsReason != nil) && live.IsOutOfService():
 		return "they are still out of service, with the same reason"
 	case !w.hasOpenPartition(live):
 		return "they are in no partition that is up"

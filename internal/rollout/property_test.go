@@ -209,7 +209,12 @@ func (tr *trial) finish(planned *plan.Plan, action rollout.Action) {
 }
 
 func TestRandomRollOutsKeepTheirPromises(t *testing.T) {
+	// In this one, a node that an admin has set DOWN is half changed when the way turns for the second time.
+	chosen := []int{937}
 	for seed := range *seeds {
+		chosen = append(chosen, seed)
+	}
+	for _, seed := range chosen {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			t.Parallel()
 			tr := newTrial(t, seed)

@@ -124,8 +124,6 @@ func (s *state) turn() {
 	s.IsFinished = false
 	for _, node := range s.Nodes {
 		node.Why = ""
-		// No drain may block the way back.
-		node.IsExcused = s.GoesBack && node.AdminsReason != nil
 		switch node.Phase {
 		case done:
 			node.Phase = waiting

@@ -184,7 +184,7 @@ func (r *reader) inCopy(path string) string {
 		own := filepath.Join(r.dir, filepath.Join(parts[i:]...))
 		ownInfo, ownErr := os.Stat(own)
 		info, err := os.Stat(path)
-		if ownErr == nil && (err != nil || HasSlurmConf(home) && !os.SameFile(info, ownInfo)) {
+		if ownErr == nil && (err != nil || hasSlurmConf(home) && !os.SameFile(info, ownInfo)) {
 			r.Copied = append(r.Copied, own)
 			return own
 		}
@@ -192,8 +192,8 @@ func (r *reader) inCopy(path string) string {
 	return path
 }
 
-// HasSlurmConf reports whether a directory holds a site's files.
-func HasSlurmConf(dir string) bool {
+// hasSlurmConf reports whether a directory holds a site's files.
+func hasSlurmConf(dir string) bool {
 	_, err := os.Stat(filepath.Join(dir, "slurm.conf"))
 	return err == nil
 }

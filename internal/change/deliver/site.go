@@ -71,6 +71,7 @@ type Delivery struct {
 func (s Site) Deliver(result *sitesync.Result) (Delivery, error) {
 	changes := Changes(result.Impact.Before, result.Files)
 	dir := filepath.Dir(s.SlurmConf)
+	outside := output.Outside(dir, changes)
 	var delivery Delivery
 	hint := func(message string) {
 		delivery.Notices = append(delivery.Notices, notice.Notice{Severity: notice.Note, Message: message})
@@ -88,7 +89,7 @@ func (s Site) Deliver(result *sitesync.Result) (Delivery, error) {
 		delivery.Patch = output.Patch(dir, changes)
 		return delivery, result.Broken
 	case s.Mode == Print:
-		for _, path := range output.Outside(dir, changes) {
+		for _, path := range outside {
 			problem := path + " is not below slurm.conf's directory, so `patch` cannot change it"
 			delivery.Notices = append(delivery.Notices, notice.Notice{Severity: notice.Warning, Message: problem})
 		}
@@ -99,10 +100,9 @@ func (s Site) Deliver(result *sitesync.Result) (Delivery, error) {
 		hint("nothing is written; to roll this patch out, add --script FILE, or only to write it, add " + flags)
 	case refusal != nil:
 		return delivery, refusal
-	case result.Impact.Before.IsCopy:
-		if err := refuseOtherSites(output.Outside(dir, changes)); err != nil {
-			return delivery, err
-		}
+	case result.Impact.Before.IsCopy && len(outside) > 0:
+		return delivery, fmt.Errorf("nothing is written, since %s is outside this copy of Slurm's files; "+
+			"include the copy's own file, or if %s is the live file, set SLURM_CONF to it", outside[0], s.SlurmConf)
 	}
 	if s.Mode != Write {
 		delivery.Patch = output.Patch(dir, changes)
@@ -115,20 +115,6 @@ func (s Site) Deliver(result *sitesync.Result) (Delivery, error) {
 	}
 	delivery.Written = slices.Sorted(maps.Keys(result.Files))
 	return delivery, nil
-}
-
-// refuseOtherSites keeps a run on a copy from changing the live files that it includes, or links to.
-func refuseOtherSites(outside []string) error {
-	for _, path := range outside {
-		target, _ := filepath.EvalSymlinks(path)
-		for dir := filepath.Dir(target); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-			if slurm.HasSlurmConf(dir) {
-				return fmt.Errorf("nothing is written, since %s is outside this copy, and belongs to the files in %s; "+
-					"add it to the copy, or name that slurm.conf with --slurm-conf", path, dir)
-			}
-		}
-	}
-	return nil
 }
 
 // Included returns the changes to the files that gres.conf includes. --output writes only gres.conf

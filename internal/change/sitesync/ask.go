@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"gresgen/generator"
 	"gresgen/generator/inventory"
@@ -39,14 +40,34 @@ func (n *node) askUses(asked policy.Asked) {
 		case !isPicked:
 			continue
 		case use != devices.Offer:
-			slot.Note = cmp.Or(n.asked.Reason, slot.Note)
+			slot.Note = noteWhileOut(slot, n.asked.Reason)
 		case slot.Use != devices.Offer:
-			// The note has said why the GPU was out of service.
-			slot.Note = ""
+			slot.Note = noteFromService(slot.Note)
 		}
 		slot.Use = use
 		slot.IsDecided = true
 	}
+}
+
+// outOfService ends the part of a note that a device had while it was offered. The rest says why it is not.
+const outOfService = "; out of service"
+
+func noteWhileOut(slot *devices.Slot, reason string) string {
+	note := slot.Note
+	if note != "" && slot.Use == devices.Offer {
+		note += outOfService
+	}
+	if note == "" || strings.HasSuffix(note, reason) {
+		return cmp.Or(note, reason)
+	}
+	return note + "; " + reason
+}
+
+func noteFromService(note string) string {
+	if earlier, _, isMarked := strings.Cut(note, outOfService); isMarked {
+		return earlier
+	}
+	return ""
 }
 
 // askTheRest has the generator apply the other options to the table.

@@ -55,6 +55,18 @@ func TestAReasonIsWrittenForWhatLeavesService(t *testing.T) {
 		"Name=excluded File=/dev/nvidia2 Flags=explicit # 0000:b1:00.0\n")
 }
 
+func TestAReasonReplacesNoNoteAndOnlyItGoesWhenTheGPUReturns(t *testing.T) {
+	const lines = "NodeName=g1 Name=gpu Type=a100 File=/dev/nvidia0 # 0000:17:00.0 serial 789\n" +
+		"NodeName=g1 Name=gpu Type=a100 File=/dev/nvidia[1-3]\n"
+	s := newSite(t, "GresTypes=gpu\nNodeName=g1"+quadCPUs+"Gres=gpu:a100:4\n", lines)
+	for _, reason := range []string{"ticket 7", "ticket 8", "ticket 8"} {
+		s.sync("--exclude 17:00.0 --reason "+reason, quad("g1"))
+	}
+	expect.Contains(t, s.files["gres.conf"], "# 0000:17:00.0 serial 789; out of service; ticket 7; ticket 8\n")
+	s.sync("--include 17:00.0", quad("g1"))
+	expect.Contains(t, s.files["gres.conf"], "File=/dev/nvidia0 # 0000:17:00.0 serial 789\n")
+}
+
 func TestAReminderThatCannotBeReadStopsSync(t *testing.T) {
 	s := newSite(t, "GresTypes=gpu\n"+quadNodes, quadLines+"# gresgen: NodeName=g2 Exclude=the third one\n")
 	s.refuses("", quad("g1"), "gres.conf:2")

@@ -13,6 +13,7 @@ import (
 	"gresgen/internal/change/sitesync"
 	"gresgen/internal/check"
 	"gresgen/internal/parallel"
+	"gresgen/internal/policy"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 	"gresgen/internal/text/hostlist"
@@ -70,9 +71,25 @@ func ForCommand(request Request, site *slurm.Site, nodes hostlist.Group) (*Plan,
 	}
 	p.Summary = fmt.Sprintf("a command runs on %s (%s), on each once it is empty; the first node shows the patch",
 		text.Count(len(nodes), "node"), shortList(nodes))
+	if options := optionsOf(request.Policy); options != nil {
+		p.Summary += "; the lines also get " + strings.Join(options, " ")
+	}
 	p.MadeAt = time.Now()
 	p.Groups = []Group{{Nodes: nodes.String(), Restart: impact.Restart{Slurmd: true, Controller: true}}}
 	return p.seal()
+}
+
+// optionsOf returns a policy as it was given, for a script that has no patch to show it.
+func optionsOf(source policy.Source) (options []string) {
+	for _, flag := range source.Flags {
+		if flag.Name != "slurm-version" {
+			options = append(options, "--"+flag.Name+"="+text.Quote(flag.Value))
+		}
+	}
+	if source.ConfigPath != "" {
+		options = append(options, "--config="+text.Quote(source.ConfigPath))
+	}
+	return options
 }
 
 func start(request Request, site *slurm.Site, changed slurm.Files) (*Plan, error) {
