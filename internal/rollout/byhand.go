@@ -135,15 +135,20 @@ func waitWhile(nodes hostlist.Group, state string) string {
 
 func (s *scope) howToWaitForNodes() string { return waitWhile(s.emptied, "SlurmdStartTime=None") }
 
+// howToForgetTypes puts an admin's reasons back, since Slurm writes over them and the next step would resume those nodes.
 func (s *scope) howToForgetTypes() string {
 	nodes := s.withSavedTypes()
-	return "; this replaces the reasons of your own drains, which --script would keep: " +
-		s.typed(nodes, remote.ForgetTypes{Site: s.after, Unit: "slurmd"}) + " && " + waitWhile(nodes, "INVALID_REG")
+	return "own=$(sinfo --all --noheader --Node --list-reasons --nodes=" + listOf(nodes) + " --format='%N %E' | grep -vE " + hasOurReason + "); " +
+		s.typed(nodes, remote.ForgetTypes{Site: s.after, Unit: "slurmd"}) + " && " + waitWhile(nodes, "INVALID_REG") + "; " +
+		`printf '%s\n' "$own" | while read -r node why; do [ -z "$node" ] || scontrol update NodeName="$node" State=DRAIN Reason="$why"; done`
 }
+
+// hasOurReason is a pattern for grep, for a node's name and its reason.
+var hasOurReason = text.ShellWord("^[^ ]+ (" + ourReasons + ")$")
 
 func (s *scope) howToReturnToService() string {
 	return "sinfo --all --noheader --Node --nodes=" + listOf(s.emptied) + " --format='%N %E' | " +
-		"grep -E " + text.ShellWord("^[^ ]+ ("+ourReasons+")$") + " | cut -d ' ' -f 1 | sort -u | " +
+		"grep -E " + hasOurReason + " | cut -d ' ' -f 1 | sort -u | " +
 		"xargs -r -I NODE scontrol update NodeName=NODE State=" + string(resumeFor(s.after.Version)) + "; " +
 		waitWhile(s.emptied, "NOT_RESPONDING")
 }

@@ -69,6 +69,9 @@ exec /usr/bin/scontrol "${@/RESUME_KEEP_TRES/RESUME}"
 
 func TestRollOutResumesNoDrainedGPUFrom2611(t *testing.T) {
 	onRunning(t, "interleaved", withGeneratedLines, func(c running) {
+		if c.Version == "23.02" {
+			c.t.Skip("23.02 cannot pass for 26.11, since it needs a step of its own")
+		}
 		c.Run("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason="+slurmsReason)
 		c.plan("n2", "sync", "--type", "name:A40=big")
 		c.Write("scontrol", newerScontrol)

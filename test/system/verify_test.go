@@ -101,9 +101,18 @@ func TestVerifyFindsEachWayInWhichAMigrationGoesWrong(t *testing.T) {
 			"got /dev/nvidia0 (a40) and /dev/nvidia1 (l4), and should have got /dev/nvidia[0,2] (a40)",
 			"old-type-map n[1-3]",
 		)
-		expectResult(t, c.Try("gresgen", "verify", "--nodes", "n2"), 1, "fix: restart slurmctld\n", "[files-alone]")
-
-		c.RestartController()
+		result := c.Try("gresgen", "verify", "--nodes", "n2")
+		if c.Version == "23.02" {
+			expectResult(t, result, 1, "keeps them over a restart", "[files-alone]")
+			forgetTypes := strings.Split(result.Stdout, "`")[1]
+			for name, node := range c.Nodes {
+				node.Run("sh", "-c", forgetTypes)
+				c.Eventually("the node to be resumed", func() bool { return c.Try("scontrol", "update", "NodeName="+name, "State=RESUME").Status == 0 })
+			}
+		} else {
+			expectResult(t, result, 1, "fix: restart slurmctld\n", "[files-alone]")
+			c.RestartController()
+		}
 		c.WaitUntilIdle(threeNodes...)
 		expectVerdict(t, c, 0, `"untested": ""`)
 
