@@ -73,7 +73,8 @@ func (e *engine) recover() error {
 	}
 	if e.look() != nil {
 		e.say("starting the controller, which an earlier run has left stopped")
-		if err := e.cluster.RestartController(e.ctx); err != nil {
+		// One call may fail although it runs, and then it must not be restarted.
+		if err := e.cluster.StartController(e.ctx, remote.Start); err != nil {
 			return errors.Join(controllerIsDown(err), e.startBackups())
 		}
 	}

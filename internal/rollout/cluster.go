@@ -25,8 +25,8 @@ type Cluster interface {
 
 	Reserve(ctx context.Context, reservation control.Reservation, exists bool) error
 	SetState(ctx context.Context, nodes []string, state control.NodeState, reason string) error
-	// RestartController returns once the primary controller answers again.
-	RestartController(context.Context) error
+	// StartController starts or restarts the primary, and waits until it answers.
+	StartController(context.Context, remote.Action) error
 	OnHosts(ctx context.Context, hosts []string, task remote.Task) map[string]remote.Answer
 	// Verify and Rehearse are those of package verify.
 	Verify(context.Context, verify.Request) (*verify.Result, error)
@@ -85,11 +85,11 @@ func (c realCluster) TypeUsers(ctx context.Context, cluster string) ([]control.P
 	return jobs, limits, err
 }
 
-func (c realCluster) RestartController(ctx context.Context) error {
+func (c realCluster) StartController(ctx context.Context, action remote.Action) error {
 	// systemd waits 90 seconds for a daemon to stop.
 	ctx, cancel := context.WithTimeout(ctx, c.settings.wait+2*time.Minute)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, "systemctl", "restart", c.settings.slurmctldUnit)
+	cmd := exec.CommandContext(ctx, "systemctl", string(action), c.settings.slurmctldUnit)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.WaitDelay = 3 * time.Second
 	if out, err := cmd.CombinedOutput(); err != nil {

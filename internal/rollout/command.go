@@ -30,11 +30,17 @@ const (
 	running   outcome = "running"
 	succeeded outcome = "succeeded"
 	failed    outcome = "failed"
+	// unstarted is for a command that back has come before.
+	unstarted outcome = "unstarted"
 	// unknown is for an admin to settle, with accept.
 	unknown outcome = "unknown"
 )
 
 func (r *nodeRecord) commandHas(o outcome) bool { return r.Command != nil && r.Command.Outcome == o }
+
+func (r *nodeRecord) hasStartedCommand() bool {
+	return r.Command != nil && r.Command.Outcome != unstarted
+}
 
 // runsCommand reports whether the command may be running on a node.
 func (e *engine) runsCommand(node string) bool {
@@ -53,6 +59,10 @@ func (e *engine) steerCommand(action Action) {
 		if action == Accept && record.commandHas(unknown) {
 			record.Command.Outcome = succeeded
 		}
+		// The way back gives a node up, whatever has become of its command.
+		if action != Back && record.Phase == done && !record.commandHas(succeeded) {
+			record.Phase = waiting
+		}
 	}
 }
 
@@ -62,7 +72,7 @@ func (w *wave) runCommand() error {
 	}
 	starting := w.oneOfEachNewKind(where(w.nodes, func(node string) bool {
 		record := w.state.Nodes[node]
-		return (record.Command == nil || record.commandHas(failed)) && !w.state.GoesBack
+		return (!record.hasStartedCommand() || record.commandHas(failed)) && !w.state.GoesBack
 	}))
 	if err := w.prepareCommand(starting); err != nil {
 		return err
@@ -151,7 +161,7 @@ func (w *wave) watchCommand(nodes, begun hostlist.Group) error {
 	for {
 		// An admin may take a node out of service meanwhile, and a reboot would hide that.
 		isSeen := inTurn(w.look, w.noteDownNodes) == nil
-		var unstarted hostlist.Groups[string]
+		var toStart hostlist.Groups[string]
 		answers := w.ask(nodes, watch)
 		for _, node := range where(nodes, func(node string) bool { return answers[node].IsWhole }) {
 			progress := watch.Read(answers[node])
@@ -163,7 +173,7 @@ func (w *wave) watchCommand(nodes, begun hostlist.Group) error {
 
 			command := w.state.Nodes[node].Command
 			if progress.Boot == command.Boot && progress.Attempt != command.Attempt {
-				unstarted.Add(command.Attempt, node)
+				toStart.Add(command.Attempt, node)
 				begun = append(begun, node)
 				continue
 			}
@@ -172,7 +182,7 @@ func (w *wave) watchCommand(nodes, begun hostlist.Group) error {
 				w.setAside(node, strings.Join(append([]string{failureOf(progress)}, lastLines[node]...), "\n  "))
 			}
 		}
-		for attempt, group := range unstarted.All() {
+		for attempt, group := range toStart.All() {
 			w.startCommand(where(group, func(node string) bool { return isSeen && w.isEmpty(node) }), attempt)
 		}
 		nodes = where(nodes, func(node string) bool { return w.runsCommand(node) && slices.Contains(w.nodes, node) })
@@ -196,7 +206,7 @@ func (w *wave) watchCommand(nodes, begun hostlist.Group) error {
 func (w *wave) startCommand(nodes hostlist.Group, attempt string) {
 	if w.state.GoesBack {
 		for _, node := range nodes {
-			w.state.Nodes[node].Command.Outcome = failed
+			w.state.Nodes[node].Command.Outcome = unstarted
 		}
 		return
 	}

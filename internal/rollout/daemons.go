@@ -58,7 +58,7 @@ func (w *wave) restartController() error {
 	if err := w.do("stop slurmctld", backups, remote.Service{Action: remote.Stop, Unit: w.settings.slurmctldUnit}); err != nil {
 		return errors.Join(err, w.putFilesBack())
 	}
-	if err := w.cluster.RestartController(w.ctx); err != nil {
+	if err := w.cluster.StartController(w.ctx, remote.Restart); err != nil {
 		return errors.Join(fmt.Errorf("slurmctld has not come back with the new files: %w", err), w.reviveController())
 	}
 	w.state.IsRestarting = false
@@ -73,7 +73,7 @@ func (w *wave) reviveController() error {
 	if err := w.putFilesBack(); err != nil {
 		return err
 	}
-	if err := w.cluster.RestartController(w.ctx); err != nil {
+	if err := w.cluster.StartController(w.ctx, remote.Restart); err != nil {
 		return controllerIsDown(err)
 	}
 	w.state.IsRestarting = false

@@ -30,7 +30,7 @@ func (e *engine) finish() error {
 	if err := e.save(); err != nil {
 		return err
 	}
-	hasRun := func(node string) bool { return e.state.Nodes[node].Command != nil }
+	hasRun := func(node string) bool { return e.state.Nodes[node].hasStartedCommand() }
 	switch ran := where(e.names, hasRun); {
 	case isGivenUp && len(ran) > 0:
 		e.say("Done: the nodes that have not run the command are given back. It cannot be undone on " + ran.String() + ".")

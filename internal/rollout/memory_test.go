@@ -12,6 +12,7 @@ import (
 	"gresgen/internal/change/impact"
 	"gresgen/internal/notice"
 	"gresgen/internal/rollout"
+	"gresgen/internal/rollout/remote"
 	"gresgen/internal/slurm"
 	"gresgen/internal/slurm/control"
 	"gresgen/internal/testkit/expect"
@@ -246,7 +247,10 @@ func (m *memory) mustBeEmpty(n *node, what string) {
 	}
 }
 
-func (m *memory) RestartController(context.Context) error {
+func (m *memory) StartController(_ context.Context, action remote.Action) error {
+	if action == remote.Start && m.controller != nil {
+		return m.call(func() error { return nil })
+	}
 	var fresh *slurm.Site
 	err := m.call(func() error {
 		fresh = m.onDisk()

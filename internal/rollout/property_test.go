@@ -209,8 +209,9 @@ func (tr *trial) finish(planned *plan.Plan, action rollout.Action) {
 }
 
 func TestRandomRollOutsKeepTheirPromises(t *testing.T) {
-	// In this one, a node that an admin has set DOWN is half changed when the way turns for the second time.
-	chosen := []int{937}
+	// These are rare: a DOWN node that is half changed when the way turns twice, a call that fails
+	// just after a kill in a restart, and the way back before a command has started.
+	chosen := []int{937, 2595, 2678}
 	for seed := range *seeds {
 		chosen = append(chosen, seed)
 	}

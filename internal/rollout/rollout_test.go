@@ -13,6 +13,7 @@ import (
 	"gresgen/internal/policy"
 	"gresgen/internal/rollout"
 	"gresgen/internal/rollout/plan"
+	"gresgen/internal/rollout/remote"
 	"gresgen/internal/slurm/control"
 	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sitetest"
@@ -113,7 +114,7 @@ func TestAnEditThatTheControllerHasNotReadKeepsItFromRestarting(t *testing.T) {
 	m.write("slurm.conf", m.text("slurm.conf")+"MaxJobCount=5\n")
 	_, err := m.roll(t.Context(), planned, rollout.GoOn, "WAIT_FOR_JOBS=no")
 	expect.Error(t, err, "an edit of maxjobcount that the controller has not read")
-	expect.NoError(t, m.RestartController(t.Context()))
+	expect.NoError(t, m.StartController(t.Context(), remote.Restart))
 	m.mustRoll(planned, rollout.GoOn)
 	expect.Contains(t, m.text("slurm.conf"), "MaxJobCount=5", "gpu:big:2")
 }
@@ -142,6 +143,9 @@ func TestAFailedCommandShowsItsLastLinesAndHoldsItsNode(t *testing.T) {
 	expect.Equal(t, "the held nodes", m.heldNow(), []string{"n1"})
 	m.mustRoll(planned, rollout.Back)
 	expect.Equal(t, "the held nodes after back", m.heldNow(), nil)
+	_, err = m.roll(t.Context(), planned, rollout.GoOn)
+	expect.Error(t, err, "n1: the command has failed")
+	expect.Equal(t, "how often n1 has run the command", m.nodes["n1"].command.runs, 2)
 }
 
 func TestBackCannotUndoACommand(t *testing.T) {
