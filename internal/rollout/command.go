@@ -95,7 +95,10 @@ func (w *wave) runCommand() error {
 		}
 	}
 	// The record of the TaskProlog has each slice's UUID. A node on which this fails has a fault that the probe shows.
-	w.insist(w.nodes, remote.Link{})
+	links := w.insist(w.nodes, remote.Link{})
+	for _, node := range where(w.nodes, func(node string) bool { return !links[node].IsWhole }) {
+		w.setAside(node, "it cannot be reached: "+links[node].Problem())
+	}
 	w.probeAgain(w.nodes)
 	return nil
 }

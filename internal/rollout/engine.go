@@ -298,8 +298,13 @@ func (e *engine) waitFor(nodes hostlist.Group, isLate func(node string) bool) (h
 	return nil, nil
 }
 
-// hostOf returns the name under which pdsh reaches a node.
-func (e *engine) hostOf(node string) string { return e.site.Conf.HostOf(node) }
+// hostOf returns the name under which pdsh reaches a node. A run that ends before it has read the files still starts the backup controllers.
+func (e *engine) hostOf(node string) string {
+	if e.site == nil {
+		return node
+	}
+	return e.site.Conf.HostOf(node)
+}
 
 // ask does a task on some nodes or other hosts, and returns the answers under their names.
 func (e *engine) ask(names []string, task remote.Task) map[string]remote.Answer {

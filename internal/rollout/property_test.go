@@ -209,9 +209,14 @@ func (tr *trial) finish(planned *plan.Plan, action rollout.Action) {
 }
 
 func TestRandomRollOutsKeepTheirPromises(t *testing.T) {
-	// These are rare: a DOWN node that is half changed when the way turns twice, a call that fails
-	// just after a kill in a restart, and the way back before a command has started.
-	chosen := []int{937, 2595, 2678}
+	// These reach cases that are too rare for the first few seeds.
+	chosen := []int{
+		937,  // A DOWN node is half changed when the way turns twice.
+		2595, // A call fails just after a kill in a restart.
+		2678, // The way back comes before a command has started.
+		4601, // A node vanishes while it is asked whether its slurmd runs.
+		7833, // A run ends before it has read the files, while a backup controller is stopped.
+	}
 	for seed := range *seeds {
 		chosen = append(chosen, seed)
 	}

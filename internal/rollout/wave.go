@@ -112,6 +112,10 @@ func (w *wave) survey() error {
 	})
 	answers := w.insist(untouched, w.slurmd(remote.IsActive))
 	for _, node := range untouched {
+		if !answers[node].IsWhole {
+			w.setAside(node, "it cannot be reached: "+answers[node].Problem())
+			continue
+		}
 		record := w.state.Nodes[node]
 		isInactive := strings.TrimSpace(answers[node].Output) == "inactive"
 		// gresgen-check.service keeps slurmd from starting where the files are wrong, and the change may fix those.
