@@ -32,7 +32,7 @@ func (s *Site) Fill(t *Table, options FillOptions) {
 	}
 	if t.Follows != nil {
 		s.followStyle(t)
-		t.FollowsLayout = followsLayout(t, s.byGres[t.Follows.Node.Def.Offers.String()])
+		t.FollowsLayout = followsLayout(t, s.byGres[t.Follows.Node.Def.Offers.String()]) && !t.gainsSameGPU()
 	}
 	t.HasDefaults = t.Follows == nil && !t.IsConfigured() && len(s.lines) > 0
 	t.Style.Detects = t.Style.Detects && t.Node.Detects() && !options.ExplicitLines
@@ -213,8 +213,23 @@ func (t *Table) keepToAutoDetect() {
 // followsLayout is false where a node is alone on its line, and this one neither is new nor gets a GPU
 // back. The two may then only have had the same luck, and it must not matter which of them was changed first.
 func followsLayout(t *Table, line *nodeLine) bool {
+	return t.isNewOrGetsGPUBack() || len(line.nodes) > 1
+}
+
+func (t *Table) isNewOrGetsGPUBack() bool {
 	isBack := func(slot *Slot) bool { return slot.HasFence() || slot.Reminder != nil }
-	return !t.IsConfigured() || t.Count().IsRemembered || slices.ContainsFunc(t.Offered(), isBack) || len(line.nodes) > 1
+	return !t.IsConfigured() || t.Count().IsRemembered || slices.ContainsFunc(t.Offered(), isBack)
+}
+
+// gainsSameGPU is the same luck for a group: the node only gains a GPU, and the address on the followed
+// node's line for it shows that gresgen wrote that line. It holds nothing that this node could learn from.
+func (t *Table) gainsSameGPU() bool {
+	hasChanged := func(slot *Slot) bool { return slot.Status != OK }
+	isFromGresgen := func(slot *Slot) bool {
+		other := t.followed(slot)
+		return slot.Written == nil && other != nil && other.Line() != nil && other.Line().Address() != ""
+	}
+	return !t.isNewOrGetsGPUBack() && !slices.ContainsFunc(t.Written, hasChanged) && slices.ContainsFunc(t.Offered(), isFromGresgen)
 }
 
 // orderTypes keeps the order of the types that stay in Gres=. New ones go where the followed node

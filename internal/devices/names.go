@@ -161,7 +161,7 @@ func (n *names) newModelName(k Kind) string {
 		return k.DefaultType()
 	}
 	inCapitals := !slices.ContainsFunc(n.types, func(typ string) bool {
-		return !gpuname.HasProfile(typ) && typ != strings.ToUpper(typ)
+		return !gpuname.HasProfile(typ) && !gpuname.IsFull(typ) && typ != strings.ToUpper(typ)
 	}) && slices.ContainsFunc(n.types, func(typ string) bool { return typ != strings.ToLower(typ) })
 	for _, form := range []func(model string) string{gpuname.Short, gpuname.Detailed} {
 		name := slurm.CleanType(form(k.Model))

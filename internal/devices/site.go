@@ -154,12 +154,21 @@ func (s *Site) nodeWithSameModels(t *Table) (node string) {
 		if other < 0 || !hasSameModels {
 			continue
 		}
-		if uint64(len(covered)) == line.gres.Of(slurm.GPU).Total() && followsLayout(t, line) {
+		if s.hasSameCounts(t, covered, line.gres.Of(slurm.GPU)) && followsLayout(t, line) {
 			return line.nodes[other]
 		}
 		node = cmp.Or(node, line.nodes[other])
 	}
 	return node
+}
+
+// hasSameCounts reports whether some devices are exactly enough for each type in a value of Gres=.
+func (s *Site) hasSameCounts(t *Table, slots []*Slot, gpus slurm.Gres) bool {
+	lacksDevices := func(entry slurm.GresEntry) bool {
+		isOther := func(slot *Slot) bool { return !s.isTypeOf(t, entry.Type, slot) }
+		return uint64(len(slices.DeleteFunc(slices.Clone(slots), isOther))) < entry.Count
+	}
+	return uint64(len(slots)) == gpus.Total() && !slices.ContainsFunc(gpus, lacksDevices)
 }
 
 // compareModels returns the node's offered devices that a value of Gres= has a type for, and whether those

@@ -139,8 +139,14 @@ func (s *site) expectBatchesLikeOnePatch(r *rand.Rand, change fleetChange) bool 
 func TestBatchesInAnyOrderEndLikeOnePatch(t *testing.T) {
 	var refused atomic.Uint64
 	t.Run("sites", func(t *testing.T) {
-		// These sites have a node that is alone on its line, and new nodes beside two lines with AutoDetect=off.
-		seeds := []uint64{6415, 7580}
+		seeds := []uint64{
+			3437,             // Three nodes need their slices in different orders.
+			5687, 8446, 9921, // Several nodes gain a GPU, on different sockets.
+			6415,  // A node is alone on its line.
+			7580,  // New nodes go beside two lines with AutoDetect=off.
+			8388,  // Two lines have the same models and total, but other counts.
+			10295, // AutoDetect forces one lower-case type on a site that uses capitals.
+		}
 		for seed := range *randomSites {
 			seeds = append(seeds, seed)
 		}
@@ -207,4 +213,13 @@ func TestTwoNewModelsNeverGetOneType(t *testing.T) {
 	change := fleetChange{name: "the cards are replaced", nodes: only(small, large)}
 	expect.Same(t, s.expectBatchesLikeOnePatch(rand.New(rand.NewPCG(1, 0)), change), true)
 	expect.Contains(t, s.files["gres.conf"], "g1 Name=gpu Type=a100_pcie_40gb ", "g2 Name=gpu Type=a100_sxm4_80gb ")
+}
+
+func TestAGPUWhoseLineAnAdminRemovedRejoinsItsTwins(t *testing.T) {
+	const first = "NodeName=g[1-3] Name=gpu Type=a100 File=/dev/nvidia[0-2]\n"
+	const last = " Name=gpu Type=a100 File=/dev/nvidia3 Cores=8-15\n"
+	nodeLines := "NodeName=g[1-2]" + quadCPUs + "Gres=gpu:a100:4\nNodeName=g3" + quadCPUs + "Gres=gpu:a100:3\n"
+	s := newSite(t, "GresTypes=gpu\n"+nodeLines, first+"NodeName=g[1-2]"+last)
+	s.sync("", quad("g3"))
+	expect.Equal(t, "gres.conf", s.files["gres.conf"], first+"NodeName=g[1-3]"+last)
 }

@@ -257,11 +257,15 @@ func splitFirst(waiting map[*row][]int) *row {
 	}
 	// Each row waits for a node that waits for another row, and that leads into a circle.
 	blocked := waitsFor[slices.Min(slices.Collect(maps.Keys(waitsFor)))]
-	for isSeen := map[*row]bool{}; !isSeen[blocked]; {
-		isSeen[blocked] = true
+	var path []*row
+	for !slices.Contains(path, blocked) {
+		path = append(path, blocked)
 		late := slices.IndexFunc(blocked.nodes, func(node int) bool { return waitsFor[node] != blocked })
 		blocked = waitsFor[blocked.nodes[late]]
 	}
+	// The way in depends on nodes outside the circle, which may be changed earlier or later.
+	circle := path[slices.Index(path, blocked):]
+	blocked = slices.MinFunc(circle, func(a, b *row) int { return slices.Min(waiting[a]) - slices.Min(waiting[b]) })
 	part := *blocked
 	part.nodes = slices.Sorted(slices.Values(waiting[blocked]))
 	blocked.nodes = slices.DeleteFunc(slices.Clone(blocked.nodes), func(node int) bool {
