@@ -1,7 +1,6 @@
 package devices
 
 import (
-	"cmp"
 	"slices"
 	"sync"
 
@@ -24,6 +23,43 @@ type Site struct {
 type nodeLine struct {
 	gres  slurm.Gres
 	nodes []string
+	// byTrait has those of the nodes that have each trait.
+	byTrait func() map[trait][]string
+}
+
+// trait is a line of gres.conf or a CPU layout that nodes have in common. Every node has the zero trait.
+type trait struct {
+	line *slurm.GresLine
+	cpus slurm.Counts
+}
+
+// traitsOf returns a node's traits, starting with the line that the fewest nodes have.
+func traitsOf(site *slurm.Site, node string) (traits []trait) {
+	def := site.Conf.Def(node)
+	if def == nil {
+		return []trait{{}}
+	}
+	for _, line := range site.Gres.For(node) {
+		if line.Scoped {
+			traits = append(traits, trait{line: line})
+		}
+	}
+	slices.SortStableFunc(traits, func(a, b trait) int { return len(a.line.Nodes) - len(b.line.Nodes) })
+	return append(traits, trait{cpus: def.Counts}, trait{})
+}
+
+func newNodeLine(site *slurm.Site, gres slurm.Gres) *nodeLine {
+	line := &nodeLine{gres: gres}
+	line.byTrait = sync.OnceValue(func() map[trait][]string {
+		nodes := map[trait][]string{}
+		for _, node := range line.nodes {
+			for _, trait := range traitsOf(site, node) {
+				nodes[trait] = append(nodes[trait], node)
+			}
+		}
+		return nodes
+	})
+	return line
 }
 
 // Learn reads the site's files. Known are the nodes whose hardware shows what the site's types mean.
@@ -35,7 +71,7 @@ func Learn(site *slurm.Site, known []slurm.Target) *Site {
 		}
 		key := def.Offers.String()
 		if s.byGres[key] == nil {
-			s.byGres[key] = &nodeLine{gres: def.Offers}
+			s.byGres[key] = newNodeLine(site, def.Offers)
 			s.lines = append(s.lines, s.byGres[key])
 		}
 		s.byGres[key].nodes = append(s.byGres[key].nodes, def.Names...)
@@ -146,20 +182,37 @@ func (s *Site) dropOtherKindsTypes(t *Table) {
 	}
 }
 
-// nodeWithSameModels prefers a line that also has the same number of devices. It returns "" if there is none.
-func (s *Site) nodeWithSameModels(t *Table) (node string) {
+// nodeWithSameModels prefers a line that also has the same number of devices, and there a node that has a
+// trait in common with this one: that is the group from which a change has split it. It returns "" if there is none.
+func (s *Site) nodeWithSameModels(t *Table) string {
+	var alike, twins []*nodeLine
 	for _, line := range s.lines {
-		other := slices.IndexFunc(line.nodes, func(name string) bool { return name != t.Node.Name })
 		covered, hasSameModels := s.compareModels(t, line.gres)
-		if other < 0 || !hasSameModels {
-			continue
+		switch {
+		case !hasSameModels:
+		case s.hasSameCounts(t, covered, line.gres.Of(slurm.GPU)) && followsLayout(t, line):
+			twins = append(twins, line)
+		default:
+			alike = append(alike, line)
 		}
-		if s.hasSameCounts(t, covered, line.gres.Of(slurm.GPU)) && followsLayout(t, line) {
-			return line.nodes[other]
-		}
-		node = cmp.Or(node, line.nodes[other])
 	}
-	return node
+	for _, trait := range traitsOf(s.site, t.Node.Name) {
+		if node := otherNodeWith(trait, twins, t.Node.Name); node != "" {
+			return node
+		}
+	}
+	return otherNodeWith(trait{}, alike, t.Node.Name)
+}
+
+func otherNodeWith(shared trait, lines []*nodeLine, own string) string {
+	for _, line := range lines {
+		for _, node := range line.byTrait()[shared] {
+			if node != own {
+				return node
+			}
+		}
+	}
+	return ""
 }
 
 // hasSameCounts reports whether some devices are exactly enough for each type in a value of Gres=.

@@ -21,6 +21,8 @@ func TestRandomChangesAreSyncedAndUndone(t *testing.T) {
 	// These sites have rare shapes: MPS on only some lines with a type, MPS without
 	// types, a Titan's name on another card, two variants of one model, and two orders of the same types.
 	seeds := []uint64{1262, 3417, 3789, 4218, 4260, 20230}
+	// In these, a larger group has the same Gres= as the one from which the node is split.
+	seeds = append(seeds, 9577, 10664, 11380, 11563)
 	for seed := range *randomSites {
 		seeds = append(seeds, seed)
 	}
