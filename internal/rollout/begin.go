@@ -55,7 +55,7 @@ func (e *engine) begin(action Action) error {
 			return err
 		}
 	}
-	return inTurn(e.restoreDownNodes, e.rehearse)
+	return e.rehearse()
 }
 
 // recover puts the controller's files and daemons in order after a kill.

@@ -132,7 +132,7 @@ func (w *wave) prepareCommand(nodes hostlist.Group) error {
 	if err := failureIn("prepare the command", nodes, answers); err != nil {
 		return err
 	}
-	if err := w.noteDownNodes(); err != nil {
+	if err := w.drainDownNodes(); err != nil {
 		return err
 	}
 	attempt := rand.Text()
@@ -163,7 +163,7 @@ func (w *wave) watchCommand(nodes, begun hostlist.Group) error {
 	w.emptied = nodes
 	for {
 		// An admin may take a node out of service meanwhile, and a reboot would hide that.
-		isSeen := inTurn(w.look, w.noteDownNodes) == nil
+		isSeen := inTurn(w.look, w.drainDownNodes) == nil
 		var toStart hostlist.Groups[string]
 		answers := w.ask(nodes, watch)
 		for _, node := range where(nodes, func(node string) bool { return answers[node].IsWhole }) {

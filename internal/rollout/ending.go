@@ -109,7 +109,7 @@ func (e *engine) tidyUp() error {
 	if e.site == nil || e.look() != nil {
 		return errors.Join(err, errors.New("the reservations stay as they are, since the controller cannot be asked"), e.save())
 	}
-	return errors.Join(err, e.restoreDownNodes(), e.releaseOthers(), e.save())
+	return errors.Join(err, e.releaseOthers(), e.save())
 }
 
 func (e *engine) describeHolds() []string {

@@ -97,9 +97,6 @@ func (e *engine) releaseOthers() error { return e.reserve(e.necessaryHolds(nil))
 // necessaryHolds has the nodes that must get no job, even after the roll-out has stopped.
 func (e *engine) necessaryHolds(wave hostlist.Group) map[string]holdKind {
 	kinds := map[string]holdKind{}
-	for node := range e.state.KeptDown {
-		kinds[node] = fromNow
-	}
 	isInWave := hostlist.Set(wave)
 	for _, node := range where(e.names, e.needsEmpty) {
 		switch {

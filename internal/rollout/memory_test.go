@@ -225,9 +225,6 @@ func (m *memory) SetState(_ context.Context, names []string, state control.NodeS
 		for _, name := range names {
 			n := m.nodes[name]
 			switch {
-			case state == control.Down:
-				m.mustBeEmpty(n, "set down")
-				n.isDown = true
 			case state == control.Drain:
 				n.isDrained = true
 			case n.isInvalid || !n.isDown && !n.isDrained:

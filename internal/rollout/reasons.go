@@ -43,7 +43,7 @@ func (e *engine) noteAdminsReasons() {
 	for name, record := range e.state.Nodes {
 		live, isKnown := e.view.Nodes[name]
 		switch {
-		case record.Phase == done || !isKnown || hasKey(e.state.KeptDown, name):
+		case record.Phase == done || !isKnown:
 		case !live.IsOutOfService():
 			record.AdminsReason = nil
 			record.IsExcused = false
@@ -55,49 +55,32 @@ func (e *engine) noteAdminsReasons() {
 	}
 }
 
-// noteDownNodes reserves the nodes that an admin has set DOWN, if the wave's restarts would return them to service.
-func (w *wave) noteDownNodes() error {
+// drainDownNodes adds a drain to each node that an admin has set DOWN, if the wave's restarts would return it to
+// service. To set it DOWN again afterwards would not last, since such a controller ends that state whenever slurmd answers.
+func (w *wave) drainDownNodes() error {
 	if !w.config.ReturnsDownNodes {
 		return nil
 	}
-	isEmptied := hostlist.Set(w.emptied)
-	for name, live := range w.view.Nodes {
-		willRegister := isEmptied[name] || w.restartsController && !live.Is("NOT_RESPONDING") && !live.IsAsleep()
-		if live.Is("DOWN") && willRegister && !w.isOursToEnd(live) {
-			w.state.KeptDown[name] = live.Reason
-		}
-	}
-	return w.hold(w.nodes)
-}
-
-func (e *engine) restoreDownNodes() error {
-	nodes := hostlist.Sorted(slices.Collect(maps.Keys(e.state.KeptDown)))
-	if len(nodes) == 0 {
-		return nil
-	}
-	_, err := e.waitFor(nodes, func(node string) bool {
-		live := e.view.Nodes[node]
-		staysStopped := e.state.Nodes[node] != nil && e.state.Nodes[node].StaysStopped
-		return live.Is("DOWN") && live.StartedAt.IsZero() && !staysStopped && !e.runsCommand(node)
-	})
-	if err != nil {
+	if err := w.look(); err != nil {
 		return err
 	}
-	for _, node := range nodes {
-		// DOWN ends a node's jobs, and an admin may have started one there since a kill.
-		state := control.Down
-		if !e.isEmpty(node) {
-			state = control.Drain
-		}
-		if err := e.setState([]string{node}, state, cmp.Or(e.state.KeptDown[node], "down")); err != nil {
-			return err
-		}
-		// A command may yet reboot its node.
-		if record := e.state.Nodes[node]; record == nil || record.Command == nil || record.Phase == done {
-			delete(e.state.KeptDown, node)
+	isEmptied := hostlist.Set(w.emptied)
+	var byReason hostlist.Groups[string]
+	for _, name := range slices.Sorted(maps.Keys(w.view.Nodes)) {
+		live := w.view.Nodes[name]
+		isStarted := isEmptied[name] && (w.plan.Runs() || !w.state.Nodes[name].StaysStopped)
+		willRegister := isStarted || w.restartsController && !live.Is("NOT_RESPONDING") && !live.IsAsleep()
+		if live.Is("DOWN") && !live.Is("DRAIN") && willRegister && !w.isOursToEnd(live) {
+			byReason.Add(cmp.Or(live.Reason, "down"), name)
 		}
 	}
-	return inTurn(e.save, e.look)
+	for reason, nodes := range byReason.All() {
+		if err := w.setState(nodes, control.Drain, reason); err != nil {
+			return err
+		}
+		w.say("  drained until you resume them, since ReturnToService=2 would end their DOWN state: " + nodes.String())
+	}
+	return nil
 }
 
 func (e *engine) setState(nodes []string, state control.NodeState, reason string) error {

@@ -32,8 +32,6 @@ type state struct {
 	// IsRestarting says that the controller may be down. StoppedBackups must be started again.
 	IsRestarting   bool     `json:"is_restarting"`
 	StoppedBackups []string `json:"stopped_backups,omitempty"`
-	// KeptDown has the reasons of nodes that an admin has set DOWN, while Slurm may return them to service.
-	KeptDown map[string]string `json:"kept_down"`
 
 	// Paths are the files that the roll-out changes.
 	Paths []string `json:"paths,omitempty"`
@@ -92,7 +90,6 @@ func newState(p *plan.Plan) *state {
 		Plan:     p.Stored,
 		Summary:  p.Summary,
 		Nodes:    map[string]*nodeRecord{},
-		KeptDown: map[string]string{},
 		Paths:    slices.Sorted(maps.Keys(p.New)),
 		Written:  map[string]bool{sumOf(p.Files(false)): true, sumOf(p.Files(true)): true},
 		Versions: map[string]bool{},
@@ -112,7 +109,7 @@ func (s *state) isWhole() bool {
 			return false
 		}
 	}
-	hasMaps := s.KeptDown != nil && s.Written != nil && s.Versions != nil && s.Renames != nil && s.Accepted != nil && s.Shown != nil
+	hasMaps := s.Written != nil && s.Versions != nil && s.Renames != nil && s.Accepted != nil && s.Shown != nil
 	return s.Version > 0 && s.Nodes != nil && hasMaps
 }
 

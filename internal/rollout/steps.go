@@ -41,7 +41,7 @@ var steps = []step{
 		do:       (*wave).createLinks,
 		byHand:   (*scope).howToLink,
 	},
-	{do: (*wave).noteDownNodes},
+	{do: (*wave).drainDownNodes},
 	{title: "put the files in place", do: (*wave).install, canBreakOff: true, byHand: (*scope).howToInstall},
 	{
 		title:    "stop slurmd",
@@ -80,7 +80,6 @@ var steps = []step{
 		do:       (*wave).forgetTypes,
 		byHand:   (*scope).howToForgetTypes,
 	},
-	{do: (*wave).restoreDownNodes},
 	{
 		title:    "end the drains that Slurm has set for wrong GRES",
 		isNeeded: (*scope).startsSlurmd,

@@ -203,7 +203,6 @@ func (w *wave) giveBack() error {
 		record := w.state.Nodes[node]
 		*record = nodeRecord{Phase: done, Lines: impact.Digest(w.after, node), ChangedAt: w.cluster.Now(), Command: record.Command}
 		delete(w.mustJoin, node)
-		delete(w.state.KeptDown, node)
 	}
 	w.state.Waves++
 	if err := inTurn(w.save, w.look); err != nil {

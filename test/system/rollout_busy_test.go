@@ -191,12 +191,13 @@ func TestBusyAnAdminsDrainsAndDownNodesStay(t *testing.T) {
 		reasons := func() string { return c.Run("sinfo", "--noheader", "--Node", "--nodes=n[1-2]", "--format=%N %T %E") }
 		c.Run("scontrol", "update", "NodeName=n1", "State=DRAIN", "Reason=gres/gpu 2 throws Xid 79")
 		c.Run("scontrol", "update", "NodeName=n2", "State=DOWN", "Reason=water leak")
-		before := reasons()
+		// Only a drain lasts under ReturnToService=2.
+		const kept = "n1 drained gres/gpu 2 throws Xid 79\nn2 drained water leak\n"
 		// In the first roll-out, only the controller's restart reaches the node that is down.
 		for _, node := range []string{"n1", "n2"} {
 			c.plan(node, "sync", "--type", renameA40)
 			c.expectFree(c.roll(), "same reason: "+node)
-			expect.Equal(c.t, "the nodes after the wave of "+node, reasons(), before)
+			expect.Equal(c.t, "the nodes after the wave of "+node, reasons(), kept)
 		}
 
 		c.Nodes["n1"].Run("systemctl", "stop", "slurmd")

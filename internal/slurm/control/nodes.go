@@ -92,7 +92,6 @@ type NodeState string
 
 // The states that gresgen sets.
 const (
-	Down   NodeState = "DOWN"
 	Drain  NodeState = "DRAIN"
 	Resume NodeState = "RESUME"
 	// ResumeNode leaves single GPUs drained, which a plain RESUME does not.

@@ -20,7 +20,7 @@ type Config struct {
 	HasOtherText bool
 	// PreemptType is "" if no job is ever preempted.
 	PreemptType, PreemptMode string
-	// ReturnsDownNodes says that a node that is DOWN goes back into service whenever its slurmd registers.
+	// ReturnsDownNodes says that a node that is DOWN goes back into service whenever its slurmd answers.
 	ReturnsDownNodes bool
 	// RunningBackups are the hosts of the backup controllers that answer.
 	RunningBackups []string
