@@ -145,8 +145,6 @@ func (w *wave) prepareCommand(nodes hostlist.Group) error {
 		}
 		record.Command = command
 		record.Phase = changing
-		record.Why = "running the command"
-		record.Until = w.cluster.Now().Add(w.settings.forRun)
 	}
 	return inTurn(w.save, w.holdWave)
 }
@@ -159,7 +157,12 @@ const shownLines = 10
 func (w *wave) watchCommand(nodes, begun hostlist.Group) error {
 	watch := remote.WatchCommand{RolloutID: w.plan.ID}
 	lastLines := map[string][]string{}
+	seemedKilled := map[string]bool{}
 	started := w.cluster.Now()
+	for _, node := range nodes {
+		w.state.Nodes[node].Why = "running the command"
+		w.state.Nodes[node].Until = started.Add(w.settings.forRun)
+	}
 	w.emptied = nodes
 	for {
 		// An admin may take a node out of service meanwhile, and a reboot would hide that.
@@ -180,7 +183,13 @@ func (w *wave) watchCommand(nodes, begun hostlist.Group) error {
 				begun = append(begun, node)
 				continue
 			}
-			command.Outcome = outcomeOf(progress, command.Boot, slices.Contains(begun, node))
+			result := outcomeOf(progress, command.Boot, slices.Contains(begun, node))
+			// A reboot kills the command, and the node may still answer once without saying that it is going down.
+			if result == failed && isCutOff(progress) && !seemedKilled[node] {
+				seemedKilled[node] = true
+				continue
+			}
+			command.Outcome = result
 			if command.Outcome == failed {
 				w.setAside(node, strings.Join(append([]string{failureOf(progress)}, lastLines[node]...), "\n  "))
 			}
@@ -225,18 +234,21 @@ func (w *wave) startCommand(nodes hostlist.Group, attempt string) {
 
 // outcomeOf takes a reboot for the command's own only if this run has watched the node all along.
 func outcomeOf(progress remote.Progress, boot string, isWatched bool) outcome {
-	const signaled = 128
 	hasRebooted := progress.Boot != boot
-	isCutOff := progress.Status == nil || *progress.Status > signaled
 	switch {
 	case progress.IsRunning || progress.IsGoingDown || progress.IsBooting:
 		return running
-	case progress.Status != nil && *progress.Status == 0, hasRebooted && isCutOff && isWatched:
+	case progress.Status != nil && *progress.Status == 0, hasRebooted && isCutOff(progress) && isWatched:
 		return succeeded
-	case isCutOff && !isWatched:
+	case isCutOff(progress) && !isWatched:
 		return unknown
 	}
 	return failed
+}
+
+func isCutOff(progress remote.Progress) bool {
+	const signaled = 128
+	return progress.Status == nil || *progress.Status > signaled
 }
 
 func failureOf(progress remote.Progress) string {

@@ -23,6 +23,8 @@ type command struct {
 	// ends is zero unless it is running.
 	ends   time.Time
 	status string
+	// isGoingDown makes the host answer once more from before its reboot, with the command killed.
+	isGoingDown bool
 }
 
 func (m *memory) OnHosts(_ context.Context, hosts []string, task remote.Task) map[string]remote.Answer {
@@ -74,6 +76,10 @@ func (m *memory) do(n *node, task remote.Task) (output string, status int) {
 		m.startCommand(n, task)
 	case remote.WatchCommand:
 		output = fmt.Sprintf("boot %d\nattempt %s\n%s", n.command.boots, n.command.attempt, n.command.status)
+		if n.command.isGoingDown {
+			output = fmt.Sprintf("boot %d\nattempt %s\n", n.command.boots-1, n.command.attempt)
+			n.command.isGoingDown = false
+		}
 	}
 	return output, 0
 }
@@ -165,6 +171,7 @@ func (m *memory) endCommand(n *node) {
 	n.command.status = "status 0\n"
 	if n.command.text == "reboot" {
 		n.command.boots++
+		n.command.isGoingDown = true
 		n.command.status = ""
 		n.hasRebooted = true
 		m.startDaemon(n)

@@ -147,7 +147,9 @@ func (tr *trial) wait() {
 func (tr *trial) expectNoNeedlessWait() {
 	status, err := rollout.Status(tr.environment())
 	expect.NoError(tr.t, err)
-	if tr.isCalm && tr.second == nil && strings.Contains(status, "waiting for the next wave") {
+	// A wave goes on until its nodes are back from their reboot.
+	isInWave := strings.Contains(status, "running the command")
+	if tr.isCalm && tr.second == nil && !isInWave && strings.Contains(status, "waiting for the next wave") {
 		tr.t.Fatalf("a node waits for nothing\n%s%s", &tr.log, status)
 	}
 }
