@@ -1,16 +1,17 @@
 package rollout
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/change/deliver"
+	"gresgen/internal/change/impact"
 	"gresgen/internal/change/output"
-	"gresgen/internal/change/sitesync"
 	"gresgen/internal/rollout/plan"
+	"gresgen/internal/rollout/remote"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 	"gresgen/internal/text/hostlist"
@@ -23,6 +24,8 @@ type hardware struct {
 	// Kind is the same for nodes that are alike.
 	Kind   string `json:"kind"`
 	Driver string `json:"driver"`
+	// Devices says which GPU has which slices.
+	Devices string `json:"devices,omitempty"`
 	// Parts are its GPUs and its NVLinks. Faults are those of its probe.
 	Parts  []string `json:"parts"`
 	Faults []string `json:"faults,omitempty"`
@@ -30,9 +33,10 @@ type hardware struct {
 	hasMIG bool
 }
 
-func (w *wave) hardwareOf(site *slurm.Site, node string) hardware {
-	inv := w.targets[node].Inv
-	found := hardware{Kind: plan.Layout(inv) + " as Gres=" + site.Conf.Def(node).Offers.Sorted().String(), Driver: inv.Driver}
+func hardwareOf(site *slurm.Site, target slurm.Target) hardware {
+	inv := target.Inv
+	kind := plan.Layout(inv) + " as Gres=" + site.Conf.Def(target.Name).Offers.Sorted().String()
+	found := hardware{Kind: kind, Driver: inv.Driver, Devices: plan.Describe(inv)}
 	for _, gpu := range inv.GPUs {
 		found.Parts = append(found.Parts, "GPU "+string(gpu.PCI))
 		found.hasMIG = found.hasMIG || gpu.MIG
@@ -68,55 +72,88 @@ func (h hardware) damageSince(before hardware) string {
 	return ""
 }
 
-// judgeOutcomes takes each node out of the wave that is damaged, unlike the first, or not yet accepted.
-func (w *wave) judgeOutcomes(result *sitesync.Result) error {
-	for _, node := range w.nodes {
-		before := w.state.Nodes[node].Command.Before
-		after := w.hardwareOf(result.Impact.After, node)
-		outcome := after.Kind + " with the driver " + after.Driver
-		accepted, isAccepted := w.state.Accepted[before.Kind]
-		_, changes := result.Impact.Restarts[node]
-		switch damage := after.damageSince(before); {
-		case damage != "":
-			w.setAside(node, damage)
-		case w.state.GoesBack && !changes, accepted == outcome:
-		case w.state.GoesBack:
-			w.drop(node)
-			w.leaveOut(node, leftOut{why: "back cannot undo the command; undo it by hand and go back again, or go on", isMeant: true})
-		case isAccepted:
-			w.setAside(node, "it has come out as "+outcome+", but the first of its kind as "+accepted)
-		case w.settings.acceptsUnseen:
-			w.state.Accepted[before.Kind] = outcome
-		default:
-			w.state.Shown[before.Kind] = outcome
-			if err := w.show(node); err != nil {
-				return err
-			}
+// judgeResults is for nodes on which the command is over. One that does not answer stays as it is.
+func (e *engine) judgeResults(nodes hostlist.Group) error {
+	for _, node := range nodes {
+		if e.site.Conf.Def(node) == nil {
+			e.fail(node, goneFromSlurmConf)
+		} else if e.state.Nodes[node].commandHas(unknown) && !e.state.GivesUp {
+			e.fail(node, "it is not known whether the command has finished there; look at the node, "+
+				"run the command by hand if it has not, and go on with: "+e.store.commandFor(Accept))
+		}
+	}
+	nodes = where(nodes, func(node string) bool { return e.state.Nodes[node].Phase == inCommand })
+	// The record of the TaskProlog has each slice's UUID. A node on which this fails has a fault that the probe shows.
+	e.insist(nodes, remote.Link{})
+	targets, problems := e.probe(nodes)
+	result, refused := e.request(e.site, targets)
+	for _, node := range nodes {
+		if problems[node] != nil && !e.hosts.isSilent(node) {
+			e.fail(node, problems[node].Error())
+		}
+	}
+	for _, target := range targets {
+		if err := refused[target.Name]; err != nil {
+			e.fail(target.Name, refusalOf(target.Name, err))
+		} else if err := e.judgeResult(result.Impact, target); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
+// judgeResult makes a node ready, unless it is damaged, unlike the first of its kind, or not yet accepted.
+func (e *engine) judgeResult(found *impact.Impact, target slurm.Target) error {
+	node := target.Name
+	record := e.state.Nodes[node]
+	before, after := record.Command.Before, hardwareOf(found.After, target)
+	result := after.Kind + " with the driver " + after.Driver
+	accepted := e.state.Accepted[before.Kind]
+	restart, changes := found.Restarts[node]
+	switch damage := after.damageSince(before); {
+	case damage != "":
+		e.fail(node, damage)
+		return nil
+	case accepted == result, e.state.GivesUp && !changes:
+	case e.state.GivesUp:
+		e.fail(node, "back cannot undo the command; undo it by hand and go back again, or go on")
+		return nil
+	case accepted != "":
+		e.fail(node, "it has come out as "+result+", but the first of its kind as "+accepted)
+		return nil
+	case e.settings.acceptsUnseen:
+		e.state.Accepted[before.Kind] = result
+	default:
+		e.state.Shown[before.Kind] = result
+		return e.show(target)
+	}
+	restart.Slurmd = true
+	record.Review = &plan.Group{Restart: restart, Hardware: cmp.Or(after.Devices, noDevices), Changes: plan.ChangesOf(found, target)}
+	// Under AutoDetect, the devices can change while the lines stay.
+	record.NeedsController = record.NeedsController || restart.Controller || after.Devices != before.Devices
+	e.state.SparesController = !record.NeedsController
+	e.move(ready, node)
+	return nil
+}
+
 // show prints what follows from the command on one node, and lets that node wait for the admin.
-func (w *wave) show(node string) error {
-	w.drop(node)
-	w.state.Nodes[node].Why = "waiting for you to accept its result"
-	w.state.Nodes[node].Until = time.Time{}
-	w.stops = append(w.stops, pause(node+" has run the command, and is held until you accept its result"))
-	result, err := w.tryRequest(w.site, w.targetsOf([]string{node}))
+func (e *engine) show(target slurm.Target) error {
+	node := target.Name
+	e.move(shown, node)
+	result, err := e.tryRequest(e.site, []slurm.Target{target})
 	if err != nil {
 		return err
 	}
 	found := result.Impact
 	if len(result.Files) == 0 {
-		w.say(node + " now has the driver " + w.targets[node].Inv.Driver + ", and its lines stay as they are")
+		e.say(node + " now has the driver " + target.Inv.Driver + ", and its lines stay as they are")
 		return nil
 	}
-	w.say(plan.Summary(found))
-	w.say(output.Patch(filepath.Dir(w.plan.SlurmConf), deliver.Changes(w.site, result.Files)))
+	e.say(plan.Summary(found))
+	e.say(output.Patch(filepath.Dir(e.plan.SlurmConf), deliver.Changes(e.site, result.Files)))
 	for _, said := range result.Notices {
-		w.say(string(said.Severity) + ": " + said.String())
+		e.say(string(said.Severity) + ": " + said.String())
 	}
-	staying := found.After.Conf.TypesOn(append(hostlist.Without(found.After.Conf.Nodes, w.pending()), node))
-	return w.sayWhatIsStranded(hostlist.Without(w.site.Conf.TypesOn([]string{node}), staying))
+	staying := found.After.Conf.TypesOn(append(hostlist.Without(found.After.Conf.Nodes, e.pending()), node))
+	return e.sayWhatIsStranded(hostlist.Without(e.site.Conf.TypesOn([]string{node}), staying))
 }

@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -23,35 +22,37 @@ import (
 
 func (e *engine) begin(action Action) error {
 	e.say("roll-out " + e.plan.ID + ": " + e.plan.Summary)
-	if err := e.recover(); err != nil {
+	if err := inTurn(e.recover, e.meetController); err != nil {
 		return err
 	}
-	if err := e.meetController(); err != nil {
-		return err
+	wasFinished := e.state.Condition == finished
+	for _, record := range e.state.Nodes {
+		if record.Phase != failed {
+			record.Wait = wait{}
+		}
 	}
-	wasFinished := e.state.IsFinished
 	switch {
 	case e.plan.Runs():
-		e.steerCommand(action)
+		e.steerCommand(action, e.seen)
 	case e.state.GoesBack != (action == Back):
-		e.state.turn()
+		e.turn()
 		wasFinished = false
 	}
 	if err := e.reopen(wasFinished); err != nil {
 		return err
 	}
-	e.state.IsFinished = false
-	for _, node := range e.pending() {
-		e.state.Nodes[node].Why = ""
-		if e.settings.isSkipped[node] {
-			e.leaveOut(node, leftOut{why: "SKIP_NODES names it", isMeant: true})
-		} else if e.plan.Runs() && e.state.GoesBack && e.state.Nodes[node].Command == nil {
-			e.leaveOut(node, leftOut{why: "it has not run the command", isMeant: true})
+	e.state.Condition = active
+	e.state.StoppedBy = ""
+	e.move(taken, e.failures()...)
+	for _, node := range where(e.pending(), func(node string) bool { return e.settings.isSkipped[node] }) {
+		if !e.state.Nodes[node].IsAltered {
+			e.move(waiting, node)
 		}
+		e.state.Nodes[node].Wait = wait{Kind: skipped, Detail: "SKIP_NODES names it"}
 	}
 	// A bad GPU gets no more jobs, whatever else goes wrong.
 	if slices.ContainsFunc(e.names, e.isUrgent) {
-		if err := e.hold(nil); err != nil {
+		if err := e.keepJobsOff(); err != nil {
 			return err
 		}
 	}
@@ -60,26 +61,20 @@ func (e *engine) begin(action Action) error {
 
 // recover puts the controller's files and daemons in order after a kill.
 func (e *engine) recover() error {
-	dir := filepath.Dir(e.plan.SlurmConf)
-	if output.Interrupted(dir) == "" && !e.state.IsRestarting {
+	if output.Interrupted(filepath.Dir(e.plan.SlurmConf)) == "" && !e.state.IsRestarting {
 		return e.loadSite()
 	}
-	if err := e.lockSite(); err != nil {
-		return err
-	}
-	defer e.unlock()
-	if err := cmp.Or(e.inSiteDirectory(output.RollBack), e.loadSite()); err != nil || !e.state.IsRestarting {
-		return err
-	}
-	if e.look() != nil {
-		e.say("starting the controller, which an earlier run has left stopped")
-		// One call may fail although it runs, and then it must not be restarted.
-		if err := e.cluster.StartController(e.ctx, remote.Start); err != nil {
-			return errors.Join(controllerIsDown(err), e.startBackups())
+	return e.withLock(func() error {
+		if err := cmp.Or(e.inSiteDirectory(output.RollBack), e.loadSite()); err != nil || !e.state.IsRestarting {
+			return err
 		}
-	}
-	e.state.IsRestarting = false
-	return e.startBackups()
+		// It may be running, and then it must not be restarted.
+		if err := e.cluster.StartController(e.ctx, remote.Start); err != nil {
+			return controllerIsDown(err)
+		}
+		e.state.IsRestarting = false
+		return e.startBackups()
+	})
 }
 
 func (e *engine) meetController() error {
@@ -118,12 +113,9 @@ func (e *engine) reopen(wasFinished bool) error {
 	if wasFinished && !e.state.GoesBack && !e.plan.Runs() {
 		undone = append(undone, e.withUntrueLines(e.names)...)
 	}
-	for _, node := range undone {
-		e.state.Nodes[node].Phase = waiting
-	}
+	e.move(waiting, undone...)
 	if wasFinished && len(undone) > 0 {
-		e.state.Waves, e.state.Restarts = 0, 0
-		e.state.IsProven = false
+		e.state.startOver()
 	}
 	return nil
 }
@@ -131,27 +123,27 @@ func (e *engine) reopen(wasFinished bool) error {
 // undone returns the nodes that count as done, although the files or the controller have them as before.
 // Unless all are asked for, it leaves out those that a later roll-out has changed on purpose.
 func (e *engine) undone(all bool) (hostlist.Group, error) {
-	finished := where(e.names, func(node string) bool { return e.state.Nodes[node].Phase == done })
-	if len(finished) == 0 || e.plan.Runs() && e.state.GoesBack {
+	nodes := e.in(done)
+	if len(nodes) == 0 {
 		return nil, nil
 	}
-	origin, err := e.reviewedSite(e.state.GoesBack)
+	origin, err := e.origin()
 	if err != nil {
 		return nil, err
 	}
-	goal, err := e.reviewedSite(!e.state.GoesBack)
+	goal, err := e.goal()
 	if err != nil {
 		return nil, err
 	}
 	others := sync.OnceValue(e.otherStates)
-	return where(finished, func(node string) bool {
+	return where(nodes, func(node string) bool {
 		lines := impact.Digest(e.site, node)
 		record := e.state.Nodes[node]
 		if !all && slices.ContainsFunc(others(), func(other *state) bool { return other.hasOvertaken(node, record) }) {
 			return false
 		}
 		meant := impact.Digest(goal, node)
-		if e.plan.Runs() {
+		if record.Command != nil {
 			meant = record.Lines
 		}
 		if lines != meant {
@@ -207,20 +199,20 @@ func (e *engine) withUntrueLines(nodes []string) hostlist.Group {
 
 // rehearse finds what would otherwise stop the roll-out only after its first restarts.
 func (e *engine) rehearse() error {
-	nodes := where(e.pending(), func(node string) bool { return !e.isAsleep(node) && !e.runsCommand(node) })
+	nodes := where(e.pending(), func(node string) bool { return !e.isAsleep(node) && !e.state.Nodes[node].commandHas(running) })
 	if len(nodes) == 0 {
 		return nil
 	}
 	answers := e.insist(nodes, remote.FindGresgen{})
 	reached := where(nodes, func(node string) bool { return answers[node].IsWhole })
-	if len(reached) == 0 {
+	// Once a node has been changed, pdsh is known to work.
+	if len(reached) == 0 && !slices.ContainsFunc(e.names, func(node string) bool { return e.state.Nodes[node].Phase != waiting }) {
 		return fmt.Errorf("cannot reach %s: %s; if no node can be reached, see that `pdsh -w NODE true` works, "+
 			"for which Debian's pdsh needs PDSH_RCMD_TYPE=ssh", nodes, answers[nodes[0]].Problem())
 	}
 	if lacking := where(reached, func(node string) bool { return !answers[node].Succeeded() }); len(lacking) > 0 {
 		return fmt.Errorf("gresgen is not installed on %s; install it, or name those nodes in SKIP_NODES", lacking)
 	}
-	// The others are tried again in their waves.
 	testable := where(reached, e.needsEmpty)
 	if len(testable) == 0 {
 		return nil

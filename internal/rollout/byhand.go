@@ -54,7 +54,7 @@ func listOf(nodes hostlist.Group) string { return text.ShellWord(nodes.String())
 // reservationName follows from the change, so that two changes do not share one.
 func (s *scope) reservationName() string {
 	sum := sha256.Sum256([]byte(sumOf(s.before.Files) + sumOf(s.after.Files)))
-	return fmt.Sprintf("%s%x-%s", holdPrefix, sum[:4], inWave)
+	return fmt.Sprintf("%s%x-%s", reservationPrefix, sum[:4], forWave)
 }
 
 func (s *scope) typed(nodes []string, task remote.Task) string {
@@ -113,7 +113,7 @@ func backupsOf(site *slurm.Site) []string {
 	return controllers[min(1, len(controllers)):]
 }
 
-func (s *scope) howToHoldNewNodes() string {
+func (s *scope) howToReserveNewNodes() string {
 	if len(s.added) == len(s.emptied) {
 		return s.howToReserve(s.emptied)
 	}
@@ -154,7 +154,7 @@ func (s *scope) howToReturnToService() string {
 }
 
 func (s *scope) howToVerify() string {
-	return s.typed(s.emptied, remote.Probe{}) + " | gresgen verify --inventory - --nodes " + listOf(s.emptied) +
+	return s.typed(s.emptied, remote.Probe{IsQuiet: true}) + " | gresgen verify --inventory - --nodes " + listOf(s.emptied) +
 		" -- --reservation=" + s.reservationName()
 }
 

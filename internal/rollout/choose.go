@@ -9,49 +9,139 @@ import (
 	"gresgen/internal/text/hostlist"
 )
 
-// Which nodes form the next wave.
+// Which nodes can go on now, and what each other one waits for.
 
-// freeRestarts is how many restarts of the controller need no time between them.
-const freeRestarts = 2
-
-// choose returns the next wave, or nothing. It notes what each other node waits for.
+// choose returns the nodes that can be taken or can join a wave. It gives each other one its wait.
 func (e *engine) choose() hostlist.Group {
 	e.leaveOutSleepers()
 	if e.obstacle != "" {
 		e.lookForObstacle()
 	}
-	pending := e.pending()
-	isBusy := e.inCommandOfOthers()
-	isReady := func(node string) bool { return (e.isEmpty(node) || !e.needsEmpty(node)) && !isBusy[node] }
-	ready := where(pending, isReady)
-	joining := where(pending, func(node string) bool { return e.mustJoin[node] })
-	canJoin := len(where(joining, isReady)) == len(joining)
-
-	nodes := where(ready, func(node string) bool { return e.state.Nodes[node].isUnderWay() })
-	if len(nodes) == 0 {
-		isLast := len(e.limit(ready)) == len(pending)
-		mayRestart := isLast || !e.nextRestart().After(e.cluster.Now())
-		nodes = e.limit(where(ready, func(node string) bool {
-			return !e.needsController(node) || mayRestart && canJoin && e.obstacle == ""
-		}))
-	}
-	if slices.ContainsFunc(nodes, e.needsController) {
-		if !canJoin || e.obstacle != "" {
-			nodes = nil
-		} else {
-			nodes = hostlist.Sorted(slices.Concat(nodes, joining))
+	nodes := e.in(waiting, taken, ready, changing, tested)
+	nodes = e.holdBack(nodes, e.ownWaits())
+	joiners := where(e.pending(), func(node string) bool { return e.mustJoin[node] })
+	canJoin := len(hostlist.Without(joiners, nodes)) == 0
+	nodes = e.holdBack(nodes, func(node string) wait {
+		if e.needsController(node) && !canJoin {
+			return wait{Kind: forJoiners}
 		}
+		return wait{}
+	})
+	nodes = e.holdBack(nodes, e.waitsForRoom(nodes))
+	nodes = e.holdBack(nodes, e.waitsForRestart(nodes))
+	if slices.ContainsFunc(nodes, e.needsController) {
+		nodes = hostlist.Sorted(slices.Concat(nodes, e.holdBack(joiners, func(string) wait { return wait{} })))
 	}
-	e.noteWhatWaits()
 	return nodes
 }
 
-func (e *engine) needsController(node string) bool {
-	record := e.state.Nodes[node]
-	return record.NeedsController || record.Phase == waiting && e.plan.Nodes[node].Controller || e.mustJoin[node]
+// holdBack gives each node a wait, and returns those that have none.
+func (e *engine) holdBack(nodes []string, waitOf func(node string) wait) hostlist.Group {
+	return where(nodes, func(node string) bool {
+		record := e.state.Nodes[node]
+		record.Wait = waitOf(node)
+		return record.Wait.Kind == ""
+	})
 }
 
-// nextRestart returns when the controller may restart again. Each restart can stall the steps of running jobs.
+// ownWaits are those that do not depend on which other nodes go on.
+func (e *engine) ownWaits() func(node string) wait {
+	isInOtherCommand := e.inCommandOfOthers()
+	isHalted := e.tooManyFailures() != nil
+	isFirstShown := !e.state.IsProven && len(e.in(shown)) > 0
+	kindsOnTrial := e.kindsOnTrial()
+	return func(node string) wait {
+		record := e.state.Nodes[node]
+		isFresh := record.Phase == waiting || e.needsCommand(node)
+		isBusy := e.needsEmpty(node) && !e.isEmpty(node)
+		switch {
+		case isFresh && isHalted:
+			return wait{Kind: forNextRun}
+		case record.Phase == waiting && e.hosts.isSilent(node) && !e.isAsleep(node):
+			return wait{Kind: forHost, Detail: e.hosts[node].problem}
+		case isFresh && (isFirstShown || e.state.Shown[record.Kind] != ""):
+			return wait{Kind: forAccept}
+		case isInOtherCommand[node]:
+			return wait{Kind: forOtherRollOut}
+		case e.needsController(node) && e.obstacle != "":
+			return wait{Kind: forObstacle, Detail: strings.ReplaceAll(e.obstacle, "\n", "; ")}
+		case isBusy && e.emptyBy[node].Equal(noTimeLimit):
+			return wait{Kind: forEndlessJob}
+		case isBusy:
+			return wait{Kind: forJobs, Until: e.emptyBy[node]}
+		case isFresh && kindsOnTrial[record.Kind]:
+			return wait{Kind: forTurn}
+		}
+		return wait{}
+	}
+}
+
+// waitsForRoom limits how many nodes a change can harm. A node that is altered already has its room.
+func (e *engine) waitsForRoom(nodes hostlist.Group) func(node string) wait {
+	isFresh := func(node string) bool { return e.state.Nodes[node].Phase == waiting || e.needsCommand(node) }
+	fresh := where(nodes, isFresh)
+	underWay := where(e.in(taken, inCommand, ready, changing, tested), func(node string) bool { return !isFresh(node) })
+	room := max(min(e.settings.maxNodes-len(underWay), e.roomInCommand()), 0)
+
+	restarting := where(fresh, e.needsEmpty)
+	retried := where(fresh, func(node string) bool { return e.state.Nodes[node].IsAltered })
+	first := slices.Concat(retried, where(restarting, e.isTestable))
+	chosen := slices.Concat(retried, where(fresh, e.isUrgent), fresh)
+	switch {
+	case len(restarting) == 0 || e.state.IsProven:
+	// The first node goes alone.
+	case len(underWay) > 0:
+		chosen = nil
+	case len(first) > 0:
+		chosen = first[:1]
+	// Nodes that cannot be tested get no jobs either.
+	case e.state.Waves == 0:
+		chosen = restarting[:1]
+	}
+	hasRoom := map[string]bool{}
+	for _, node := range chosen {
+		if len(hasRoom) < room {
+			hasRoom[node] = true
+		}
+	}
+	return func(node string) wait {
+		if isFresh(node) && !hasRoom[node] {
+			return wait{Kind: forTurn}
+		}
+		return wait{}
+	}
+}
+
+// waitsForRestart keeps the restarts of the controller apart, since each can stall the steps of running jobs.
+// A node begins its command only when a restart could follow, so that it takes jobs until then.
+func (e *engine) waitsForRestart(nodes hostlist.Group) func(node string) wait {
+	now := e.cluster.Now()
+	due := e.nextRestart()
+	readyNodes := where(e.in(ready), e.needsController)
+	startsCommands := slices.ContainsFunc(nodes, e.needsCommand)
+	isLast := len(nodes) == len(e.worthWaitingFor()) && (!startsCommands || len(readyNodes) == 0)
+	// Commands that have begun together end almost together, and the later ones would idle until the next restart.
+	if len(readyNodes) > 0 && len(e.in(inCommand)) > 0 {
+		first := slices.MinFunc(readyNodes, func(a, b string) int { return e.state.Nodes[a].Since.Compare(e.state.Nodes[b].Since) })
+		due = later(due, e.state.Nodes[first].Since.Add(min(e.settings.wait, e.settings.betweenWaves)))
+	}
+	return func(node string) wait {
+		isHalfChanged := slices.Contains([]phase{changing, tested}, e.state.Nodes[node].Phase)
+		switch {
+		case isLast || isHalfChanged || !e.needsController(node):
+			return wait{}
+		case due.After(now):
+			return wait{Kind: forRestart, Until: due}
+		case e.needsCommand(node) && len(readyNodes) > 0:
+			return wait{Kind: forTurn}
+		}
+		return wait{}
+	}
+}
+
+// freeRestarts is how many restarts of the controller need no time between them.
+const freeRestarts = 2
+
 func (e *engine) nextRestart() time.Time {
 	if e.state.Restarts < freeRestarts {
 		return time.Time{}
@@ -59,29 +149,15 @@ func (e *engine) nextRestart() time.Time {
 	return e.state.LastRestart.Add(e.settings.betweenWaves)
 }
 
-// limit keeps a change to one node until it has been seen to work.
-func (e *engine) limit(nodes hostlist.Group) hostlist.Group {
-	restarting := where(nodes, e.needsEmpty)
-	testable := where(restarting, e.isTestable)
-	switch {
-	case len(restarting) == 0 || e.state.IsProven:
-	case len(testable) > 0:
-		return testable[:1]
-	// Nodes that cannot be tested get no jobs either, but a command could still harm them all.
-	case e.state.Waves == 0 || e.plan.Runs():
-		return restarting[:1]
-	}
-	urgentFirst := slices.Concat(where(nodes, e.isUrgent), where(nodes, func(node string) bool { return !e.isUrgent(node) }))
-	return hostlist.Sorted(urgentFirst[:min(len(nodes), e.settings.maxNodes)])
-}
-
 // isTestable is a guess from before the wave. A new node counts, since the controller cannot tell yet.
 func (e *engine) isTestable(node string) bool {
 	live, isKnown := e.view.Nodes[node]
-	isLeaving := e.state.GoesBack && e.plan.Nodes[node].IsNew
 	canTakeJobs := !isKnown || e.hasOpenPartition(live)
-	return canTakeJobs && !isLeaving && !e.isAsleep(node) && e.state.Nodes[node].AdminsReason == nil
+	return canTakeJobs && !e.isLeaving(node) && !e.isAsleep(node) && e.state.Nodes[node].AdminsReason == nil
 }
+
+// isLeaving reports whether a node is to go out of slurm.conf.
+func (e *engine) isLeaving(node string) bool { return e.state.GoesBack && e.plan.Nodes[node].IsNew }
 
 func (e *engine) hasOpenPartition(node control.Node) bool {
 	return slices.ContainsFunc(e.partitions, func(partition control.Partition) bool {
@@ -89,65 +165,29 @@ func (e *engine) hasOpenPartition(node control.Node) bool {
 	})
 }
 
-// leaveOutSleepers leaves only those that get all that they need from the controller when they wake up.
+// leaveOutSleepers keeps only those that get all that they need from the controller when they wake up.
 func (e *engine) leaveOutSleepers() {
-	for _, node := range e.pending() {
-		if e.isAsleep(node) && (!e.site.IsConfigless() || e.plan.Runs()) {
-			e.leaveOut(node, asleep)
+	const why = "it is powered down; power it up, and run this again"
+	for _, node := range where(e.in(waiting, taken, ready, changing, tested), e.isAsleep) {
+		record := e.state.Nodes[node]
+		switch {
+		case e.site.IsConfigless() && !e.plan.Runs():
+		case record.IsAltered:
+			e.fail(node, why)
+		default:
+			e.move(waiting, node)
+			record.Wait = wait{Kind: skipped, Detail: why}
 		}
 	}
 }
-
-var asleep = leftOut{why: "it is powered down; power it up, and run this again", isMeant: true}
 
 // inCommandOfOthers returns the nodes on which another roll-out's command may be running.
 func (e *engine) inCommandOfOthers() map[string]bool {
 	var nodes []string
 	for _, reservation := range e.view.Reservations {
-		if id, kind := parseHoldName(reservation.Name); id != e.plan.ID && kind == inCommand {
+		if id, kind := parseReservationName(reservation.Name); id != e.plan.ID && kind == forCommand {
 			nodes = append(nodes, reservation.Nodes...)
 		}
 	}
 	return hostlist.Set(nodes)
-}
-
-func (e *engine) noteWhatWaits() {
-	pending := e.pending()
-	inCommandOfOthers := e.inCommandOfOthers()
-	hasJoiners := slices.ContainsFunc(pending, func(node string) bool { return e.mustJoin[node] && !e.isEmpty(node) })
-	for _, node := range pending {
-		record := e.state.Nodes[node]
-		record.Until = time.Time{}
-		switch end := e.emptyBy[node]; {
-		case inCommandOfOthers[node]:
-			record.Why = "waiting for the command of another roll-out"
-		case e.needsEmpty(node) && end.Equal(noTimeLimit):
-			record.Why = "waiting for a job without a time limit"
-		case e.needsEmpty(node) && !e.isEmpty(node):
-			record.Why = "waiting for jobs"
-			record.Until = end
-		case e.needsController(node) && e.obstacle != "":
-			record.Why = "waiting until the controller can restart, since " + strings.ReplaceAll(e.obstacle, "\n", "; ")
-		case e.needsController(node) && hasJoiners:
-			record.Why = "waiting for the other nodes whose new Gres= is in the files already"
-		case e.needsController(node) && e.nextRestart().After(e.cluster.Now()):
-			record.Why = "waiting for the next restart of the controller (WAVE_SECONDS)"
-			record.Until = e.nextRestart()
-		default:
-			record.Why = "waiting for the next wave"
-		}
-	}
-}
-
-// sayWhatWaits is quiet until there is a new reason. `gresgen rollout` has each node's at any time.
-func (e *engine) sayWhatWaits() {
-	pending := e.pending()
-	reasons := make([]string, len(pending))
-	for i, node := range pending {
-		reasons[i] = e.state.Nodes[node].Why
-	}
-	if waits := strings.Join(hostlist.Sorted(reasons), "\n"); waits != e.lastSaid {
-		e.say(strings.Join(e.state.describe(pending), "\n"))
-		e.lastSaid = waits
-	}
 }

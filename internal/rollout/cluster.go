@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -28,6 +29,10 @@ type Cluster interface {
 	// StartController starts or restarts the primary, and waits until it answers.
 	StartController(context.Context, remote.Action) error
 	OnHosts(ctx context.Context, hosts []string, task remote.Task) map[string]remote.Answer
+	// OnHostsLater does not wait. Its result says whether the answers are there yet.
+	OnHostsLater(ctx context.Context, hosts []string, task remote.Task) func() (map[string]remote.Answer, bool)
+	// TryLock takes the lock that all roll-outs on this controller share. It returns nil if another has it.
+	TryLock() (unlock func(), err error)
 	// Verify and Rehearse are those of package verify.
 	Verify(context.Context, verify.Request) (*verify.Result, error)
 	Rehearse(context.Context, verify.Request) error
@@ -93,7 +98,7 @@ func (c realCluster) StartController(ctx context.Context, action remote.Action) 
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.WaitDelay = 3 * time.Second
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("systemctl: %w: %s", err, text.Line(strings.TrimSpace(string(out))))
+		return fmt.Errorf("systemctl: %w: %s", err, text.Line(strings.Join(strings.Fields(string(out)), " ")))
 	}
 	for deadline := time.Now().Add(c.settings.wait); !c.PrimaryAnswers(ctx); c.Sleep(ctx, 200*time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -105,6 +110,28 @@ func (c realCluster) StartController(ctx context.Context, action remote.Action) 
 
 func (c realCluster) OnHosts(ctx context.Context, hosts []string, task remote.Task) map[string]remote.Answer {
 	return c.settings.pdsh.Run(ctx, hosts, task)
+}
+
+func (c realCluster) OnHostsLater(ctx context.Context, hosts []string, task remote.Task) func() (map[string]remote.Answer, bool) {
+	var answers atomic.Pointer[map[string]remote.Answer]
+	go func() { answers.Store(new(c.OnHosts(ctx, hosts, task))) }()
+	return func() (map[string]remote.Answer, bool) {
+		if there := answers.Load(); there != nil {
+			return *there, true
+		}
+		return nil, false
+	}
+}
+
+// lockPath is the same whatever STATE_DIR is, and is not among the files that a site keeps in git.
+const lockPath = "/run/gresgen-rollout.lock"
+
+func (realCluster) TryLock() (unlock func(), err error) {
+	file, err := tryLock(lockPath)
+	if file == nil {
+		return nil, err
+	}
+	return func() { file.Close() }, nil
 }
 
 func (c realCluster) Verify(ctx context.Context, request verify.Request) (*verify.Result, error) {

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -12,24 +13,34 @@ import (
 	"gresgen/internal/text/hostlist"
 )
 
-// The step of --run: the admin's command changes the hardware of a node that is empty, held and without slurmd.
+// The stage of --run: the admin's command changes the hardware of a node that is taken, and has no slurmd.
+// Each node runs it on its own clock.
 
 // commandRecord is what is known of the command on one node.
 type commandRecord struct {
 	Outcome outcome `json:"outcome"`
-	// Attempt tells this run of the command from an earlier one, and Boot shows a reboot since its start.
-	Attempt string `json:"attempt"`
-	Boot    string `json:"boot"`
+	// Attempt tells this run of the command from an earlier one. IsStarted says that the node has begun it.
+	Attempt   string `json:"attempt"`
+	IsStarted bool   `json:"is_started,omitempty"`
+	// SeemedWell says that it was last seen with the status 0, or in an orderly shutdown.
+	// That decides where the node itself cannot tell after its reboot.
+	SeemedWell bool `json:"seemed_well,omitempty"`
+	// LeavesNoMark is for a command that an earlier release has started. It records no shutdown on the node.
+	LeavesNoMark bool `json:"leaves_no_mark,omitempty"`
 	// Before is the node as it was before the first attempt.
 	Before hardware `json:"before"`
+
+	// watchedSince is when this run began to wait for it.
+	watchedSince time.Time
+	lastLines    []string
 }
 
 type outcome string
 
 const (
-	running   outcome = "running"
-	succeeded outcome = "succeeded"
-	failed    outcome = "failed"
+	running      outcome = "running"
+	succeeded    outcome = "succeeded"
+	unsuccessful outcome = "failed"
 	// unstarted is for a command that back has come before.
 	unstarted outcome = "unstarted"
 	// unknown is for an admin to settle, with accept.
@@ -38,20 +49,21 @@ const (
 
 func (r *nodeRecord) commandHas(o outcome) bool { return r.Command != nil && r.Command.Outcome == o }
 
-func (r *nodeRecord) hasStartedCommand() bool {
-	return r.Command != nil && r.Command.Outcome != unstarted
+// needsCommand reports whether a node has yet to begin the command, or to begin it again.
+func (e *engine) needsCommand(node string) bool {
+	record := e.state.Nodes[node]
+	isDue := record.Command == nil || record.commandHas(unstarted) || record.commandHas(unsuccessful)
+	return e.plan.Runs() && isDue && !e.state.GivesUp
 }
 
-// runsCommand reports whether the command may be running on a node.
-func (e *engine) runsCommand(node string) bool {
-	return e.state.Nodes[node] != nil && e.state.Nodes[node].commandHas(running)
-}
-
-// steerCommand applies the script's argument. No command can be undone, so back only gives up what has not begun.
-func (e *engine) steerCommand(action Action) {
-	e.state.GoesBack = action == Back
+// steerCommand applies the script's argument. Seen is what was shown when the admin gave it.
+func (e *engine) steerCommand(action Action, seen map[string]string) {
+	if e.state.GivesUp != (action == Back) {
+		e.state.GivesUp = action == Back
+		e.state.IsProven = false
+	}
 	if action == Accept {
-		maps.Copy(e.state.Accepted, e.state.Shown)
+		maps.Copy(e.state.Accepted, seen)
 	}
 	clear(e.state.Shown)
 	for _, node := range e.names {
@@ -59,201 +71,198 @@ func (e *engine) steerCommand(action Action) {
 		if action == Accept && record.commandHas(unknown) {
 			record.Command.Outcome = succeeded
 		}
-		// The way back gives a node up, whatever has become of its command.
-		if action != Back && record.Phase == done && !record.commandHas(succeeded) {
-			record.Phase = waiting
-		}
-	}
-}
-
-func (w *wave) runCommand() error {
-	if !w.plan.Runs() {
-		return nil
-	}
-	starting := w.oneOfEachNewKind(where(w.nodes, func(node string) bool {
-		record := w.state.Nodes[node]
-		return (!record.hasStartedCommand() || record.commandHas(failed)) && !w.state.GoesBack
-	}))
-	if err := w.prepareCommand(starting); err != nil {
-		return err
-	}
-	if watched := where(w.nodes, w.runsCommand); len(watched) > 0 {
-		w.say("  run the command")
-		// It may take an hour, in which an urgent fence must be able to pass.
-		w.unlock()
-		if err := w.watchCommand(watched, starting); err != nil {
-			return err
-		}
-		if err := inTurn(w.lockSite, w.loadSite, w.look, w.holdWave); err != nil {
-			return err
-		}
-	}
-	for _, node := range w.nodes {
-		if w.state.Nodes[node].commandHas(unknown) && !w.state.GoesBack {
-			w.setAside(node, "it is not known whether the command has finished there; look at the node, "+
-				"run the command by hand if it has not, and go on with: "+w.store.commandFor(Accept))
-		}
-	}
-	// The record of the TaskProlog has each slice's UUID. A node on which this fails has a fault that the probe shows.
-	links := w.insist(w.nodes, remote.Link{})
-	for _, node := range where(w.nodes, func(node string) bool { return !links[node].IsWhole }) {
-		w.setAside(node, "it cannot be reached: "+links[node].Problem())
-	}
-	w.probeAgain(w.nodes)
-	return nil
-}
-
-// oneOfEachNewKind leaves all but one node of a kind that has not been accepted for a later wave.
-func (w *wave) oneOfEachNewKind(nodes hostlist.Group) (chosen hostlist.Group) {
-	hasNewKind := false
-	for _, node := range nodes {
-		_, isAccepted := w.state.Accepted[w.hardwareOf(w.site, node).Kind]
 		switch {
-		case isAccepted || w.state.Nodes[node].isUnderWay():
-		case hasNewKind:
-			w.drop(node)
-			continue
-		default:
-			hasNewKind = true
+		case record.Phase == shown:
+			e.move(inCommand, node)
+		case record.commandHas(succeeded) || record.IsAltered:
+		case e.state.GivesUp && record.Phase != done:
+			e.move(waiting, node)
+			record.Wait = wait{Kind: skipped, Detail: "it has not run the command"}
+		// The way back has given this node up, whatever had become of its command.
+		case !e.state.GivesUp && record.Phase == done:
+			e.move(waiting, node)
 		}
-		chosen = append(chosen, node)
 	}
-	return chosen
 }
 
-// prepareCommand records each attempt before it starts, so that a later run can ask the node about it.
-func (w *wave) prepareCommand(nodes hostlist.Group) error {
-	if len(nodes) == 0 {
+// roomInCommand lets the command spread no faster than it has been seen to work.
+func (e *engine) roomInCommand() int {
+	if !e.plan.Runs() {
+		return math.MaxInt
+	}
+	through := where(e.in(ready, changing, tested, done), func(node string) bool { return e.state.Nodes[node].commandHas(succeeded) })
+	return max(2*len(through), 1) - len(e.in(inCommand))
+}
+
+// kindsOnTrial returns those that have not been accepted, and whose first node is in the command.
+func (e *engine) kindsOnTrial() map[string]bool {
+	kinds := map[string]bool{}
+	for _, node := range e.in(inCommand, shown) {
+		kind := e.state.Nodes[node].Kind
+		kinds[kind] = e.state.Accepted[kind] == ""
+	}
+	return kinds
+}
+
+// beginCommands records each attempt before it starts, so that a later run can ask the node about it.
+func (e *engine) beginCommands(nodes hostlist.Group) error {
+	due := where(nodes, e.needsCommand)
+	e.move(inCommand, hostlist.Without(nodes, due)...)
+	kindsOnTrial := e.kindsOnTrial()
+	attempt := rand.Text()
+	for _, target := range e.survey(due) {
+		record := e.state.Nodes[target.Name]
+		if e.site.Conf.Def(target.Name) == nil {
+			e.setAside(target.Name, goneFromSlurmConf)
+			continue
+		}
+		before := hardwareOf(e.site, target)
+		if record.Command != nil {
+			before = record.Command.Before
+		}
+		record.Kind = before.Kind
+		// One node of each kind shows what the command does to it.
+		if kindsOnTrial[record.Kind] {
+			continue
+		}
+		kindsOnTrial[record.Kind] = e.state.Accepted[record.Kind] == ""
+		record.Command = &commandRecord{Outcome: running, Attempt: attempt, Before: before}
+		e.move(inCommand, target.Name)
+	}
+	return e.keepJobsOff()
+}
+
+const goneFromSlurmConf = "it is no longer in slurm.conf"
+
+// longestSleep keeps a short command from waiting for long, and a long one from being asked too often.
+func (e *engine) longestSleep() time.Duration {
+	longest := 30 * time.Second
+	for _, node := range e.in(inCommand) {
+		waited := e.cluster.Now().Sub(e.state.Nodes[node].Command.watchedSince)
+		longest = min(longest, max(waited/10, 500*time.Millisecond), 10*time.Second)
+	}
+	return longest
+}
+
+// followCommands starts the command where it has not been started, and judges the nodes on which it is over.
+func (e *engine) followCommands() error {
+	if len(e.in(inCommand)) == 0 {
 		return nil
 	}
-	w.emptied = nodes
-	watch := remote.WatchCommand{RolloutID: w.plan.ID}
-	answers := w.insist(nodes, watch)
-	if err := failureIn("prepare the command", nodes, answers); err != nil {
+	// Someone may have deleted a reservation or ended a drain.
+	if err := inTurn(e.keepJobsOff, e.look); err != nil {
 		return err
 	}
-	if err := w.drainDownNodes(); err != nil {
-		return err
-	}
-	attempt := rand.Text()
-	for _, node := range nodes {
-		record := w.state.Nodes[node]
-		command := &commandRecord{Outcome: running, Attempt: attempt, Boot: watch.Read(answers[node]).Boot}
-		command.Before = w.hardwareOf(w.site, node)
-		if record.Command != nil {
-			command.Before = record.Command.Before
+	isRunning := func(node string) bool { return e.state.Nodes[node].commandHas(running) }
+	watch := remote.WatchCommand{RolloutID: e.plan.ID}
+	watched := where(e.in(inCommand), isRunning)
+	answers := e.ask(watched, watch)
+	var toStart hostlist.Groups[string]
+	for _, node := range where(watched, func(node string) bool { return answers[node].IsWhole }) {
+		command := e.state.Nodes[node].Command
+		progress := watch.Read(answers[node])
+		if progress.Attempt == command.Attempt || command.IsStarted {
+			e.noteProgress(node, progress)
+		} else if !progress.IsUnsettled && e.isSafeToChange(node) {
+			toStart.Add(command.Attempt, node)
 		}
-		record.Command = command
-		record.Phase = changing
 	}
-	return inTurn(w.save, w.holdWave)
+	for attempt, nodes := range toStart.All() {
+		e.startCommand(nodes, attempt)
+	}
+	over := where(e.in(inCommand), func(node string) bool { return !isRunning(node) })
+	if err := e.judgeResults(over); err != nil {
+		return err
+	}
+	e.failLateCommands()
+	return e.save()
+}
+
+func (e *engine) failLateCommands() {
+	now := e.cluster.Now()
+	for _, node := range e.in(inCommand) {
+		record := e.state.Nodes[node]
+		if record.Command.watchedSince.IsZero() {
+			record.Command.watchedSince = now
+		}
+		record.Wait = wait{Kind: forOwnCommand, Until: record.Command.watchedSince.Add(e.settings.forRun)}
+		cause := "the command has not ended in RUN_SECONDS"
+		if e.hosts.isSilent(node) {
+			record.Wait.Detail = ", and does not answer"
+			cause = "it has not come back in RUN_SECONDS: " + e.hosts[node].problem
+		}
+		if now.After(record.Wait.Until) {
+			e.fail(node, cause)
+		}
+	}
+}
+
+func (e *engine) startCommand(nodes hostlist.Group, attempt string) {
+	if e.state.GivesUp {
+		for _, node := range nodes {
+			e.state.Nodes[node].Command.Outcome = unstarted
+		}
+		return
+	}
+	// A node that does not answer is asked again, since it is not known what it has done.
+	succeeding := func(nodes hostlist.Group, task remote.Task, what string) hostlist.Group {
+		answers := e.ask(nodes, task)
+		for _, node := range where(nodes, func(node string) bool { return answers[node].IsWhole && !answers[node].Succeeded() }) {
+			e.state.Nodes[node].Command.Outcome = unstarted
+			e.fail(node, what+": "+answers[node].Problem())
+		}
+		return where(nodes, func(node string) bool { return answers[node].Succeeded() })
+	}
+	nodes = succeeding(nodes, e.slurmd(remote.Stop), "slurmd cannot be stopped")
+	start := remote.StartCommand{RolloutID: e.plan.ID, Attempt: attempt, Command: string(e.plan.Run)}
+	for _, node := range succeeding(nodes, start, "the command cannot be started") {
+		e.state.Nodes[node].Command.IsStarted = true
+		e.state.Nodes[node].Command.LeavesNoMark = false
+		e.note(node + ": the command has started")
+	}
 }
 
 // shownLines is how much of a failed command's output is printed. The log has all of it.
 const shownLines = 10
 
-// watchCommand starts the command wherever it has not been started, and waits for it and for any reboot.
-// Begun are the nodes on which this run has seen the command from its start.
-func (w *wave) watchCommand(nodes, begun hostlist.Group) error {
-	watch := remote.WatchCommand{RolloutID: w.plan.ID}
-	lastLines := map[string][]string{}
-	seemedKilled := map[string]bool{}
-	started := w.cluster.Now()
-	for _, node := range nodes {
-		w.state.Nodes[node].Why = "running the command"
-		w.state.Nodes[node].Until = started.Add(w.settings.forRun)
+func (e *engine) noteProgress(node string, progress remote.Progress) {
+	command := e.state.Nodes[node].Command
+	command.IsStarted = true
+	for _, line := range progress.Output {
+		e.note(node + ": " + line)
 	}
-	w.emptied = nodes
-	for {
-		// An admin may take a node out of service meanwhile, and a reboot would hide that.
-		isSeen := inTurn(w.look, w.drainDownNodes) == nil
-		var toStart hostlist.Groups[string]
-		answers := w.ask(nodes, watch)
-		for _, node := range where(nodes, func(node string) bool { return answers[node].IsWhole }) {
-			progress := watch.Read(answers[node])
-			for _, line := range progress.Output {
-				w.logLine(node + ": " + line)
-			}
-			lines := slices.Concat(lastLines[node], progress.Output)
-			lastLines[node] = lines[max(len(lines)-shownLines, 0):]
-
-			command := w.state.Nodes[node].Command
-			if progress.Boot == command.Boot && progress.Attempt != command.Attempt {
-				toStart.Add(command.Attempt, node)
-				begun = append(begun, node)
-				continue
-			}
-			result := outcomeOf(progress, command.Boot, slices.Contains(begun, node))
-			// A reboot kills the command, and the node may still answer once without saying that it is going down.
-			if result == failed && isCutOff(progress) && !seemedKilled[node] {
-				seemedKilled[node] = true
-				continue
-			}
-			command.Outcome = result
-			if command.Outcome == failed {
-				w.setAside(node, strings.Join(append([]string{failureOf(progress)}, lastLines[node]...), "\n  "))
-			}
-		}
-		for attempt, group := range toStart.All() {
-			w.startCommand(where(group, func(node string) bool { return isSeen && w.isEmpty(node) }), attempt)
-		}
-		nodes = where(nodes, func(node string) bool { return w.runsCommand(node) && slices.Contains(w.nodes, node) })
-		waited := w.cluster.Now().Sub(started)
-		switch err := w.save(); {
-		case err != nil || len(nodes) == 0:
-			return err
-		case w.interrupt.Err() != nil:
-			return errInterrupted
-		case waited > w.settings.forRun:
-			for _, node := range nodes {
-				w.setAside(node, "the command has not ended, or the node has not come back, in RUN_SECONDS")
-			}
-			return nil
-		}
-		w.cluster.Sleep(w.interrupt, min(max(waited/10, 500*time.Millisecond), 10*time.Second))
+	lines := slices.Concat(command.lastLines, progress.Output)
+	command.lastLines = lines[max(len(lines)-shownLines, 0):]
+	var cause string
+	command.Outcome, cause = command.outcomeOf(progress)
+	if command.Outcome == unsuccessful {
+		e.fail(node, strings.Join(append([]string{cause}, command.lastLines...), "\n  "))
 	}
 }
 
-// startCommand does not look at the answers to the start, since the next watch shows what has happened.
-func (w *wave) startCommand(nodes hostlist.Group, attempt string) {
-	if w.state.GoesBack {
-		for _, node := range nodes {
-			w.state.Nodes[node].Command.Outcome = unstarted
-		}
-		return
-	}
-	stops := w.insist(nodes, w.slurmd(remote.Stop))
-	for _, node := range nodes {
-		if !stops[node].Succeeded() {
-			w.setAside(node, "slurmd cannot be stopped: "+stops[node].Problem())
-		}
-	}
-	start := remote.StartCommand{RolloutID: w.plan.ID, Attempt: attempt, Command: string(w.plan.Run)}
-	w.ask(where(nodes, func(node string) bool { return stops[node].Succeeded() }), start)
-}
-
-// outcomeOf takes a reboot for the command's own only if this run has watched the node all along.
-func outcomeOf(progress remote.Progress, boot string, isWatched bool) outcome {
-	hasRebooted := progress.Boot != boot
+// outcomeOf also returns the cause of a failure. A reboot that has been asked for is a part of the command.
+func (c *commandRecord) outcomeOf(progress remote.Progress) (outcome, string) {
+	hasRecord := progress.Attempt == c.Attempt
+	hasStatus := hasRecord && progress.Status != nil
+	hasEndedWell := hasRecord && progress.IsEndedByShutdown || hasStatus && *progress.Status == 0
+	isCutOff := !hasStatus || *progress.Status > signaled
+	// A node without a disk forgets its record. Earlier releases recorded only a status.
+	cannotTell := !hasRecord || c.LeavesNoMark && progress.HasRebooted && isCutOff
 	switch {
-	case progress.IsRunning || progress.IsGoingDown || progress.IsBooting:
-		return running
-	case progress.Status != nil && *progress.Status == 0, hasRebooted && isCutOff(progress) && isWatched:
-		return succeeded
-	case isCutOff(progress) && !isWatched:
-		return unknown
+	case progress.IsRunning || progress.IsUnsettled:
+		c.SeemedWell = c.SeemedWell || hasEndedWell || hasRecord && progress.IsShuttingDown && isCutOff
+		return running, ""
+	case hasEndedWell, cannotTell && c.SeemedWell:
+		return succeeded, ""
+	case cannotTell:
+		return unknown, ""
+	case hasStatus:
+		return unsuccessful, fmt.Sprint("the command has ended with the status ", *progress.Status)
+	case progress.HasRebooted:
+		return unsuccessful, "it has crashed or lost power during the command"
 	}
-	return failed
+	return unsuccessful, "the command was killed"
 }
 
-func isCutOff(progress remote.Progress) bool {
-	const signaled = 128
-	return progress.Status == nil || *progress.Status > signaled
-}
-
-func failureOf(progress remote.Progress) string {
-	if progress.Status == nil {
-		return "the command was killed"
-	}
-	return fmt.Sprint("the command has failed with the status ", *progress.Status)
-}
+// signaled is what a shell adds to the number of the signal that has ended a command.
+const signaled = 128

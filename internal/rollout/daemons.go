@@ -25,21 +25,22 @@ func (w *wave) running() hostlist.Group {
 }
 
 func (w *wave) stopSlurmd() error {
-	if err := w.confirmEmpty(); err != nil {
+	if err := w.confirmSafe(); err != nil || w.isGivenUp {
 		return errors.Join(err, w.putFilesBack())
 	}
 	w.startedAt = map[string]time.Time{}
 	for _, node := range w.emptied {
 		w.startedAt[node] = w.view.Nodes[node].StartedAt
 	}
+	w.doOnEach("stop slurmd", w.emptied, w.slurmd(remote.Stop))
 	w.stopped = w.running()
-	return w.do("stop slurmd", w.emptied, w.slurmd(remote.Stop))
+	return nil
 }
 
 // restartController stops the backups first, since one would take over and pass its old types on.
 func (w *wave) restartController() error {
 	// On a large site, the files have taken minutes to arrive.
-	if err := w.checkRestart(); err != nil {
+	if err := w.checkRestart(); err != nil || w.isGivenUp {
 		return errors.Join(err, w.putFilesBack())
 	}
 	// The controller reads the disk, where another program may have written meanwhile.
@@ -47,7 +48,8 @@ func (w *wave) restartController() error {
 		return err
 	}
 	if sumOf(w.site.Files) != sumOf(w.after.Files) {
-		return errNewWave
+		w.isGivenUp = true
+		return nil
 	}
 	backups := w.config.RunningBackups
 	w.state.StoppedBackups = hostlist.Sorted(slices.Concat(w.state.StoppedBackups, backups))
@@ -101,16 +103,17 @@ func (w *wave) startSlurmd() error {
 		w.cluster.Sleep(w.ctx, time.Second)
 	}
 	w.stopped = nil
-	return w.do("start slurmd", w.running(), w.slurmd(remote.Start))
+	w.doOnEach("start slurmd", w.running(), w.slurmd(remote.Start))
+	return nil
 }
 
 // restartOtherSlurmds leaves out each that might not come back, or would come back with other lines under its jobs.
 func (w *wave) restartOtherSlurmds() error {
 	isStale := hostlist.Set(w.state.StaleHosts)
-	isHeld := w.heldForChange()
+	isTaken := w.takenByAnyRollOut()
 	others := where(w.otherNodes(), func(node string) bool { return !w.isAsleep(node) })
 	safe := where(others, func(node string) bool {
-		return !isStale[node] && !isHeld[node] && !w.settings.isSkipped[node] && !w.hasUnreadLines(node)
+		return !isStale[node] && !isTaken[node] && !w.settings.isSkipped[node] && !w.hasUnreadLines(node)
 	})
 	withGPUs := where(safe, w.after.ExpectsNVIDIA)
 	safe = hostlist.Without(safe, withGPUs)
@@ -125,9 +128,9 @@ func (w *wave) restartOtherSlurmds() error {
 	if left := hostlist.Without(others, reached); len(left) > 0 {
 		w.say("  slurmd is not restarted on " + left.String() + "; until it is, no job step can span those and the new nodes")
 	}
-	failed := where(reached, func(node string) bool { return !answers[node].Succeeded() })
-	if err := w.do("start slurmd again", failed, w.slurmd(remote.Start)); err != nil {
-		w.stops = append(w.stops, fmt.Errorf("%w; start it at once, since its jobs end after SlurmdTimeout", err))
+	failing := where(reached, func(node string) bool { return !answers[node].Succeeded() })
+	if err := w.do("start slurmd again", failing, w.slurmd(remote.Start)); err != nil {
+		return fmt.Errorf("%w; start it at once, since its jobs end after SlurmdTimeout", err)
 	}
 	return nil
 }
@@ -146,7 +149,7 @@ func (w *wave) hasUnreadLines(node string) bool {
 	if record := w.state.Nodes[node]; record == nil || record.Phase == done {
 		return false
 	}
-	origin, err := w.reviewedSite(w.state.GoesBack)
+	origin, err := w.origin()
 	return err != nil || !impact.SameLines(origin, w.after, node)
 }
 
@@ -155,17 +158,18 @@ func (w *wave) waitForNodes() error {
 		startedAt := w.view.Nodes[node].StartedAt
 		return startedAt.IsZero() || startedAt.Equal(w.startedAt[node])
 	})
-	if err == nil && len(late) > 0 {
-		return fmt.Errorf("slurmd has not come back on %s; see its log", late)
+	if err != nil {
+		return err
 	}
-	return err
+	for _, node := range late {
+		w.setAside(node, "slurmd has not come back; see its log")
+	}
+	return nil
 }
 
 func (w *wave) forgetTypes() error {
 	nodes := where(w.withSavedTypes(), func(node string) bool { return !w.state.Nodes[node].StaysStopped })
-	if err := w.do("start slurmd again", nodes, remote.ForgetTypes{Site: w.after, Unit: w.settings.slurmdUnit}); err != nil {
-		return err
-	}
+	w.doOnEach("start slurmd again", nodes, remote.ForgetTypes{Site: w.after, Unit: w.settings.slurmdUnit})
 	// A node that stays invalid is for verify to explain.
 	_, err := w.waitFor(nodes, func(node string) bool { return w.view.Nodes[node].Is("INVALID_REG") })
 	return err

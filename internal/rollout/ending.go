@@ -1,10 +1,10 @@
 package rollout
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"gresgen/internal/rollout/plan"
 	"gresgen/internal/text"
@@ -15,28 +15,38 @@ import (
 // How a run ends, whether or not it has changed all nodes.
 
 func (e *engine) finish() error {
-	if err := inTurn(e.renewStaleCopies, e.loadSite, e.look, e.leaveOutUndone, e.releaseOthers, e.sayWhatIsLeftBehind); err != nil {
+	if err := inTurn(e.renewStaleCopies, e.loadSite, e.look, e.leaveOutUndone, e.releaseOthers); err != nil {
 		return err
 	}
-	left := e.state.unfinished()
-	if slices.ContainsFunc(left, func(node string) bool { return !e.leftOut[node].isMeant }) {
-		return errors.New("some nodes could not be changed")
+	for _, node := range where(e.in(waiting), e.hosts.isSilent) {
+		e.state.Nodes[node].Wait = wait{Kind: leftOut, Detail: "it cannot be reached: " + e.hosts[node].problem}
 	}
-	isGivenUp := e.plan.Runs() && e.state.GoesBack
-	if isGivenUp {
-		left = where(left, func(node string) bool { return e.state.Nodes[node].isUnderWay() })
+	if err := e.whyUnfinished(); err != nil {
+		return err
 	}
-	e.state.IsFinished = len(left) == 0
+	if err := e.sayWhatIsLeftBehind(); err != nil {
+		return err
+	}
+	left := where(e.names, func(node string) bool {
+		record := e.state.Nodes[node]
+		return record.Phase != done && (record.IsAltered || !e.state.GivesUp)
+	})
+	e.state.Condition = finished
+	if len(left) > 0 {
+		e.state.Condition = partlyDone
+	}
 	if err := e.save(); err != nil {
 		return err
 	}
-	hasRun := func(node string) bool { return e.state.Nodes[node].hasStartedCommand() }
+	hasRun := func(node string) bool {
+		return e.state.Nodes[node].Command != nil && !e.state.Nodes[node].commandHas(unstarted)
+	}
 	switch ran := where(e.names, hasRun); {
-	case isGivenUp && len(ran) > 0:
-		e.say("Done: the nodes that have not run the command are given back. It cannot be undone on " + ran.String() + ".")
 	case len(left) > 0:
 		e.say("Done, except for these nodes, which keep their lines until you run this again:")
-	case e.state.GoesBack:
+	case e.state.GivesUp && len(ran) > 0:
+		e.say("Done: the nodes are given back. The command cannot be undone on " + ran.String() + ".")
+	case e.state.isOnItsWayBack():
 		e.say("Done: the cluster runs with the old files.")
 	default:
 		e.say("Done: the cluster runs with the new files.")
@@ -45,14 +55,35 @@ func (e *engine) finish() error {
 	return nil
 }
 
+// whyUnfinished returns nil if each node is done, or has been left out on purpose.
+func (e *engine) whyUnfinished() error {
+	var causes []error
+	if failures := e.failures(); len(failures) > 0 {
+		causes = append(causes, cmp.Or(e.tooManyFailures(), errors.New(text.Count(len(failures), "node")+" failed")))
+	}
+	if slices.ContainsFunc(e.names, func(node string) bool { return e.state.Nodes[node].Wait.Kind == leftOut }) {
+		causes = append(causes, errors.New("some nodes could not be changed"))
+	}
+	if nodes := e.in(shown); len(nodes) > 0 {
+		causes = append(causes, pause(nodes.String()+" has run the command, and gets no jobs until you accept its result"))
+	}
+	return errors.Join(causes...)
+}
+
 // leaveOutUndone does not change the nodes again, since whatever has undone them may do so for ever.
 func (e *engine) leaveOutUndone() error {
 	undone, err := e.undone(false)
+	e.move(waiting, undone...)
 	for _, node := range undone {
-		e.state.Nodes[node].Phase = waiting
-		e.leaveOut(node, leftOut{why: "something has put its earlier lines back; stop that, and run this again"})
+		e.state.Nodes[node].Wait = wait{Kind: leftOut, Detail: "something has put its earlier lines back; stop that, and run this again"}
 	}
 	return err
+}
+
+// releaseOthers gives back the nodes that have not been altered, unless they must get no job.
+func (e *engine) releaseOthers() error {
+	e.move(waiting, where(e.in(taken, ready), func(node string) bool { return !e.state.Nodes[node].IsAltered })...)
+	return e.reserveAndDrain(e.necessaryReservations())
 }
 
 func (e *engine) sayWhatIsLeftBehind() error {
@@ -60,11 +91,11 @@ func (e *engine) sayWhatIsLeftBehind() error {
 		e.say("These hosts still have older files, and get the new ones when you run this again: " + stale.String())
 	}
 	for _, reservation := range e.view.Reservations {
-		if id, _ := parseHoldName(reservation.Name); id != "" && id != e.plan.ID {
-			e.say("Another roll-out holds " + reservation.Nodes.String() + "; see `gresgen rollout`.")
+		if id, _ := parseReservationName(reservation.Name); id != "" && id != e.plan.ID {
+			e.say("Another roll-out has reserved " + reservation.Nodes.String() + "; see `gresgen rollout`.")
 		}
 	}
-	origin, err := e.reviewedSite(e.state.GoesBack && !e.plan.Runs())
+	origin, err := e.origin()
 	if err != nil {
 		return err
 	}
@@ -83,26 +114,25 @@ func (e *engine) conclude(cause error) error {
 		report = append(report, "Nothing has been changed. To go on, run the script again.")
 	} else {
 		e.state.StoppedBy = cause.Error()
+		e.state.Condition = stopped
+		if stop.IsPause {
+			e.state.Condition = paused
+		}
 		for _, err := range errlist.Split(e.tidyUp()) {
 			report = append(report, "also: "+err.Error())
 		}
-		report = slices.Concat(report, e.state.describe(e.names), e.describeHolds(), howToGoOn(e.store, e.state))
+		report = slices.Concat(report, e.state.describe(e.names), e.describeReserved(), howToGoOn(e.store, e.state))
 	}
 	stop.Report = strings.Join(report, "\n")
-	for line := range strings.Lines(stop.Report) {
-		e.logLine(text.Line(strings.TrimSuffix(line, "\n")))
-	}
+	e.note(stop.Report)
 	return stop
 }
 
 func (e *engine) tidyUp() error {
 	for _, node := range e.pending() {
-		switch record := e.state.Nodes[node]; {
-		case record.Phase == waiting && !strings.HasPrefix(record.Why, "waiting until"):
-			record.Why = "not changed yet"
-			record.Until = time.Time{}
-		case record.isUnderWay() && !e.plan.Runs():
-			record.Why = "half changed"
+		// Only an obstacle outlasts the run.
+		if record := e.state.Nodes[node]; record.Wait.Kind != forObstacle {
+			record.Wait = wait{}
 		}
 	}
 	err := e.startBackups()
@@ -112,9 +142,9 @@ func (e *engine) tidyUp() error {
 	return errors.Join(err, e.releaseOthers(), e.save())
 }
 
-func (e *engine) describeHolds() []string {
-	if held := hostlist.Sorted(e.reserved()); len(held) > 0 {
-		return []string{"These nodes stay reserved, and get no new jobs: " + hostlist.Compress(held)}
+func (e *engine) describeReserved() []string {
+	if nodes := hostlist.Sorted(e.reserved()); len(nodes) > 0 {
+		return []string{"These nodes stay reserved, and get no new jobs: " + hostlist.Compress(nodes)}
 	}
 	return nil
 }

@@ -1,14 +1,10 @@
 package rollout
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -35,7 +31,9 @@ type engine struct {
 	state    *state
 	store    *store
 	out, log io.Writer
-	siteLock *os.File
+	hosts    hostRecords
+	// seen is what waited for accept when the admin started this run.
+	seen map[string]string
 
 	// version is that of the running Slurm, and site is its files as they were last read.
 	version slurm.Version
@@ -48,27 +46,14 @@ type engine struct {
 	// emptyBy has the nodes with jobs, and when the last of those reaches its time limit.
 	emptyBy map[string]time.Time
 
-	// leftOut are the nodes that this run no longer tries.
-	leftOut map[string]leftOut
 	// mustJoin are nodes that the next restart of the controller changes, so its wave needs them all.
 	mustJoin map[string]bool
 	// obstacle says why the controller must not restart at the moment.
-	obstacle      string
-	unreachableAt map[string]time.Time
-	lastSaid      string
+	obstacle string
+	lastSaid string
 }
 
-// leftOut says why a node keeps its old lines. That is no failure if it is meant.
-type leftOut struct {
-	why     string
-	isMeant bool
-}
-
-var (
-	errInterrupted = errors.New("interrupted")
-	// errNewWave gives a wave up before it has changed anything, so that another is chosen.
-	errNewWave = errors.New("the wave has to be chosen again")
-)
+var errInterrupted = errors.New("interrupted")
 
 // pause is an error that ends a run although nothing is wrong.
 type pause string
@@ -76,198 +61,127 @@ type pause string
 func (p pause) Error() string { return string(p) }
 
 func (e *engine) work(action Action) error {
-	if err := e.begin(action); err != nil {
+	if err := inTurn(func() error { return e.begin(action) }, e.moveNodes); err != nil {
 		return err
 	}
-	for len(e.pending()) > 0 {
-		if e.interrupt.Err() != nil {
-			return errInterrupted
-		}
-		started := e.cluster.Now()
-		hasWorked, err := e.tryWave()
-		if err != nil {
+	// The nodes that have been silent get one last chance, for which nothing else has to wait.
+	if silent := where(e.in(waiting), e.hosts.isSilent); len(silent) > 0 {
+		e.hosts.trust(silent)
+		e.ask(silent, remote.FindGresgen{})
+		if err := e.moveNodes(); err != nil {
 			return err
-		}
-		if !hasWorked {
-			// A large cluster takes a while to list, and its controller has other things to do.
-			e.cluster.Sleep(e.interrupt, min(max(10*e.cluster.Now().Sub(started), 2*time.Second), 30*time.Second))
 		}
 	}
 	return e.finish()
 }
 
-// tryWave changes the nodes that can be changed now, and reserves the others.
-func (e *engine) tryWave() (hasWorked bool, err error) {
-	if err := e.look(); err != nil {
+// moveNodes goes on until each node is done, or needs something that waiting will not bring.
+func (e *engine) moveNodes() error {
+	for {
+		if e.interrupt.Err() != nil {
+			return errInterrupted
+		}
+		started := e.cluster.Now()
+		hasWorked, err := e.round()
+		switch {
+		case err != nil:
+			return err
+		case hasWorked:
+			continue
+		case len(e.worthWaitingFor()) == 0:
+			return nil
+		case !e.settings.waitsForJobs && len(e.in(inCommand)) == 0:
+			return pause("these nodes cannot be changed now, and WAIT_FOR_JOBS=no leaves them for a later run: " + e.pending().String())
+		}
+		// A large cluster takes a while to list, and its controller has other things to do.
+		length := max(10*e.cluster.Now().Sub(started), 2*time.Second)
+		e.cluster.Sleep(e.interrupt, min(length, e.longestSleep()))
+	}
+}
+
+func (e *engine) worthWaitingFor() hostlist.Group {
+	return where(e.pending(), func(node string) bool {
+		record := e.state.Nodes[node]
+		return record.Phase != shown && !record.Wait.rule().letsRunEnd
+	})
+}
+
+// round moves each node as far as it can go now, and reserves the others.
+func (e *engine) round() (hasWorked bool, err error) {
+	if err := inTurn(e.look, e.loadSite); err != nil {
 		// The controller may be away for a while in a wait that takes days.
 		e.sayOnce("waiting for the controller: " + err.Error())
-		return false, e.mayWait()
+		return false, nil
 	}
-	nodes := e.choose()
-	if len(nodes) == 0 {
-		if len(e.pending()) == 0 {
-			return true, nil
+	e.askSilentHosts()
+	if err := e.followCommands(); err != nil {
+		return false, err
+	}
+	if len(e.choose()) > 0 {
+		if hasWorked, err = e.takeAndChange(); hasWorked || err != nil {
+			return hasWorked, err
 		}
-		return false, e.prepareToWait()
 	}
-	isLocked, err := e.tryLockSite()
-	if err != nil || !isLocked {
-		e.sayOnce("waiting for the wave of another roll-out")
-		return false, cmp.Or(err, e.hold(nil))
+	// A node that has been taken in vain must not idle.
+	e.move(waiting, where(e.in(taken, ready), func(node string) bool { return !e.state.Nodes[node].IsAltered })...)
+	e.choose()
+	if err := e.keepJobsOff(); err != nil {
+		return false, err
 	}
-	defer e.unlock()
-	err = (&wave{engine: e, scope: scope{nodes: nodes}}).run()
-	switch {
-	case !errors.Is(err, errNewWave):
-		return true, err
-	case e.obstacle == "":
-		e.cluster.Sleep(e.interrupt, time.Second)
-		return true, nil
-	}
-	return false, e.prepareToWait()
-}
-
-func (e *engine) prepareToWait() error {
-	e.noteWhatWaits()
 	e.sayWhatWaits()
-	if err := e.mayWait(); err != nil {
-		return err
+	return false, nil
+}
+
+// takeAndChange has the site's lock, so that one roll-out at a time takes nodes and changes files.
+func (e *engine) takeAndChange() (hasWorked bool, err error) {
+	unlock, err := e.cluster.TryLock()
+	if unlock == nil {
+		e.sayOnce(waitingForLock)
+		return false, err
 	}
-	return e.hold(nil)
-}
-
-func (e *engine) mayWait() error {
-	if e.settings.waitsForJobs {
-		return nil
+	defer unlock()
+	if err := inTurn(e.loadSite, e.inspect, e.look); err != nil {
+		return false, err
 	}
-	return pause("these nodes cannot be changed now, and WAIT_FOR_JOBS=no leaves them for a later run: " + e.pending().String())
-}
-
-// pending returns the nodes that this run has yet to change.
-func (e *engine) pending() hostlist.Group {
-	return where(e.names, func(node string) bool {
-		_, isLeftOut := e.leftOut[node]
-		return e.state.Nodes[node].Phase != done && !isLeftOut
-	})
-}
-
-func where(nodes []string, applies func(node string) bool) hostlist.Group {
-	return slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return !applies(node) })
-}
-
-// needsEmpty reports whether a node's change restarts its slurmd.
-func (e *engine) needsEmpty(node string) bool { return e.plan.Nodes[node].Slurmd }
-
-// isUrgent reports whether a node still offers a device that it must not.
-func (e *engine) isUrgent(node string) bool {
-	return e.plan.Nodes[node].Leaving > 0 && !e.state.GoesBack && e.state.Nodes[node].Phase != done && !e.settings.isSkipped[node]
-}
-
-func (e *engine) leaveOut(node string, reason leftOut) {
-	e.leftOut[node] = reason
-	record := e.state.Nodes[node]
-	record.Why = "left out, since " + reason.why
-	record.Until = time.Time{}
-}
-
-func (e *engine) look() error {
-	err := e.retry(func() (err error) {
-		view, err := e.cluster.Look(e.ctx)
-		if err == nil {
-			e.view = view
-		}
-		return err
-	})
+	hasBegunCommands, err := e.take()
 	if err != nil {
-		return err
+		return false, err
 	}
-	now := e.cluster.Now()
-	e.emptyBy = map[string]time.Time{}
-	for _, job := range e.view.Jobs {
-		end := job.EndsBy
-		if end.IsZero() {
-			end = noTimeLimit
-		}
-		for _, node := range job.Nodes {
-			e.emptyBy[node] = later(e.emptyBy[node], end)
-		}
+	isForWave := hostlist.Set(e.in(ready, changing, tested))
+	nodes := where(e.choose(), func(node string) bool { return isForWave[node] })
+	if len(nodes) == 0 {
+		return hasBegunCommands, nil
 	}
-	for name, node := range e.view.Nodes {
-		if _, hasJobs := e.emptyBy[name]; !hasJobs && node.Is("ALLOCATED", "MIXED", "COMPLETING") {
-			e.emptyBy[name] = now
-		}
-	}
-	e.noteAdminsReasons()
-	return nil
+	end, err := (&wave{engine: e, scope: scope{nodes: nodes}}).run()
+	return end == waveDone || hasBegunCommands, err
 }
 
-// noTimeLimit is the end of a job that has none.
-var noTimeLimit = time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC)
+const waitingForLock = "waiting for the wave of another roll-out"
 
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
-
-func (e *engine) isEmpty(node string) bool {
-	_, hasJobs := e.emptyBy[node]
-	return !hasJobs
-}
-
-// isAsleep also knows the cloud nodes that Slurm 22.05 hides.
-func (e *engine) isAsleep(node string) bool {
-	live, isKnown := e.view.Nodes[node]
-	def := e.site.Conf.Def(node)
-	return live.IsAsleep() || !isKnown && def != nil && def.IsCloud()
-}
-
-func (e *engine) loadSite() (err error) {
-	site, err := slurm.Load(slurm.Files{}, e.plan.SlurmConf, e.plan.GresConf, e.version)
-	if err == nil {
-		e.site = site
-	}
-	return err
-}
-
-// reviewedSite returns the plan's site before or after its change.
-func (e *engine) reviewedSite(isChanged bool) (*slurm.Site, error) {
-	if site := e.reviewed[isChanged]; site != nil {
-		return site, nil
-	}
-	site, err := slurm.Load(e.plan.Files(isChanged), e.plan.SlurmConf, e.plan.GresConf, e.version)
-	if e.reviewed == nil {
-		e.reviewed = map[bool]*slurm.Site{}
-	}
-	e.reviewed[isChanged] = site
-	return site, err
-}
-
-// tryLockSite takes the lock that lets one wave run at a time. It is beside slurm.conf, whatever STATE_DIR is.
-func (e *engine) tryLockSite() (isLocked bool, err error) {
-	if e.siteLock == nil {
-		e.siteLock, err = tryLock(filepath.Join(filepath.Dir(e.plan.SlurmConf), ".gresgen-rollout-lock"))
-	}
-	return e.siteLock != nil, err
-}
-
-func (e *engine) lockSite() error {
+// withLock waits for the site's lock.
+func (e *engine) withLock(act func() error) error {
 	for e.interrupt.Err() == nil {
-		if isLocked, err := e.tryLockSite(); isLocked || err != nil {
+		unlock, err := e.cluster.TryLock()
+		if err != nil {
 			return err
 		}
-		e.sayOnce("waiting for the wave of another roll-out")
+		if unlock != nil {
+			defer unlock()
+			return act()
+		}
+		e.sayOnce(waitingForLock)
 		e.cluster.Sleep(e.interrupt, time.Second)
 	}
 	return errInterrupted
 }
 
-func (e *engine) unlock() {
-	if e.siteLock != nil {
-		e.siteLock.Close()
-		e.siteLock = nil
+func where(nodes []string, applies func(node string) bool) (found hostlist.Group) {
+	for _, node := range nodes {
+		if applies(node) {
+			found = append(found, node)
+		}
 	}
+	return found
 }
 
 func (e *engine) save() error { return e.store.save(e.state) }
@@ -284,79 +198,12 @@ func (e *engine) retry(call func() error) (err error) {
 	}
 }
 
-// waitFor looks at the cluster until none of some nodes is late, or WAIT_SECONDS have passed. It returns those that still are.
-func (e *engine) waitFor(nodes hostlist.Group, isLate func(node string) bool) (hostlist.Group, error) {
-	for deadline := e.cluster.Now().Add(e.settings.wait); len(nodes) > 0; e.cluster.Sleep(e.ctx, 300*time.Millisecond) {
-		err := e.look()
-		if err == nil {
-			nodes = where(nodes, isLate)
-		}
-		if len(nodes) == 0 || e.cluster.Now().After(deadline) {
-			return nodes, err
-		}
-	}
-	return nil, nil
-}
-
-// hostOf returns the name under which pdsh reaches a node. A run that ends before it has read the files still starts the backup controllers.
-func (e *engine) hostOf(node string) string {
-	if e.site == nil {
-		return node
-	}
-	return e.site.Conf.HostOf(node)
-}
-
-// ask does a task on some nodes or other hosts, and returns the answers under their names.
-func (e *engine) ask(names []string, task remote.Task) map[string]remote.Answer {
-	answers := make(map[string]remote.Answer, len(names))
-	if len(names) == 0 {
-		return answers
-	}
-	hosts := make([]string, len(names))
-	for i, name := range names {
-		hosts[i] = e.hostOf(name)
-	}
-	byHost := e.cluster.OnHosts(e.ctx, hostlist.Sorted(hosts), task)
-	for i, name := range names {
-		answers[name] = byHost[hosts[i]]
-	}
-	return answers
-}
-
-// insist is ask with more tries for those that do not answer.
-func (e *engine) insist(names []string, task remote.Task) map[string]remote.Answer {
-	answers := map[string]remote.Answer{}
-	_ = e.retry(func() error {
-		maps.Copy(answers, e.ask(names, task))
-		names = where(names, func(name string) bool { return !answers[name].IsWhole })
-		if len(names) > 0 {
-			return errors.New("no answer")
-		}
-		return nil
-	})
-	return answers
-}
-
-// do is insist for a task that must succeed everywhere. What names it, as in "stop slurmd".
-func (e *engine) do(what string, names []string, task remote.Task) error {
-	return failureIn(what, names, e.insist(names, task))
-}
-
-func failureIn(what string, names []string, answers map[string]remote.Answer) error {
-	failed := where(names, func(name string) bool { return !answers[name].Succeeded() })
-	if len(failed) == 0 {
-		return nil
-	}
-	return fmt.Errorf("cannot %s on %s: %s", what, failed, answers[failed[0]].Problem())
-}
-
 // say prints a message, and logs it.
 func (e *engine) say(message string) {
 	e.lastSaid = message
+	e.note(message)
 	for line := range strings.Lines(message) {
-		line = text.Line(strings.TrimSuffix(line, "\n"))
-		e.logLine(line)
-		fmt.Fprintln(e.out, line)
+		fmt.Fprintln(e.out, text.Line(strings.TrimSuffix(line, "\n")))
 	}
 }
 
@@ -366,8 +213,25 @@ func (e *engine) sayOnce(message string) {
 	}
 }
 
-func (e *engine) logLine(line string) {
-	fmt.Fprintln(e.log, e.cluster.Now().Format(time.DateTime), line)
+// note only logs a message.
+func (e *engine) note(message string) {
+	for line := range strings.Lines(message) {
+		fmt.Fprintln(e.log, e.cluster.Now().Format(time.DateTime), text.Line(strings.TrimSuffix(line, "\n")))
+	}
+}
+
+// sayWhatWaits is quiet until there is a new reason. `gresgen rollout` has each node's at any time.
+func (e *engine) sayWhatWaits() {
+	nodes := where(e.pending(), func(node string) bool { return e.state.Nodes[node].Wait.Kind != "" })
+	reasons := make([]string, len(nodes))
+	for i, node := range nodes {
+		reasons[i] = e.state.Nodes[node].words()
+	}
+	slices.Sort(reasons)
+	if waits := strings.Join(slices.Compact(reasons), "\n"); waits != e.lastSaid && e.lastSaid != waitingForLock {
+		e.say(strings.Join(e.state.describe(nodes), "\n"))
+		e.lastSaid = waits
+	}
 }
 
 // inTurn makes some calls until one fails.

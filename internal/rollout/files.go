@@ -6,7 +6,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"gresgen/internal/change/deliver"
 	"gresgen/internal/change/impact"
@@ -28,9 +27,6 @@ const (
 	copyIsCurrent = 'c'
 	copyIsOlder   = 'o'
 )
-
-// retryUnreachableAfter keeps a dead host from costing every wave a time-out.
-const retryUnreachableAfter = 10 * time.Minute
 
 // requiredHosts returns those whose copies the wave cannot do without.
 func (w *wave) requiredHosts() hostlist.Group {
@@ -58,33 +54,28 @@ func (w *wave) compareCopies() error {
 	isRequired := hostlist.Set(w.requiredHosts())
 	hosts := w.hostsWithCopies()
 	compare := remote.Compare{Paths: w.state.Paths}
-	answers := w.insist(where(hosts, func(host string) bool {
-		isWorthTrying := !w.isAsleep(host) && w.cluster.Now().Sub(w.unreachableAt[host]) > retryUnreachableAfter
-		return isRequired[host] || isWorthTrying
-	}), compare)
+	w.hosts.trust(w.requiredHosts())
+	answers := w.insist(where(hosts, func(host string) bool { return isRequired[host] || !w.isAsleep(host) }), compare)
 
 	sums := w.noteVersions()
-	count := len(w.nodes)
 	var stale hostlist.Groups[string]
 	for _, host := range hosts {
-		answer, isAsked := answers[host]
-		if isAsked && !answer.IsWhole {
-			w.unreachableAt[host] = w.cluster.Now()
-		}
-		states, err := w.statesOf(host, compare.Read(answer), sums, isRequired[host])
+		states, err := w.statesOf(host, compare.Read(answers[host]), sums, isRequired[host])
 		switch {
 		case err == nil:
 			w.copies.Add(states, host)
 		case !isRequired[host]:
 			stale.Add(err.Error(), host)
-		case w.plan.Nodes[host] == nil:
+		case !slices.Contains(w.nodes, host):
 			return fmt.Errorf("the backup controller %s cannot get the files, since %w", host, err)
 		default:
+			// The other nodes' lines were worked out together with its own.
 			w.setAside(host, err.Error())
+			w.isGivenUp = true
 		}
 	}
-	if len(w.nodes) < count {
-		return errNewWave
+	if w.isGivenUp {
+		return nil
 	}
 	known := w.state.StaleHosts
 	w.state.StaleHosts = nil
@@ -98,7 +89,7 @@ func (w *wave) compareCopies() error {
 func (w *wave) noteStale(hosts, known hostlist.Group, why string) {
 	w.state.StaleHosts = hostlist.Sorted(slices.Concat(w.state.StaleHosts, hosts))
 	if fresh := hostlist.Without(hosts, known); len(fresh) > 0 {
-		w.say("  the old files stay on " + fresh.String() + ", since " + why)
+		w.say(fresh.String() + " cannot get the controller's files, since " + why)
 	}
 }
 
@@ -153,14 +144,13 @@ func (w *wave) statesOf(host string, copies []remote.Copy, sums []fileSums, isRe
 
 // install puts all files in place, or none.
 func (w *wave) install() error {
+	isEmptied := hostlist.Set(w.emptied)
 	for _, node := range w.nodes {
 		record := w.state.Nodes[node]
-		if record.Phase != tested || slices.Contains(w.emptied, node) {
-			record.Phase = changing
+		if record.Phase != tested || isEmptied[node] {
+			w.move(changing, node)
 		}
 		record.Lines = impact.Digest(w.after, node)
-		record.Why = "being changed"
-		record.Until = time.Time{}
 	}
 	if err := w.save(); err != nil {
 		return err
@@ -168,28 +158,28 @@ func (w *wave) install() error {
 	if err := w.writeFiles(w.before, w.after); err != nil {
 		return err
 	}
-	answers := w.replaceCopies(w.before, w.after)
-	isAsked := func(host string) bool { return hasKey(answers, host) }
-	if err := failureIn("replace the files", where(w.requiredHosts(), isAsked), answers); err != nil {
-		return errors.Join(err, w.putFilesBack())
+	problems := w.replaceCopies(w.before, w.after)
+	for _, host := range w.requiredHosts() {
+		if problems[host] == "" {
+			continue
+		}
+		if !slices.Contains(w.nodes, host) {
+			return errors.Join(fmt.Errorf("cannot replace the files on %s: %s", host, problems[host]), w.putFilesBack())
+		}
+		w.setAside(host, "cannot replace the files: "+problems[host])
+		w.isGivenUp = true
 	}
-	hasFailed := func(host string) bool { return !answers[host].Succeeded() }
-	if failed := where(slices.Sorted(maps.Keys(answers)), hasFailed); len(failed) > 0 {
-		w.noteStale(failed, nil, answers[failed[0]].Problem())
+	if w.isGivenUp {
+		return w.putFilesBack()
 	}
 	return nil
 }
 
-func hasKey[Value any](values map[string]Value, key string) bool {
-	_, found := values[key]
-	return found
-}
-
 func (w *wave) putFilesBack() error {
 	if err := w.writeFiles(w.after, w.before); err != nil {
-		return err
+		const problem = "cannot put the earlier files back, so a restart of the controller can requeue jobs on %s: %w"
+		return fmt.Errorf(problem, w.nodes, err)
 	}
-	// A host that misses this has a text that the next run knows.
 	w.replaceCopies(nil, w.before)
 	return nil
 }
@@ -224,7 +214,8 @@ func (e *engine) inSiteDirectory(act func(dir string) error) error {
 }
 
 // replaceCopies makes one call for each combination of states, however many hosts there are. From may be nil.
-func (w *wave) replaceCopies(from, to *slurm.Site) map[string]remote.Answer {
+// It returns why some hosts have kept their texts, which the next wave or run tries again.
+func (w *wave) replaceCopies(from, to *slurm.Site) (problems map[string]string) {
 	answers := map[string]remote.Answer{}
 	for states, hosts := range w.copies.All() {
 		var replace remote.Replace
@@ -241,7 +232,18 @@ func (w *wave) replaceCopies(from, to *slurm.Site) map[string]remote.Answer {
 			maps.Copy(answers, w.insist(hosts, replace))
 		}
 	}
-	return answers
+	problems = map[string]string{}
+	var stale hostlist.Groups[string]
+	for _, host := range slices.Sorted(maps.Keys(answers)) {
+		if !answers[host].Succeeded() {
+			problems[host] = answers[host].Problem()
+			stale.Add(problems[host], host)
+		}
+	}
+	for why, hosts := range stale.All() {
+		w.noteStale(hosts, nil, why)
+	}
+	return problems
 }
 
 // renewStaleCopies gives the hosts that have missed a wave one more try.
@@ -249,21 +251,20 @@ func (e *engine) renewStaleCopies() error {
 	if len(e.state.StaleHosts) == 0 {
 		return nil
 	}
-	if err := e.lockSite(); err != nil {
-		return err
-	}
-	defer e.unlock()
-	if err := e.loadSite(); err != nil {
-		return err
-	}
-	clear(e.unreachableAt)
-	w := &wave{engine: e, scope: scope{before: e.site, after: e.site, hasOwnGresConf: check.NodesWithOwnGresConf(e.site, nil)}}
-	if err := w.compareCopies(); err != nil {
-		return err
-	}
-	return w.install()
+	e.hosts.trust(e.state.StaleHosts)
+	return e.withLock(func() error {
+		if err := e.loadSite(); err != nil {
+			return err
+		}
+		w := &wave{engine: e, scope: scope{before: e.site, after: e.site, hasOwnGresConf: check.NodesWithOwnGresConf(e.site, nil)}}
+		return inTurn(w.compareCopies, w.install)
+	})
 }
 
 func (w *wave) createLinks() error {
-	return w.do("create the links", w.linked(), remote.Link{AtEachBoot: true})
+	count := len(w.nodes)
+	w.doOnEach("create the links", w.linked(), remote.Link{AtEachBoot: true})
+	// The files must not get the new lines of a node that has been set aside.
+	w.isGivenUp = len(w.nodes) < count
+	return nil
 }

@@ -48,9 +48,13 @@ func (e *engine) probe(nodes []string) (targets []slurm.Target, problems map[str
 
 func (e *engine) inventoryIn(node string, answer remote.Answer) (*inventory.Inventory, error) {
 	if !answer.IsWhole {
-		return nil, errors.New("it cannot be reached: " + answer.Problem())
+		return nil, errors.New(unreachable(answer))
 	}
-	inv, err := inventory.Read(strings.NewReader(answer.Output))
+	printed, complaint := remote.Probe{}.Read(answer)
+	inv, err := inventory.Read(strings.NewReader(printed))
+	if err != nil && complaint != "" {
+		err = errors.New(complaint)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("`gresgen probe` gives no inventory there: %w", err)
 	}
@@ -121,7 +125,7 @@ func (e *engine) tryRequest(site *slurm.Site, targets []slurm.Target) (*sitesync
 // change returns the change for the wave's nodes, and takes out of the wave those that must not have theirs.
 func (w *wave) change() (*sitesync.Result, error) {
 	getsReviewedLines := func(node string) bool {
-		return !w.plan.Runs() && (w.state.GoesBack || w.isAsleep(node) || w.plan.Nodes[node].Hardware == "")
+		return w.state.GoesBack || w.isAsleep(node) || w.reviewOf(node).Hardware == ""
 	}
 	copied := where(w.nodes, getsReviewedLines)
 	requested := w.targetsOf(hostlist.Without(w.nodes, copied))
@@ -130,12 +134,9 @@ func (w *wave) change() (*sitesync.Result, error) {
 		return copying, err
 	}
 	result, refused := w.request(copying.Impact.After, requested)
-	if len(refused) == 0 && w.plan.Runs() {
-		return result, w.judgeOutcomes(result)
-	}
 	judge := func(target slurm.Target) string {
 		if err := refused[target.Name]; err != nil {
-			return strings.TrimPrefix(errlist.Split(err)[0].Error(), target.Name+": ")
+			return refusalOf(target.Name, err)
 		}
 		return w.whyNotReviewed(result.Impact, target)
 	}
@@ -154,16 +155,25 @@ func (w *wave) change() (*sitesync.Result, error) {
 	return result, nil
 }
 
+func refusalOf(node string, err error) string {
+	return strings.TrimPrefix(errlist.Split(err)[0].Error(), node+": ")
+}
+
+// noDevices stands for the hardware of a node without GPUs, since "" means that it was not reviewed.
+const noDevices = "no GPUs"
+
 // whyNotReviewed returns "" if the node's change is the reviewed one, or a part of it.
 func (e *engine) whyNotReviewed(found *impact.Impact, target slurm.Target) string {
 	const advice = "; make a new script for it"
-	group := e.plan.Nodes[target.Name]
+	group := e.reviewOf(target.Name)
+	devices := cmp.Or(plan.Describe(target.Inv), noDevices)
 	restart, changes := found.Restarts[target.Name]
 	switch {
-	case !changes || e.plan.Runs():
+	// A node that has its old hardware again after the command needs no change, and is not done.
+	case !changes && e.state.Nodes[target.Name].Review == nil:
 		return ""
-	case plan.Describe(target.Inv) != group.Hardware:
-		return "its GPUs are not those that were reviewed, but " + plan.Describe(target.Inv) + advice
+	case devices != group.Hardware:
+		return "its GPUs are not those that were reviewed, but " + devices + advice
 	case restart.Slurmd && !group.Slurmd:
 		return "its lines in gres.conf would change too, which was not reviewed" + advice
 	}
@@ -178,8 +188,8 @@ func (w *wave) copyReviewedLines(nodes []string) (*sitesync.Result, error) {
 	if len(nodes) == 0 {
 		return unchanged(w.site), nil
 	}
-	origin, originErr := w.reviewedSite(w.state.GoesBack)
-	goal, err := w.reviewedSite(!w.state.GoesBack)
+	origin, originErr := w.origin()
+	goal, err := w.goal()
 	if err := cmp.Or(originErr, err); err != nil {
 		return nil, err
 	}
@@ -200,13 +210,13 @@ func (e *engine) hasReviewedLines(goal *slurm.Site, target slurm.Target) bool {
 
 // useReviewedText makes the last wave end in the very bytes of the plan, unless something else has changed the files.
 func (w *wave) useReviewedText() error {
-	if w.plan.Runs() || !w.state.Written[sumOf(w.before.Files)] {
+	if !w.state.Written[sumOf(w.before.Files)] {
 		return nil
 	}
 	isInWave := hostlist.Set(w.nodes)
 	isLeft := func(node string) bool { return w.state.Nodes[node].Phase != done && !isInWave[node] }
 	if !slices.ContainsFunc(w.names, isLeft) {
-		goal, err := w.reviewedSite(!w.state.GoesBack)
+		goal, err := w.goal()
 		if err != nil {
 			return err
 		}

@@ -75,9 +75,9 @@ func (m *memory) do(n *node, task remote.Task) (output string, status int) {
 	case remote.StartCommand:
 		m.startCommand(n, task)
 	case remote.WatchCommand:
-		output = fmt.Sprintf("boot %d\nattempt %s\n%s", n.command.boots, n.command.attempt, n.command.status)
+		output = fmt.Sprintf("attempt %s\n%s", n.command.attempt, n.command.status)
 		if n.command.isGoingDown {
-			output = fmt.Sprintf("boot %d\nattempt %s\n", n.command.boots-1, n.command.attempt)
+			output = fmt.Sprintf("attempt %s\nsystem \n", n.command.attempt)
 			n.command.isGoingDown = false
 		}
 	}
@@ -172,7 +172,7 @@ func (m *memory) endCommand(n *node) {
 	if n.command.text == "reboot" {
 		n.command.boots++
 		n.command.isGoingDown = true
-		n.command.status = ""
+		n.command.status = "rebooted\nended-by-shutdown\n"
 		n.hasRebooted = true
 		m.startDaemon(n)
 	}
@@ -186,3 +186,10 @@ func hardwareOf(name string) *sim.Node {
 	}
 	return hardware
 }
+
+func (m *memory) OnHostsLater(ctx context.Context, hosts []string, task remote.Task) func() (map[string]remote.Answer, bool) {
+	answers := m.OnHosts(ctx, hosts, task)
+	return func() (map[string]remote.Answer, bool) { return answers, true }
+}
+
+func (m *memory) TryLock() (unlock func(), err error) { return func() {}, nil }

@@ -48,14 +48,14 @@ func settingsOf(site *slurm.Site) map[string]string {
 
 // checkRestart gives the wave up if the controller must not restart now, or not without more nodes.
 func (w *wave) checkRestart() error {
-	if err := inTurn(w.inspect, w.confirmEmpty); err != nil {
+	if err := inTurn(w.inspect, w.confirmSafe); err != nil {
 		return err
 	}
 	if err := w.findObstacle(w.after, w.nodes); err != nil {
 		return err
 	}
 	if w.obstacle != "" || len(hostlist.Without(slices.Collect(maps.Keys(w.mustJoin)), w.nodes)) > 0 {
-		return errNewWave
+		w.isGivenUp = true
 	}
 	return nil
 }
@@ -74,8 +74,8 @@ func (e *engine) findObstacle(site *slurm.Site, wave []string) error {
 		return err
 	}
 	isInWave := hostlist.Set(wave)
-	isPending := hostlist.Set(e.pending())
-	isHeld := e.heldForChange()
+	canJoin := hostlist.Set(e.in(waiting, taken, ready, changing, tested))
+	isTaken := e.takenByAnyRollOut()
 	clear(e.mustJoin)
 	var obstacles []string
 	for hazard, nodes := range verify.RestartHazards(site, e.view.Nodes, e.partitions).All() {
@@ -85,10 +85,10 @@ func (e *engine) findObstacle(site *slurm.Site, wave []string) error {
 			case !hazard.IsOfLines:
 				harmed = append(harmed, node)
 			case isInWave[node]:
-			case isPending[node] && !e.plan.Runs():
+			case canJoin[node] && !e.needsCommand(node):
 				e.mustJoin[node] = true
 			// No job can come to harm there, and it may be another roll-out's that has stopped halfway.
-			case e.isEmpty(node) && (isHeld[node] || e.view.Nodes[node].IsOutOfService()):
+			case e.isEmpty(node) && (isTaken[node] || e.view.Nodes[node].IsOutOfService()):
 			default:
 				harmed = append(harmed, node)
 			}
@@ -111,11 +111,11 @@ func (e *engine) findObstacle(site *slurm.Site, wave []string) error {
 	return nil
 }
 
-// heldForChange returns the nodes that any roll-out has begun to change.
-func (e *engine) heldForChange() map[string]bool {
+// takenByAnyRollOut returns the nodes that any roll-out has begun to change.
+func (e *engine) takenByAnyRollOut() map[string]bool {
 	var nodes []string
 	for _, reservation := range e.view.Reservations {
-		if _, kind := parseHoldName(reservation.Name); slices.Contains([]holdKind{inWave, inCommand, halfChanged, leaving}, kind) {
+		if _, kind := parseReservationName(reservation.Name); slices.Contains([]reservationKind{forWave, forCommand, forAdmin, leaving}, kind) {
 			nodes = append(nodes, reservation.Nodes...)
 		}
 	}

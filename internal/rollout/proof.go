@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -30,12 +31,12 @@ func (w *wave) verify() error {
 	targets, problems := w.probe(testable)
 	for _, node := range testable {
 		if problems[node] != nil {
-			return fmt.Errorf("cannot test %s, since %w", node, problems[node])
+			w.setAside(node, "it cannot be tested, since "+problems[node].Error())
 		}
 	}
 	// Very many names need several reservations.
 	for _, reservation := range w.view.Reservations {
-		if id, kind := parseHoldName(reservation.Name); id != w.plan.ID || kind != inWave {
+		if id, kind := parseReservationName(reservation.Name); id != w.plan.ID || kind != forWave {
 			continue
 		}
 		isIn := hostlist.Set(reservation.Nodes)
@@ -48,7 +49,8 @@ func (w *wave) verify() error {
 	if len(targets) > 0 {
 		return fmt.Errorf("the reservation of %s is gone", hostlist.Group(slurm.NamesOf(targets)))
 	}
-	w.state.IsProven = w.state.IsProven || len(testable) > 0
+	hasPassed := func(node string) bool { return w.state.Nodes[node].Phase != failed }
+	w.state.IsProven = w.state.IsProven || len(testable) > 0 && len(where(testable, hasPassed)) == len(testable)
 	return nil
 }
 
@@ -59,7 +61,7 @@ func (w *wave) whyExcused(node string) string {
 		return "slurmd was stopped before, and still is"
 	case live.Is("INVALID_REG"):
 	// No drain may block the way back.
-	case (record.IsExcused || w.state.GoesBack && record.AdminsReason != nil) && live.IsOutOfService():
+	case (record.IsExcused || w.state.isOnItsWayBack() && record.AdminsReason != nil) && live.IsOutOfService():
 		return "they are still out of service, with the same reason"
 	case !w.hasOpenPartition(live):
 		return "they are in no partition that is up"
@@ -86,30 +88,47 @@ func (w *wave) runTestJobs(targets []slurm.Target, reservation string) error {
 	if err != nil {
 		return err
 	}
+	return w.judgeTests(result)
+}
+
+// judgeTests fails each node that has not passed. Its error is for a fault of the whole site.
+func (w *wave) judgeTests(result *verify.Result) (err error) {
+	faults, omissions := map[string]string{}, map[string]string{}
 	for _, finding := range result.Findings {
 		// Notes about the whole site would come again in each wave.
 		if finding.Nodes != "" || finding.Severity != notice.Note {
 			w.say(fmt.Sprintf("    %s: %s [%s]", finding.Severity, finding, finding.Rule))
 		}
+		nodes, _ := hostlist.Expand(finding.Nodes)
+		if finding.Severity == notice.Error && len(nodes) == 0 {
+			err = errors.New("the test jobs have shown a fault: " + finding.Message)
+		}
+		for _, node := range nodes {
+			if finding.Severity == notice.Error {
+				faults[node] = cmp.Or(faults[node], "the test jobs have shown a fault: "+finding.Message)
+			} else if finding.Rule == verify.NotTestedRule {
+				omissions[node] = cmp.Or(omissions[node], ": "+finding.Message)
+			}
+		}
 	}
 	w.say("    " + result.Summary())
-	switch {
-	case notice.Count(result.Findings, notice.Error) > 0:
-		return errors.New("the test jobs have shown a fault")
-	case len(result.Untested) > 0:
-		return fmt.Errorf("could not test %s; resume a node that has been drained since its wave began, "+
-			"or give srun what it needs in SRUN_OPTIONS", hostlist.Group(result.Untested))
+	for _, node := range result.Untested {
+		faults[node] = cmp.Or(faults[node], "it could not be tested"+omissions[node]+
+			"; resume a node that has been drained since it was taken, or give srun what it needs in SRUN_OPTIONS")
 	}
-	return nil
+	for _, node := range where(w.nodes, func(node string) bool { return faults[node] != "" }) {
+		w.setAside(node, faults[node])
+	}
+	return err
 }
 
 // confirm also covers the nodes that have run no test job.
 func (w *wave) confirm() error {
-	if wrong := where(w.nodes, func(node string) bool { return w.controllerDiffers(w.after, node) }); len(wrong) > 0 {
-		return fmt.Errorf("the controller does not have %s as the files do; see its log", wrong)
+	for _, node := range where(w.nodes, func(node string) bool { return w.controllerDiffers(w.after, node) }) {
+		w.setAside(node, "the controller does not have it as the files do; see the controller's log")
 	}
+	w.move(tested, w.nodes...)
 	for _, node := range w.nodes {
-		w.state.Nodes[node].Phase = tested
 		w.state.Nodes[node].NeedsController = false
 	}
 	return nil

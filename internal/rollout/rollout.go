@@ -9,9 +9,9 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"time"
 
 	"gresgen/internal/rollout/plan"
+	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 	"gresgen/internal/text/errlist"
 )
@@ -68,7 +68,6 @@ func Run(ctx context.Context, call Call) error {
 	if err := e.open(call); err != nil {
 		return err
 	}
-	defer e.unlock()
 	return e.conclude(e.work(call.Action))
 }
 
@@ -100,12 +99,12 @@ func (e *engine) open(call Call) (err error) {
 		return err
 	}
 	e.state.Settings = e.settings.typed
-	e.state.StoppedBy = ""
+	e.seen = maps.Clone(e.state.Shown)
 	maps.Copy(e.state.Renames, e.plan.Renames)
 	e.cluster = call.Connect(e.plan.SlurmConf, e.settings)
 	e.version = e.plan.SlurmVersion
-	e.leftOut = map[string]leftOut{}
+	e.reviewed = map[bool]*slurm.Site{}
 	e.mustJoin = map[string]bool{}
-	e.unreachableAt = map[string]time.Time{}
+	e.hosts = hostRecords{}
 	return nil
 }

@@ -27,7 +27,7 @@ func TestABadChangeStopsAtOneNodeAndCanGoBack(t *testing.T) {
 	m.failsTests = true
 	for range 2 {
 		output, err := m.roll(t.Context(), planned, rollout.GoOn)
-		expect.Error(t, err, "have shown a fault", "n1: half changed", "n[2-4]: not changed yet")
+		expect.Error(t, err, "n1: failed: the test jobs have shown a fault", "n[2-4]: not changed yet")
 		expect.Contains(t, output, "error: n1: wrong GPUs")
 		expect.Equal(t, "the reservations", len(m.reservations), 1)
 		expect.Equal(t, "the held nodes", m.heldNow(), []string{"n1"})
@@ -139,12 +139,12 @@ func TestAFailedCommandShowsItsLastLinesAndHoldsItsNode(t *testing.T) {
 	m.whileWaiting = func() {}
 	planned := m.plan(m.names[:3], "run=fail")
 	_, err := m.roll(t.Context(), planned, rollout.GoOn, "ACCEPT=yes")
-	expect.Error(t, err, "n1: the command has failed with the status 1\n  no such layout")
+	expect.Error(t, err, "n1: failed: the command has ended with the status 1\n  no such layout")
 	expect.Equal(t, "the held nodes", m.heldNow(), []string{"n1"})
 	m.mustRoll(planned, rollout.Back)
 	expect.Equal(t, "the held nodes after back", m.heldNow(), nil)
 	_, err = m.roll(t.Context(), planned, rollout.GoOn)
-	expect.Error(t, err, "n1: the command has failed")
+	expect.Error(t, err, "n1: failed: the command has ended")
 	expect.Equal(t, "how often n1 has run the command", m.nodes["n1"].command.runs, 2)
 }
 
@@ -154,7 +154,8 @@ func TestBackCannotUndoACommand(t *testing.T) {
 	planned := m.plan(m.names[:3], "run=slice")
 	_, err := m.roll(t.Context(), planned, rollout.GoOn)
 	expect.Error(t, err, "To accept this and go on", planned.ID+" accept")
-	expect.Contains(t, m.mustRoll(planned, rollout.Back), "It cannot be undone on n1")
+	_, err = m.roll(t.Context(), planned, rollout.Back)
+	expect.Error(t, err, "n1: failed: back cannot undo the command")
 	expect.Equal(t, "the held nodes", m.heldNow(), []string{"n1"})
 	expect.Equal(t, "the commands on another node", m.nodes["n2"].command.runs, 0)
 }
@@ -179,7 +180,7 @@ func TestAStateThatIsDamagedOrTooNewChangesNothing(t *testing.T) {
 		string(whole[:len(whole)/2]): "is damaged",
 		"{}":                         "is damaged",
 		strings.Replace(string(whole), `"n2":`, `"n9":`, 1):             "is damaged",
-		strings.Replace(string(whole), `"version":1`, `"version":2`, 1): "upgrade gresgen",
+		strings.Replace(string(whole), `"version":2`, `"version":3`, 1): "upgrade gresgen",
 	} {
 		m.write(name, content)
 		_, err := m.roll(t.Context(), planned, rollout.GoOn)
@@ -286,7 +287,7 @@ func TestADrainDuringTheCommandOutlastsTheReasonThatSlurmWritesOverIt(t *testing
 	})
 	planned := m.plan(m.names[:1], "run=reboot")
 	_, err := m.roll(t.Context(), planned, rollout.GoOn, "ACCEPT=yes")
-	expect.Error(t, err, "could not test n1")
+	expect.Error(t, err, "n1: failed: it could not be tested")
 	expect.Equal(t, "the reason", n.reason, "bad fan")
 }
 

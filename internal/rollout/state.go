@@ -6,10 +6,11 @@ import (
 	"time"
 
 	"gresgen/internal/rollout/plan"
+	"gresgen/internal/text/hostlist"
 )
 
 // stateVersion is that of the stored format.
-const stateVersion = 1
+const stateVersion = 2
 
 // state is what a later run needs to know, and cannot see in the cluster. It is saved
 // before each act that would be hard to undo without it.
@@ -17,12 +18,18 @@ type state struct {
 	Version  int               `json:"version"`
 	Plan     string            `json:"plan"`
 	Summary  string            `json:"summary"`
+	Command  string            `json:"command,omitempty"`
 	Settings map[string]string `json:"settings"`
-	GoesBack bool              `json:"goes_back"`
-	// IsFinished says that no node is left. StoppedBy says why the last run has ended otherwise.
-	IsFinished bool                   `json:"is_finished"`
-	StoppedBy  string                 `json:"stopped_by,omitempty"`
-	Nodes      map[string]*nodeRecord `json:"nodes"`
+	// GoesBack says that the goal is the old files. No command can be undone, so under --run
+	// the way back only GivesUp the nodes that have not run it.
+	GoesBack bool                   `json:"goes_back"`
+	GivesUp  bool                   `json:"gives_up,omitempty"`
+	Nodes    map[string]*nodeRecord `json:"nodes"`
+
+	// Condition is that of the last run, and StoppedBy says why that has stopped or paused.
+	Condition    condition `json:"condition"`
+	StoppedBy    string    `json:"stopped_by,omitempty"`
+	LastProgress time.Time `json:"last_progress,omitzero"`
 
 	Waves int `json:"waves"`
 	// IsProven says that test jobs have shown the change to work on a node.
@@ -48,28 +55,33 @@ type state struct {
 	// Accepted has what each kind of node must come out as, under --run. Shown has what waits to be accepted.
 	Accepted map[string]string `json:"accepted"`
 	Shown    map[string]string `json:"shown"`
+	// SparesController says that the last node to come through the command has needed no restart of the controller.
+	SparesController bool `json:"spares_controller,omitempty"`
 }
 
-// phase is how far a node has got.
-type phase string
+// condition is how a roll-out stands. Its values are stored, and are in the JSON and the metrics.
+type condition string
 
 const (
-	waiting phase = "waiting"
-	// A node that is changing or tested is held, unless its change needs no empty node.
-	changing phase = "changing"
-	tested   phase = "tested"
-	done     phase = "done"
+	active condition = "running"
+	// One that is paused has ended with nothing wrong, and one that is stopped at a fault or a signal.
+	paused  condition = "paused"
+	stopped condition = "stopped"
+	// One that is partlyDone has left nodes out on purpose, or hosts with old files.
+	partlyDone condition = "partly-done"
+	finished   condition = "finished"
 )
 
 // nodeRecord is the state of one node.
 type nodeRecord struct {
-	Phase phase `json:"phase"`
-	// Why says what the node waits for, and Until when that ends at the latest.
-	Why   string    `json:"why,omitempty"`
-	Until time.Time `json:"until,omitzero"`
+	Phase phase     `json:"phase"`
+	Since time.Time `json:"since,omitzero"`
+	Wait  wait      `json:"wait,omitzero"`
+	// IsAltered says that it has been in a phase that alters it, and has not been done since.
+	IsAltered bool `json:"is_altered,omitempty"`
 
-	// AdminsReason is set if the node is out of service, and not because of its GRES.
-	// IsExcused says that it was so before its wave, and therefore needs no test.
+	// AdminsReason is set if the node is out of service, and not because of its GRES or this roll-out.
+	// IsExcused says that it was so before it was taken, and therefore needs no test.
 	AdminsReason *string `json:"admins_reason,omitempty"`
 	IsExcused    bool    `json:"is_excused,omitempty"`
 	// StaysStopped says that an admin has stopped its slurmd.
@@ -79,16 +91,19 @@ type nodeRecord struct {
 	Lines     string    `json:"lines,omitempty"`
 	ChangedAt time.Time `json:"changed_at,omitzero"`
 
+	// Kind is known once the node has been taken for the command.
+	Kind    string         `json:"kind,omitempty"`
 	Command *commandRecord `json:"command,omitempty"`
+	// Review is the change that follows from the command. It takes the place of the plan's.
+	Review *plan.Group `json:"review,omitempty"`
 }
-
-func (r *nodeRecord) isUnderWay() bool { return r.Phase == changing || r.Phase == tested }
 
 func newState(p *plan.Plan) *state {
 	s := &state{
 		Version:  stateVersion,
 		Plan:     p.Stored,
 		Summary:  p.Summary,
+		Command:  string(p.Run),
 		Nodes:    map[string]*nodeRecord{},
 		Paths:    slices.Sorted(maps.Keys(p.New)),
 		Written:  map[string]bool{sumOf(p.Files(false)): true, sumOf(p.Files(true)): true},
@@ -105,7 +120,7 @@ func newState(p *plan.Plan) *state {
 
 func (s *state) isWhole() bool {
 	for _, node := range s.Nodes {
-		if node == nil || node.Phase != waiting && node.Phase != done && !node.isUnderWay() {
+		if node == nil || node.Phase.rule().phase == "" || node.Phase == inCommand && node.Command == nil {
 			return false
 		}
 	}
@@ -113,22 +128,14 @@ func (s *state) isWhole() bool {
 	return s.Version > 0 && s.Nodes != nil && hasMaps
 }
 
-// turn changes the direction. What was done is then to be undone, and what was waiting needs nothing.
-func (s *state) turn() {
-	s.GoesBack = !s.GoesBack
-	s.Waves, s.Restarts = 0, 0
+// startOver makes the next node a first node again.
+func (s *state) startOver() {
+	s.Waves = 0
+	s.Restarts = 0
 	s.IsProven = false
-	s.IsFinished = false
-	for _, node := range s.Nodes {
-		node.Why = ""
-		switch node.Phase {
-		case done:
-			node.Phase = waiting
-		case waiting:
-			node.Phase = done
-		default:
-			node.Phase = changing
-			node.NeedsController = true
-		}
-	}
 }
+
+func (s *state) names() hostlist.Group { return hostlist.Sorted(slices.Collect(maps.Keys(s.Nodes))) }
+
+// isOnItsWayBack is true for both meanings of back.
+func (s *state) isOnItsWayBack() bool { return s.GoesBack || s.GivesUp }

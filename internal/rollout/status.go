@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -22,7 +21,7 @@ func Status(env Environment) (string, error) {
 	for _, files := range stores {
 		current, err := files.load()
 		problems = append(problems, err)
-		if current != nil && !current.IsFinished {
+		if current != nil && current.Condition != finished {
 			lines = append(lines, statusOf(files, current)...)
 		}
 	}
@@ -48,10 +47,10 @@ func statusOf(files *store, current *state) []string {
 	default:
 		lines = append(lines, "It has stopped: "+cmp.Or(current.StoppedBy, "it was killed, or has left nodes out"))
 	}
-	if current.GoesBack {
+	if current.isOnItsWayBack() {
 		lines = append(lines, "It is on its way back.")
 	}
-	lines = append(lines, current.describe(hostlist.Sorted(slices.Collect(maps.Keys(current.Nodes))))...)
+	lines = append(lines, current.describe(current.names())...)
 	if isRunning {
 		lines = append(lines, "To go another way, first stop it with Ctrl-C or SIGTERM.")
 	}
@@ -59,6 +58,9 @@ func statusOf(files *store, current *state) []string {
 }
 
 func howToGoOn(files *store, current *state) []string {
+	if current.isOnItsWayBack() {
+		return []string{"To go on: " + files.commandFor(Back), "To make the change after all: " + files.commandFor(GoOn)}
+	}
 	goOn := "To go on: " + files.commandFor(GoOn)
 	if len(current.Shown) > 0 {
 		goOn = "To accept this and go on: " + files.commandFor(Accept)
@@ -75,25 +77,19 @@ func (s *store) commandFor(action Action) string {
 	return command
 }
 
-// unfinished returns the nodes that are not done.
-func (s *state) unfinished() hostlist.Group {
-	names := hostlist.Sorted(slices.Collect(maps.Keys(s.Nodes)))
-	return where(names, func(node string) bool { return s.Nodes[node].Phase != done })
-}
-
 // describe returns a line for each state that some nodes are in.
 func (s *state) describe(nodes []string) (lines []string) {
 	var byReason hostlist.Groups[string]
 	for _, node := range nodes {
-		byReason.Add(cmp.Or(s.Nodes[node].Why, string(s.Nodes[node].Phase)), node)
+		byReason.Add(s.Nodes[node].words(), node)
 	}
 	for why, alike := range byReason.All() {
 		// Each line has the nodes up to some time, so that a large cluster needs only a few.
 		const mostLines = 5
-		slices.SortStableFunc(alike, func(a, b string) int { return s.Nodes[a].Until.Compare(s.Nodes[b].Until) })
+		slices.SortStableFunc(alike, func(a, b string) int { return s.Nodes[a].Wait.Until.Compare(s.Nodes[b].Wait.Until) })
 		var byTime hostlist.Groups[string]
 		for part := range slices.Chunk(alike, (len(alike)+mostLines-1)/mostLines) {
-			byTime.Add(untilWhen(s.Nodes[part[len(part)-1]].Until), part...)
+			byTime.Add(untilWhen(s.Nodes[part[len(part)-1]].Wait.Until), part...)
 		}
 		for until, group := range byTime.All() {
 			lines = append(lines, fmt.Sprintf("  %s: %s%s", group, why, until))

@@ -24,9 +24,8 @@ type step struct {
 
 // The order of the restarts is slurm.RestartOrder.
 var steps = []step{
-	{do: (*wave).holdNodes},
-	{do: (*wave).survey, canBreakOff: true},
-	{do: (*wave).runCommand, canBreakOff: true},
+	{do: (*wave).confirmSafe},
+	{do: (*wave).probeNodes, canBreakOff: true},
 	{do: (*wave).workOutLines},
 	{
 		title:    "make sure that a restart of the controller changes nothing else",
@@ -41,7 +40,7 @@ var steps = []step{
 		do:       (*wave).createLinks,
 		byHand:   (*scope).howToLink,
 	},
-	{do: (*wave).drainDownNodes},
+	{do: (*wave).keepOthersDown, isNeeded: func(s *scope) bool { return s.restartsController }},
 	{title: "put the files in place", do: (*wave).install, canBreakOff: true, byHand: (*scope).howToInstall},
 	{
 		title:    "stop slurmd",
@@ -58,8 +57,8 @@ var steps = []step{
 	{
 		title:    "keep jobs off the new nodes",
 		isNeeded: func(s *scope) bool { return len(s.added) > 0 },
-		do:       (*wave).holdWave,
-		byHand:   (*scope).howToHoldNewNodes,
+		do:       (*wave).keepJobsOff,
+		byHand:   (*scope).howToReserveNewNodes,
 	},
 	{title: "start slurmd", isNeeded: (*scope).startsSlurmd, do: (*wave).startSlurmd, byHand: (*scope).howToStartSlurmd},
 	{

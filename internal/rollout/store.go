@@ -62,6 +62,9 @@ func (s *store) load() (*state, error) {
 	if err != nil || !loaded.isWhole() {
 		return nil, s.damaged()
 	}
+	if loaded.Version == 1 && loaded.upgrade(data) != nil {
+		return nil, s.damaged()
+	}
 	s.saved = data
 	return loaded, nil
 }
@@ -71,6 +74,7 @@ func (s *store) damaged() error {
 }
 
 func (s *store) save(current *state) error {
+	current.Version = stateVersion
 	data, err := json.Marshal(current)
 	if err != nil || bytes.Equal(data, s.saved) {
 		return err

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"gresgen/internal/change/impact"
@@ -30,25 +29,34 @@ type wave struct {
 	stopped hostlist.Group
 	// startedAt says when each node's slurmd had last started before the wave.
 	startedAt map[string]time.Time
-	// stops end the roll-out, but only after the wave's other nodes are back in service.
-	stops []error
+	// isGivenUp ends the wave after the current step, with the files as they were.
+	isGivenUp bool
 }
 
-func (w *wave) run() error {
+// waveEnd is how a wave has ended. Single nodes may have failed in one that is done.
+type waveEnd int
+
+const (
+	waveDone waveEnd = iota
+	chooseAgain
+	waveFailed
+)
+
+func (w *wave) run() (waveEnd, error) {
 	err := w.runSteps()
-	if err != nil {
-		// The nodes stay held, so this lets no job in.
-		w.insist(w.stopped, w.slurmd(remote.Start))
+	if err == nil && !w.isGivenUp {
+		return waveDone, nil
 	}
-	if len(w.stops) > 0 && errors.Is(err, errNewWave) {
-		err = nil
+	// The nodes stay drained, so this lets no job in.
+	if err := errors.Join(err, w.do("start slurmd again", w.stopped, w.slurmd(remote.Start))); err != nil {
+		return waveFailed, err
 	}
-	return errors.Join(append(w.stops, err)...)
+	return chooseAgain, nil
 }
 
 func (w *wave) runSteps() error {
 	for _, step := range steps {
-		if len(w.nodes) == 0 {
+		if w.isGivenUp || len(w.nodes) == 0 {
 			return nil
 		}
 		if step.isNeeded != nil && !step.isNeeded(&w.scope) {
@@ -67,78 +75,48 @@ func (w *wave) runSteps() error {
 	return nil
 }
 
-func (w *wave) drop(nodes ...string) { w.nodes = hostlist.Without(w.nodes, nodes) }
+func (w *wave) drop(nodes ...string) {
+	w.nodes = hostlist.Without(w.nodes, nodes)
+	w.emptied = hostlist.Without(w.emptied, nodes)
+	w.added = hostlist.Without(w.added, nodes)
+}
 
-// setAside lets a node keep its old lines. One that is half changed cannot, so it stays held and stops the roll-out.
+// setAside takes one node out of the wave, which goes on with the others.
 func (w *wave) setAside(node, why string) {
 	w.drop(node)
-	w.leaveOut(node, leftOut{why: why})
-	if w.state.Nodes[node].isUnderWay() {
-		w.state.Nodes[node].Why = "held at a fault"
-		w.stops = append(w.stops, fmt.Errorf("%s: %s", node, why))
-	} else {
-		w.say("  " + node + " is set aside, since " + why)
+	// Whatever the controller has learned from the node by now may be wrong.
+	if record := w.state.Nodes[node]; record.Phase == changing {
+		record.NeedsController = true
+	}
+	w.engine.setAside(node, why)
+}
+
+// doOnEach sets the nodes aside on which a task fails. What names it, as in "stop slurmd".
+func (w *wave) doOnEach(what string, nodes hostlist.Group, task remote.Task) {
+	answers := w.insist(nodes, task)
+	for _, node := range where(nodes, func(node string) bool { return !answers[node].Succeeded() }) {
+		w.setAside(node, "cannot "+what+": "+answers[node].Problem())
 	}
 }
 
-// confirmEmpty is needed after the nodes are reserved, since a job may have started until then,
-// and again before each harmful step, since one in another MAINT reservation still can.
-func (w *wave) confirmEmpty() error {
-	if err := w.look(); err != nil {
-		return err
+// confirmSafe comes before each harmful step, since an admin can return a node to service at any time.
+func (w *wave) confirmSafe() error {
+	err := w.look()
+	if slices.ContainsFunc(w.nodes, func(node string) bool { return !w.isSafeToChange(node) }) {
+		w.isGivenUp = true
 	}
-	if slices.ContainsFunc(w.nodes, func(node string) bool { return w.needsEmpty(node) && !w.isEmpty(node) }) {
-		return errNewWave
-	}
-	return nil
+	return err
 }
 
-func (w *wave) holdNodes() error {
-	if err := inTurn(w.loadSite, w.inspect, w.holdWave, w.confirmEmpty); err != nil {
-		return err
-	}
+func (w *wave) probeNodes() error {
 	w.say(fmt.Sprintf("wave %d: %s", w.state.Waves+1, w.nodes))
-	return nil
-}
-
-func (w *wave) holdWave() error { return w.hold(w.nodes) }
-
-// survey probes the nodes, and notes where an admin has stopped slurmd.
-func (w *wave) survey() error {
-	w.probeAgain(where(w.nodes, func(node string) bool { return !w.isAsleep(node) && !w.runsCommand(node) }))
-	untouched := where(w.nodes, func(node string) bool {
-		isThere := w.targets[node].Inv != nil && w.site.Conf.Def(node) != nil && !w.plan.Nodes[node].IsNew
-		return isThere && w.needsEmpty(node) && w.state.Nodes[node].Phase == waiting
-	})
-	answers := w.insist(untouched, w.slurmd(remote.IsActive))
-	for _, node := range untouched {
-		if !answers[node].IsWhole {
-			w.setAside(node, "it cannot be reached: "+answers[node].Problem())
-			continue
-		}
-		record := w.state.Nodes[node]
-		isInactive := strings.TrimSpace(answers[node].Output) == "inactive"
-		// gresgen-check.service keeps slurmd from starting where the files are wrong, and the change may fix those.
-		record.StaysStopped = isInactive && (record.AdminsReason != nil || len(check.Errors(w.site, w.targets[node])) == 0)
-	}
-	return nil
-}
-
-func (w *wave) probeAgain(nodes []string) {
-	targets, problems := w.probe(nodes)
-	if w.targets == nil {
-		w.targets = map[string]slurm.Target{}
-	}
-	for _, target := range targets {
+	awake := where(w.nodes, func(node string) bool { return !w.isAsleep(node) })
+	w.targets = map[string]slurm.Target{}
+	for _, target := range w.survey(awake) {
 		w.targets[target.Name] = target
 	}
-	for _, node := range nodes {
-		if problem := problems[node]; problem != nil {
-			w.setAside(node, problem.Error())
-		} else if w.plan.Runs() && w.site.Conf.Def(node) == nil {
-			w.setAside(node, "it is no longer in slurm.conf")
-		}
-	}
+	w.drop(where(awake, func(node string) bool { return w.targets[node].Inv == nil })...)
+	return nil
 }
 
 func (w *wave) targetsOf(nodes []string) []slurm.Target {
@@ -172,20 +150,18 @@ func (w *wave) workOutLines() error {
 func (w *wave) adopt(result *sitesync.Result) error {
 	found := result.Impact
 	restarts := map[string]impact.Restart{}
-	isSurprise := false
 	for _, node := range w.nodes {
 		record := w.state.Nodes[node]
 		restart, changes := found.Restarts[node]
 		restart.Controller = restart.Controller || w.controllerDiffers(found.After, node)
-		isSurprise = isSurprise || restart.Controller && !w.needsController(node) && record.Phase == waiting
+		// The next choice keeps the restarts of the controller apart.
+		if restart.Controller && !w.needsController(node) && record.Phase == ready {
+			w.isGivenUp = true
+		}
 		record.NeedsController = restart.Controller || w.needsController(node)
 		if changes || record.Phase != tested || record.NeedsController {
 			restarts[node] = impact.Restart{Slurmd: w.needsEmpty(node), Controller: record.NeedsController}
 		}
-	}
-	// The next choice keeps the restarts of the controller apart.
-	if isSurprise {
-		return errNewWave
 	}
 	isNew := func(node string) bool { return w.plan.Nodes[node].IsNew }
 	w.scope = scopeOf(found, w.nodes, restarts, isNew)
@@ -199,14 +175,13 @@ func (w *wave) adopt(result *sitesync.Result) error {
 
 // giveBack ends the wave. The nodes count as done before they lose their reservation, so a kill frees none too early.
 func (w *wave) giveBack() error {
+	w.move(done, w.nodes...)
 	for _, node := range w.nodes {
 		record := w.state.Nodes[node]
-		*record = nodeRecord{Phase: done, Lines: impact.Digest(w.after, node), ChangedAt: w.cluster.Now(), Command: record.Command}
+		lines := impact.Digest(w.after, node)
+		*record = nodeRecord{Phase: done, Lines: lines, ChangedAt: record.Since, Kind: record.Kind, Command: record.Command}
 		delete(w.mustJoin, node)
 	}
 	w.state.Waves++
-	if err := inTurn(w.save, w.look); err != nil {
-		return err
-	}
-	return w.hold(nil)
+	return inTurn(w.save, w.look, w.keepJobsOff)
 }

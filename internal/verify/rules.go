@@ -6,6 +6,9 @@ import (
 	"gresgen/internal/slurm"
 )
 
+// NotTestedRule names the findings that say why a node, or a part of it, was not tested.
+const NotTestedRule = "not-tested"
+
 // The rules of verify's own findings. Their names are stable.
 var (
 	controllerDiffers = rule("controller-differs", notice.Error,
@@ -25,7 +28,7 @@ var (
 	impliedLimit = rule("implied-limit", notice.Warning,
 		"Jobs are as the files say, and that leaves a device open or a MIG job without UUIDs.")
 	unusedLimit = rule("limit-without-type", notice.Warning, "A `sacctmgr` limit names a type that no node has.")
-	notTested   = rule("not-tested", notice.Note,
+	notTested   = rule(NotTestedRule, notice.Note,
 		"A node, or some of its devices, could not be tested.")
 	restartHazard = rule("restart-hazard", notice.Note,
 		"A restart of the controller would change a partition, or a node that has jobs.")

@@ -38,10 +38,12 @@ type Answer struct {
 // Succeeded reports whether the task ran to its end, and did not fail.
 func (a Answer) Succeeded() bool { return a.IsWhole && a.Status == 0 }
 
-// Problem returns the last thing that a host has said.
+// Problem returns the last things that a host has said, as one line. systemctl gives the cause before its advice.
 func (a Answer) Problem() string {
-	output := strings.TrimSpace(a.Output)
-	return cmp.Or(text.Line(output[strings.LastIndexByte(output, '\n')+1:]), "it gave no reason")
+	const mostLines = 3
+	lines := strings.FieldsFunc(a.Output, func(r rune) bool { return r == '\n' || r == '\r' })
+	last := strings.Join(lines[max(len(lines)-mostLines, 0):], " ")
+	return cmp.Or(text.Line(strings.Join(strings.Fields(last), " ")), "it gave no reason")
 }
 
 // Pdsh is a command line that takes -w HOSTS and a command, and prints each line after the name of its host.

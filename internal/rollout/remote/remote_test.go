@@ -83,7 +83,7 @@ func TestFilesAreReplacedByteForByteAndAllOrNone(t *testing.T) {
 func TestACommandRunsOnceAsTypedAndLeavesItsOutputAndStatus(t *testing.T) {
 	pdsh, dir := localPdsh(t), t.TempDir()
 	run := func(task remote.Task) remote.Answer {
-		return pdsh.Run(t.Context(), []string{"a"}, shell(strings.ReplaceAll(task.Script(), "/var/lib/gresgen", dir)))["a"]
+		return pdsh.Run(t.Context(), []string{"a"}, shell(strings.NewReplacer("/var/lib/gresgen", dir, "/run/systemd", dir).Replace(task.Script())))["a"]
 	}
 	start := remote.StartCommand{RolloutID: "id", Attempt: "first", Command: `printf '%s\n' "it's" '$HOME' 100%h; exit 4`}
 	run(start)

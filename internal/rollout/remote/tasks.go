@@ -50,10 +50,27 @@ type FindGresgen struct{}
 func (FindGresgen) Script() string { return "command -v gresgen" }
 
 // Probe prints the inventory. Its faults are for the controller to judge.
-type Probe struct{}
+type Probe struct {
+	// IsQuiet prints nothing else, for a command line that pipes it on.
+	IsQuiet bool
+}
+
+const complaintMark = "gresgen-stderr"
 
 // Script implements Task.
-func (Probe) Script() string { return "gresgen probe 2>/dev/null" }
+func (p Probe) Script() string {
+	if p.IsQuiet {
+		return "gresgen probe 2>/dev/null"
+	}
+	return `{ complaint=$(gresgen probe 2>&1 >&3); } 3>&1; printf '\n` + complaintMark + `\n%s\n' "$complaint"`
+}
+
+// Read returns the inventory's text, and the probe's first complaint.
+func (Probe) Read(answer Answer) (inventory, complaint string) {
+	inventory, stderr, _ := strings.Cut(answer.Output, "\n"+complaintMark+"\n")
+	complaint, _, _ = strings.Cut(strings.TrimSpace(stderr), "\n")
+	return inventory, text.Line(complaint)
+}
 
 // Link renews the device files, the stable names and the TaskProlog's record.
 type Link struct {

@@ -14,7 +14,7 @@ import (
 	"gresgen/internal/text/hostlist"
 )
 
-// Whose it is to return a node to service: an admin's drains and DOWN states outlast a roll-out.
+// gresgen ends only the drains that it or Slurm has set. An admin's drains and DOWN states outlast a roll-out.
 
 // ourReasons matches the whole of each reason with which Slurm or gresgen's health check takes a node out
 // of service for what a roll-out repairs. grep -E reads it too.
@@ -55,32 +55,37 @@ func (e *engine) noteAdminsReasons() {
 	}
 }
 
-// drainDownNodes adds a drain to each node that an admin has set DOWN, if the wave's restarts would return it to
-// service. To set it DOWN again afterwards would not last, since such a controller ends that state whenever slurmd answers.
-func (w *wave) drainDownNodes() error {
-	if !w.config.ReturnsDownNodes {
-		return nil
-	}
-	if err := w.look(); err != nil {
-		return err
-	}
-	isEmptied := hostlist.Set(w.emptied)
+// keepDown adds a drain to those of some nodes that an admin has set DOWN, if an answer of slurmd would return them to
+// service. To set them DOWN again afterwards would not last, since such a controller ends that state at each answer.
+func (e *engine) keepDown(nodes []string) error {
 	var byReason hostlist.Groups[string]
-	for _, name := range slices.Sorted(maps.Keys(w.view.Nodes)) {
-		live := w.view.Nodes[name]
-		isStarted := isEmptied[name] && (w.plan.Runs() || !w.state.Nodes[name].StaysStopped)
-		willRegister := isStarted || w.restartsController && !live.Is("NOT_RESPONDING") && !live.IsAsleep()
-		if live.Is("DOWN") && !live.Is("DRAIN") && willRegister && !w.isOursToEnd(live) {
+	for _, name := range nodes {
+		if live := e.view.Nodes[name]; e.config.ReturnsDownNodes && live.Is("DOWN") && !live.Is("DRAIN") && !e.isOursToEnd(live) {
 			byReason.Add(cmp.Or(live.Reason, "down"), name)
 		}
 	}
 	for reason, nodes := range byReason.All() {
-		if err := w.setState(nodes, control.Drain, reason); err != nil {
+		if err := e.setState(nodes, control.Drain, reason); err != nil {
 			return err
 		}
-		w.say("  drained until you resume them, since ReturnToService=2 would end their DOWN state: " + nodes.String())
+		e.say("drained until you resume them, since ReturnToService=2 would end their DOWN state: " + nodes.String())
 	}
 	return nil
+}
+
+// keepOthersDown is needed because every slurmd that runs answers a controller that has restarted.
+func (w *wave) keepOthersDown() error {
+	if err := w.look(); err != nil {
+		return err
+	}
+	return w.keepDown(where(slices.Sorted(maps.Keys(w.view.Nodes)), func(name string) bool {
+		return !w.view.Nodes[name].Is("NOT_RESPONDING") && !w.view.Nodes[name].IsAsleep()
+	}))
+}
+
+// drain makes the drains fit the nodes' phases.
+func (e *engine) drain() error {
+	return e.keepDown(where(e.names, func(node string) bool { return e.state.Nodes[node].Phase.isTaken() && e.needsEmpty(node) }))
 }
 
 func (e *engine) setState(nodes []string, state control.NodeState, reason string) error {
@@ -132,8 +137,11 @@ func (w *wave) returnToService() error {
 	silent, err := w.waitFor(w.running(), func(node string) bool {
 		return w.view.Nodes[node].Is("NOT_RESPONDING") && !w.view.Nodes[node].IsOutOfService()
 	})
-	if err == nil && len(silent) > 0 {
-		return fmt.Errorf("%s does not respond", silent)
+	if err != nil {
+		return err
 	}
-	return err
+	for _, node := range silent {
+		w.setAside(node, "its slurmd does not respond")
+	}
+	return nil
 }

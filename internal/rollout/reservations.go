@@ -15,40 +15,40 @@ import (
 	"gresgen/internal/text/hostlist"
 )
 
-// Nodes are held by reservations, which leave an admin's drains alone. A busy node's reservation begins
-// when its last job reaches its time limit, so shorter jobs still start there.
+// A reservation says when a node will be taken. That of a busy node begins when its last job
+// reaches its time limit, so shorter jobs still start there.
 
-// holdKind is the part of a reservation's name that says what it is for. One that begins later has its time there.
-type holdKind string
+// reservationKind is the part of a reservation's name that says what it is for. One that begins later has its time there.
+type reservationKind string
 
 const (
-	inWave    holdKind = "wave"
-	inCommand holdKind = "command"
-	// halfChanged is for nodes whose wave has failed or was killed.
-	halfChanged holdKind = "held"
+	forWave    reservationKind = "wave"
+	forCommand reservationKind = "command"
+	// forAdmin is for nodes that have failed, or whose result has to be accepted.
+	forAdmin reservationKind = "held"
 	// leaving is for nodes that go out of slurm.conf. The controller drops a reservation that has such a node.
-	leaving holdKind = "leaving"
-	fromNow holdKind = "now"
+	leaving reservationKind = "leaving"
+	fromNow reservationKind = "now"
 )
 
-// mostLaterHolds bounds the reservations that begin later, since each is work for Slurm's scheduler.
-const mostLaterHolds = 8
+// mostLaterReservations bounds the reservations that begin later, since each is work for Slurm's scheduler.
+const mostLaterReservations = 8
 
-const holdPrefix = "gresgen-"
+const reservationPrefix = "gresgen-"
 
-// parseHoldName returns nothing for a reservation that is not gresgen's.
-func parseHoldName(name string) (id string, kind holdKind) {
-	rest, isOurs := strings.CutPrefix(name, holdPrefix)
+// parseReservationName returns nothing for a reservation that is not gresgen's.
+func parseReservationName(name string) (id string, kind reservationKind) {
+	rest, isOurs := strings.CutPrefix(name, reservationPrefix)
 	if !isOurs {
 		return "", ""
 	}
 	id, rest, _ = strings.Cut(rest, "-")
 	word, _, _ := strings.Cut(rest, "-")
-	return id, holdKind(word)
+	return id, reservationKind(word)
 }
 
-// start returns when a hold of this kind begins, or the zero time.
-func (k holdKind) start() time.Time {
+// start returns when a reservation of this kind begins, or the zero time.
+func (k reservationKind) start() time.Time {
 	if seconds, err := strconv.ParseInt(string(k), 10, 64); err == nil {
 		return time.Unix(seconds, 0)
 	}
@@ -56,9 +56,9 @@ func (k holdKind) start() time.Time {
 }
 
 // reservationsFor returns several if the nodes' names do not fit on one command line.
-func (e *engine) reservationsFor(kind holdKind, nodes hostlist.Group) (reservations []control.Reservation) {
+func (e *engine) reservationsFor(kind reservationKind, nodes hostlist.Group) (reservations []control.Reservation) {
 	for i, part := range control.Split(nodes) {
-		r := control.Reservation{Name: holdPrefix + e.plan.ID + "-" + string(kind), Nodes: part, Start: kind.start(), User: e.settings.testUser}
+		r := control.Reservation{Name: reservationPrefix + e.plan.ID + "-" + string(kind), Nodes: part, Start: kind.start(), User: e.settings.testUser}
 		if i > 0 {
 			r.Name += fmt.Sprint("-", i+1)
 		}
@@ -70,44 +70,38 @@ func (e *engine) reservationsFor(kind holdKind, nodes hostlist.Group) (reservati
 	return reservations
 }
 
-// hold reserves a wave, which may be empty, and each other node from the time that suits it.
-func (e *engine) hold(wave hostlist.Group) error {
-	kinds := e.necessaryHolds(wave)
+// allReservations has the nodes that are taken, and each other one from the time that suits it.
+func (e *engine) allReservations() map[string]reservationKind {
+	kinds := e.necessaryReservations()
 	starts := map[string]time.Time{}
-	for _, node := range e.worthWaitingFor(wave) {
-		if _, isHeld := kinds[node]; !isHeld {
-			starts[node] = e.startOfHold(node)
+	for _, node := range e.worthReserving() {
+		if _, isReserved := kinds[node]; !isReserved {
+			starts[node] = e.startOfReservation(node)
 		}
 	}
 	e.alignJoiningNodes(starts)
 	now := e.cluster.Now()
-	times := chooseTimes(e.laterHolds(), slices.Collect(maps.Values(starts)), now)
+	times := chooseTimes(e.laterStarts(), slices.Collect(maps.Values(starts)), now)
 	for node, start := range starts {
 		kinds[node] = fromNow
 		if start.After(now) {
-			kinds[node] = holdKind(strconv.FormatInt(firstFrom(times, start).Unix(), 10))
+			kinds[node] = reservationKind(strconv.FormatInt(firstFrom(times, start).Unix(), 10))
 		}
 	}
-	return e.reserve(kinds)
+	return kinds
 }
 
-// releaseOthers keeps only the necessary holds.
-func (e *engine) releaseOthers() error { return e.reserve(e.necessaryHolds(nil)) }
-
-// necessaryHolds has the nodes that must get no job, even after the roll-out has stopped.
-func (e *engine) necessaryHolds(wave hostlist.Group) map[string]holdKind {
-	kinds := map[string]holdKind{}
-	isInWave := hostlist.Set(wave)
+// necessaryReservations has the nodes that must get no job, even after the roll-out has stopped.
+func (e *engine) necessaryReservations() map[string]reservationKind {
+	kinds := map[string]reservationKind{}
 	for _, node := range where(e.names, e.needsEmpty) {
-		switch {
-		case e.runsCommand(node):
-			kinds[node] = inCommand
-		case e.state.GoesBack && e.plan.Nodes[node].IsNew && (isInWave[node] || e.state.Nodes[node].isUnderWay()):
+		switch record := e.state.Nodes[node]; {
+		case record.commandHas(running):
+			kinds[node] = forCommand
+		case record.Phase.isTaken() && e.isLeaving(node):
 			kinds[node] = leaving
-		case isInWave[node]:
-			kinds[node] = inWave
-		case e.state.Nodes[node].isUnderWay():
-			kinds[node] = halfChanged
+		case record.Phase.isTaken():
+			kinds[node] = record.Phase.rule().reservation
 		case e.isUrgent(node):
 			kinds[node] = fromNow
 		}
@@ -115,16 +109,17 @@ func (e *engine) necessaryHolds(wave hostlist.Group) map[string]holdKind {
 	return kinds
 }
 
-// worthWaitingFor returns the nodes that one of the next waves can take. To reserve any other would only idle it.
-func (e *engine) worthWaitingFor(wave hostlist.Group) hostlist.Group {
-	nodes := where(hostlist.Without(e.pending(), wave), func(node string) bool {
-		return e.needsEmpty(node) && (e.obstacle == "" || !e.needsController(node))
+// worthReserving returns the waiting nodes that will be taken next. To reserve any other would only idle it.
+func (e *engine) worthReserving() hostlist.Group {
+	nodes := where(e.in(waiting), func(node string) bool {
+		return e.needsEmpty(node) && e.state.Nodes[node].Wait.rule().isReserved
 	})
 	room := e.settings.maxNodes
-	if e.plan.Runs() && !e.state.IsProven {
+	// It may be days until an admin accepts the first node.
+	if e.plan.Runs() && len(e.state.Accepted) == 0 {
 		room = 1
 	}
-	room = max(room-len(wave), 0)
+	room = max(room-len(e.in(taken, inCommand, ready, changing, tested)), 0)
 	if len(nodes) <= room || len(e.mustJoin) > 0 {
 		return nodes
 	}
@@ -132,9 +127,9 @@ func (e *engine) worthWaitingFor(wave hostlist.Group) hostlist.Group {
 	return nodes[:room]
 }
 
-func (e *engine) startOfHold(node string) time.Time {
+func (e *engine) startOfReservation(node string) time.Time {
 	start := e.emptyBy[node]
-	// Slurm takes a job without a time limit for one of a year. Such a hold keeps only its like off the node.
+	// Slurm takes a job without a time limit for one of a year. This reservation keeps out only other jobs without a time limit.
 	const farAhead = 180 * 24 * time.Hour
 	if limit := e.cluster.Now().Add(farAhead).Truncate(farAhead / 4); start.After(limit) {
 		start = limit
@@ -158,10 +153,10 @@ func (e *engine) alignJoiningNodes(starts map[string]time.Time) {
 	}
 }
 
-// laterHolds returns when this roll-out's reservations begin, for those that have a time.
-func (e *engine) laterHolds() (times []time.Time) {
+// laterStarts returns when this roll-out's reservations begin, for those that have a time.
+func (e *engine) laterStarts() (times []time.Time) {
 	for _, reservation := range e.view.Reservations {
-		if id, kind := parseHoldName(reservation.Name); id == e.plan.ID && !kind.start().IsZero() {
+		if id, kind := parseReservationName(reservation.Name); id == e.plan.ID && !kind.start().IsZero() {
 			times = append(times, kind.start())
 		}
 	}
@@ -169,7 +164,7 @@ func (e *engine) laterHolds() (times []time.Time) {
 }
 
 // chooseTimes returns a few times, sorted, of which one is at or after each wanted one. It keeps those
-// that are in use, so that a node's hold does not move away from it as it takes short jobs.
+// that are in use, so that a node's reservation does not move away from it as it takes short jobs.
 func chooseTimes(inUse, wanted []time.Time, now time.Time) (times []time.Time) {
 	wanted = slices.DeleteFunc(wanted, func(t time.Time) bool { return !t.After(now) })
 	for i, t := range wanted {
@@ -186,10 +181,10 @@ func chooseTimes(inUse, wanted []time.Time, now time.Time) (times []time.Time) {
 		times = append(times, cmp.Or(firstFrom(inUse, t), last))
 	}
 	times = slices.CompactFunc(times, time.Time.Equal)
-	if len(times) > mostLaterHolds {
-		times = slices.Delete(times, mostLaterHolds-1, len(times)-1)
+	if len(times) > mostLaterReservations {
+		times = slices.Delete(times, mostLaterReservations-1, len(times)-1)
 	}
-	for len(times) < mostLaterHolds {
+	for len(times) < mostLaterReservations {
 		isOnTime := func(t time.Time) bool { return firstFrom(times, t).Sub(t) <= time.Minute }
 		delayed := slices.DeleteFunc(slices.Clone(wanted), isOnTime)
 		if len(delayed) == 0 {
@@ -209,9 +204,9 @@ func firstFrom(times []time.Time, from time.Time) time.Time {
 	return time.Time{}
 }
 
-// reserve makes the roll-out's reservations hold exactly some nodes, as far as the controller knows those.
-func (e *engine) reserve(kinds map[string]holdKind) error {
-	var byKind hostlist.Groups[holdKind]
+// reserve makes the roll-out's reservations have exactly some nodes, as far as the controller knows those.
+func (e *engine) reserve(kinds map[string]reservationKind) error {
+	var byKind hostlist.Groups[reservationKind]
 	for _, node := range hostlist.Sorted(slices.Collect(maps.Keys(kinds))) {
 		if _, isKnown := e.view.Nodes[node]; isKnown {
 			byKind.Add(kinds[node], node)
@@ -220,12 +215,6 @@ func (e *engine) reserve(kinds map[string]holdKind) error {
 	var wanted []control.Reservation
 	for kind, nodes := range byKind.All() {
 		wanted = append(wanted, e.reservationsFor(kind, nodes)...)
-	}
-	// No reservation may exist that a later run cannot find.
-	if len(wanted) > 0 || e.store.saved != nil {
-		if err := e.save(); err != nil && len(hostlist.Without(slices.Collect(maps.Keys(kinds)), e.reserved())) > 0 {
-			return err
-		}
 	}
 	for try := 1; ; try++ {
 		err := e.applyReservations(wanted)
@@ -241,7 +230,7 @@ func (e *engine) reserve(kinds map[string]holdKind) error {
 // reserved returns the nodes that this roll-out has in any reservation.
 func (e *engine) reserved() (nodes []string) {
 	for _, reservation := range e.view.Reservations {
-		if id, _ := parseHoldName(reservation.Name); id == e.plan.ID {
+		if id, _ := parseReservationName(reservation.Name); id == e.plan.ID {
 			nodes = append(nodes, reservation.Nodes...)
 		}
 	}
@@ -263,7 +252,7 @@ func (e *engine) applyReservations(wanted []control.Reservation) error {
 		if i := slices.IndexFunc(wanted, func(other control.Reservation) bool { return other.Name == old.Name }); i >= 0 {
 			r = wanted[i]
 		}
-		if id, _ := parseHoldName(old.Name); id == e.plan.ID && (len(r.Nodes) != len(old.Nodes) || len(r.Nodes) == 0) {
+		if id, _ := parseReservationName(old.Name); id == e.plan.ID && (len(r.Nodes) != len(old.Nodes) || len(r.Nodes) == 0) {
 			if err := e.setReservation(r); err != nil {
 				return err
 			}
