@@ -19,9 +19,6 @@ for dir in dev run tmp usr/local var/lib/gresgen; do mount -t tmpfs tmpfs $dir; 
 mount -t proc proc proc
 mount -t sysfs sysfs sys
 mount --bind "$work" mnt
-# A test writes another id there for a reboot.
-echo first >"$work/boot_id"
-mount --bind "$work/boot_id" proc/sys/kernel/random/boot_id
 mkdir -p etc/slurm etc/gresgen
 mount --bind "$work/etc" etc/slurm
 mount -t tmpfs tmpfs etc/gresgen

@@ -46,3 +46,15 @@ func removeCgroup(top string) {
 		_ = os.Remove(dir)
 	}
 }
+
+// ownCgroupV2 makes a cgroup for one host's systemd, and returns its path.
+func ownCgroupV2(t testing.TB) string {
+	top := "/sys/fs/cgroup"
+	if hasCgroupV1() {
+		top = filepath.Join(top, "unified")
+	}
+	dir, err := os.MkdirTemp(top, "gresgen-test-")
+	expect.NoError(t, err)
+	t.Cleanup(func() { removeCgroup(dir) })
+	return dir
+}

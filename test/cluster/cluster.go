@@ -24,7 +24,7 @@ var (
 )
 
 // Cluster is a controller and its nodes. Each is a machine with its own files and its own
-// network namespace, and a bridge joins them. Its pdsh is real; ssh and systemctl are stand-ins.
+// network namespace, and a bridge joins them. Its pdsh is real. So are ssh and systemctl, if BootHosts has made it.
 type Cluster struct {
 	// Machine is the controller, whose host is called head.
 	*Machine
@@ -39,13 +39,18 @@ const headAddress = "10.0.0.1"
 
 func nodeAddress(index int) string { return fmt.Sprint("10.0.1.", index+1) }
 
+// WithoutGPUs returns the hardware of a controller.
+func WithoutGPUs(host string) *sim.Node {
+	node := sim.Load("cloud-t4")
+	node.Host = host
+	node.GPUs = nil
+	return node
+}
+
 // BootCluster makes a controller and some nodes, which last until the end of the test.
 func BootCluster(t testing.TB, slurm Slurm, nodes ...*sim.Node) *Cluster {
 	t.Helper()
-	head := sim.Load("cloud-t4")
-	head.Host = "head"
-	head.GPUs = nil
-	c := &Cluster{Machine: Boot(t, slurm, head), Nodes: map[string]*Machine{}}
+	c := &Cluster{Machine: Boot(t, slurm, WithoutGPUs("head")), Nodes: map[string]*Machine{}}
 	c.UseStandIns()
 	c.Run("sh", "-ec", "ip link add name cluster type bridge; ip address add $0/16 dev cluster; ip link set cluster up", headAddress)
 	for _, node := range nodes {
@@ -65,6 +70,11 @@ func (m *Machine) UseStandIns() {
 // Add boots one more node. Its slurmd is not started.
 func (c *Cluster) Add(node *sim.Node) *Machine {
 	c.t.Helper()
+	if c.power != nil {
+		c.Nodes[node.Host] = c.addBooting(node)
+		c.names = append(c.names, node.Host)
+		return c.Nodes[node.Host]
+	}
 	m := boot(c.t, c.Slurm, node, c.Machine)
 	m.UseStandIns()
 	const plugIn = `ip link add name "port$0" type veth peer name eth0 netns "$0"; ip link set "port$0" master cluster up`
@@ -107,7 +117,9 @@ func (c *Cluster) Introduce() {
 	}
 	for _, m := range append(slices.Collect(maps.Values(c.Nodes)), c.Machine) {
 		m.Run("sh", "-c", `printf %s "$1" >/etc/hosts`, "sh", hosts)
-		if c.IsConfigless {
+		if c.IsConfigless && c.power != nil {
+			m.Run("sh", "-c", `echo 'SLURMD_OPTIONS="--conf-server head"' >/etc/default/slurmd`)
+		} else if c.IsConfigless {
 			expect.NoError(c.t, os.WriteFile(filepath.Join(m.Dir, "slurmd.options"), []byte("--conf-server head"), 0o644))
 		}
 	}
@@ -137,6 +149,16 @@ func (c *Cluster) Restart(names ...string) {
 	c.RestartController()
 	for _, name := range names {
 		c.Nodes[name].Run("systemctl", "start", "slurmd")
+	}
+	c.WaitUntilIdle(names...)
+}
+
+// StartAtBoot is Restart for hosts that really boot. It also enables the daemons.
+func (c *Cluster) StartAtBoot(names ...string) {
+	c.t.Helper()
+	c.Run("systemctl", "enable", "--now", "slurmctld")
+	for _, name := range names {
+		c.Nodes[name].Run("systemctl", "enable", "--now", "slurmd")
 	}
 	c.WaitUntilIdle(names...)
 }

@@ -49,13 +49,22 @@ var starts atomic.Int32
 
 // Configure writes Slurm's files. Lines are slurm.conf's GRES and node lines.
 func (m *Machine) Configure(lines, gresConf string) {
-	m.Write("slurm.conf", fmt.Sprintf(baseConf, m.Node.Host, starts.Add(1)*1000, lines))
-	m.Write("gres.conf", gresConf)
-	if hasCgroupV1() {
-		m.Write("cgroup.conf", "ConstrainDevices=yes\nCgroupPlugin=cgroup/v1\n")
-	} else {
-		m.Write("cgroup.conf", "ConstrainDevices=yes\nIgnoreSystemd=yes\n")
+	slurmConf := fmt.Sprintf(baseConf, m.Node.Host, starts.Add(1)*1000, lines)
+	cgroupConf := "ConstrainDevices=yes\n"
+	if m.power != nil {
+		slurmConf = bootingSettings.Replace(slurmConf)
 	}
+	switch {
+	case hasCgroupV1() && m.power != nil:
+		cgroupConf += "CgroupPlugin=cgroup/v1\nCgroupMountpoint=/cgroup-v1\n"
+	case hasCgroupV1():
+		cgroupConf += "CgroupPlugin=cgroup/v1\n"
+	case m.power == nil:
+		cgroupConf += "IgnoreSystemd=yes\n"
+	}
+	m.Write("slurm.conf", slurmConf)
+	m.Write("gres.conf", gresConf)
+	m.Write("cgroup.conf", cgroupConf)
 }
 
 type daemon struct {
@@ -149,7 +158,7 @@ const slurmctldPort = 6817
 func (m *Machine) listens(port int) bool {
 	// State 0A is listening.
 	listening := fmt.Sprintf(":%04X 00000000:0000 0A", port)
-	sockets, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/tcp", m.pid))
+	sockets, _ := os.ReadFile(fmt.Sprintf("/proc/%d/net/tcp", m.firstProcess()))
 	return strings.Contains(string(sockets), listening)
 }
 
@@ -195,7 +204,7 @@ func (m *Machine) kill(d *daemon) {
 
 // harmless matches the errors that a new cluster without MPI always logs.
 var harmless = regexp.MustCompile(
-	`(?i)/run/test/state|state save file|pmix|http_parser|cgroup/(cpuset|memory)|cgroup namespace`)
+	`(?i)/run/test/state|/shared/state|state save file|pmix|http_parser|cgroup/(cpuset|memory)|cgroup namespace`)
 
 // Logs returns the daemons' first errors, for a failing test.
 func (m *Machine) Logs() string {

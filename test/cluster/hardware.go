@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"crypto/rand"
 	"os"
 	"path/filepath"
 	"time"
@@ -30,15 +29,8 @@ func (c *Cluster) InstallChanger(names ...string) {
 	}
 }
 
-// Change is what the tool does to one node.
-type Change struct {
-	After *sim.Node
-	// Reboots drops the connection, ends every process of the tool's, and starts slurmd on the files that it has.
-	Reboots bool
-}
-
-// ServeChanges answers the tool until the result is called.
-func (c *Cluster) ServeChanges(change func(host string) Change) (stop func()) {
+// ServeChanges gives a node other hardware whenever the tool runs there, until the result is called.
+func (c *Cluster) ServeChanges(change func(host string) *sim.Node) (stop func()) {
 	ending, ended := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(ended)
@@ -50,7 +42,7 @@ func (c *Cluster) ServeChanges(change func(host string) Change) (stop func()) {
 			}
 			for host, m := range c.Nodes {
 				if wanted := filepath.Join(m.Dir, "change-wanted"); exists(wanted) {
-					c.apply(m, change(host))
+					m.Reboot(change(host))
 					expect.NoError(c.t, os.Remove(wanted))
 				}
 			}
@@ -65,20 +57,4 @@ func (c *Cluster) ServeChanges(change func(host string) Change) (stop func()) {
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
-}
-
-func (c *Cluster) apply(m *Machine, change Change) {
-	if !change.Reboots {
-		m.Reboot(change.After)
-		return
-	}
-	c.SetReachable(m.Node.Host, false)
-	m.Run("sh", "-c", `kill -s KILL -- "-$(cat "$(ls -t /var/lib/gresgen/run-*.pid-* | head -n 1)")"`)
-	m.Reboot(change.After)
-	expect.NoError(c.t, os.WriteFile(filepath.Join(m.Dir, "boot_id"), []byte(rand.Text()), 0o644))
-	// With -b, slurmd reports a reboot. The controller compares its time, in seconds, with that of the node's last answer.
-	time.Sleep(2 * time.Second)
-	m.Run("sh", "-c", `cd /mnt; touch slurmd.options; cp slurmd.options kept; echo " -b" >>slurmd.options
-		systemctl start slurmd; mv kept slurmd.options; sleep 2`)
-	c.SetReachable(m.Node.Host, true)
 }

@@ -31,6 +31,8 @@ type Slurm struct {
 	Root    string
 	// Gresgen and Library are the product and the simulated NVML, on the host.
 	Gresgen, Library string
+	// Deb is the package, for hosts that really boot.
+	Deb string
 }
 
 // Machine is a simulated node with Slurm installed. Its daemons are not running
@@ -46,6 +48,8 @@ type Machine struct {
 	pid, innerPID      int
 	mungeKey           string
 	controller, slurmd *daemon
+	// power is set for a host that really boots.
+	power *power
 }
 
 // Boot makes a machine that lasts until the end of the test.
@@ -104,7 +108,10 @@ type Result struct {
 func (r Result) String() string { return fmt.Sprintf("status %d\n%s%s", r.Status, r.Stdout, r.Stderr) }
 
 func (m *Machine) command(ctx context.Context, args ...string) *exec.Cmd {
-	options := []string{"--target", strconv.Itoa(m.pid), "--mount", "--net", "--pid", "--uts", "--root", "--wd"}
+	options := []string{"--target", strconv.Itoa(m.firstProcess()), "--mount", "--net", "--pid", "--uts", "--root", "--wd"}
+	if m.power != nil {
+		options = append(options, "--ipc", "--time", "--cgroup")
+	}
 	cmd := exec.CommandContext(ctx, "nsenter", append(options, args...)...)
 	cmd.Env = []string{
 		"PATH=/usr/local/bin:/usr/bin:/usr/sbin",

@@ -24,6 +24,12 @@ done`
 // It leaves the daemons alone, so that a test can choose which of them restart.
 func (m *Machine) Reboot(node *sim.Node) {
 	m.t.Helper()
+	m.replaceHardware(node)
+	m.makeDevices()
+}
+
+func (m *Machine) replaceHardware(node *sim.Node) {
+	m.t.Helper()
 	root := filepath.Join(m.Dir, "node")
 	// These directories are mounted into the machine, so they must stay.
 	kept := []string{"proc/driver", "sys/devices/system/cpu", "sys/devices/system/node", "sys/bus/pci", "dev", "lib"}
@@ -35,7 +41,6 @@ func (m *Machine) Reboot(node *sim.Node) {
 		}
 	}
 	m.install(node)
-	m.makeDevices()
 }
 
 func (m *Machine) install(node *sim.Node) {

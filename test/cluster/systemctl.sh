@@ -2,9 +2,10 @@
 # Stands in for systemd's systemctl, for Slurm's daemons and gresgen's units.
 # A daemon keeps the state that it has saved. Each call is logged.
 action=$1
-unit=${2%.service}
+for unit; do :; done
+unit=${unit%.service}
 case $action in
-is-*) ;;
+is-* | show) ;;
 *) echo "$action $unit" >>/mnt/systemctl.log ;;
 esac
 mkdir -p /run/test/state /run/test/spool
@@ -61,6 +62,7 @@ start) start ;;
 stop) stop ;;
 restart) stop && start ;;
 is-active) show_state ;;
+show) if is_running; then cat "$pid_file"; else echo 0; fi ;;
 is-system-running) echo running ;;
 enable) touch "/mnt/$unit.enabled" ;;
 *) exit 1 ;;
