@@ -28,6 +28,9 @@ const (
 // errFound ends a command that has printed its findings or its diff.
 var errFound = errors.New("found")
 
+// errWaits ends a command that has printed what waits for an admin.
+var errWaits = errors.New("waits")
+
 func foundIf(isFound bool) error {
 	if isFound {
 		return errFound
@@ -42,6 +45,9 @@ func finish(cmd *cobra.Command, err error) int {
 	}
 	if errors.Is(err, errFound) {
 		return exitFound
+	}
+	if errors.Is(err, errWaits) {
+		return exitKept
 	}
 	if stop, isStop := errors.AsType[*rollout.Stop](err); isStop {
 		return reportStop(cmd, stop)

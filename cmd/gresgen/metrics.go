@@ -9,6 +9,7 @@ import (
 
 	"gresgen/internal/check"
 	"gresgen/internal/notice"
+	"gresgen/internal/rollout"
 	"gresgen/internal/text"
 	"gresgen/internal/text/hostlist"
 )
@@ -25,6 +26,10 @@ func (m *metrics) startGauge(name, help string) {
 }
 
 func (m *metrics) sample(value int, labels ...string) {
+	if len(labels) == 0 {
+		fmt.Fprintf(m, "%s %d\n", m.name, value)
+		return
+	}
 	fmt.Fprintf(m, "%s{%s} %d\n", m.name, strings.Join(labels, ","), value)
 }
 
@@ -75,4 +80,40 @@ func (r report) errorsByNode() map[string]int {
 		}
 	}
 	return counts
+}
+
+// rolloutMetrics takes the error with which the states were read.
+func rolloutMetrics(status rollout.Status, err error) []byte {
+	var m metrics
+	m.startGauge("gresgen_rollout_status", "The exit status of gresgen rollout: 1 for a fault, 4 if an admin must decide, 2 for a damaged state.")
+	exitStatus := map[rollout.Need]int{rollout.NeedsRepair: exitFound, rollout.NeedsDecision: exitKept}[status.Need()]
+	if err != nil {
+		exitStatus = exitUsage
+	}
+	m.sample(exitStatus)
+
+	m.startGauge("gresgen_rollout_info", "Each unfinished roll-out.")
+	for _, r := range status.RollOuts {
+		m.sample(1, label("id", r.ID), label("condition", string(r.Condition)), label("started_by", r.StartedBy))
+	}
+	m.startGauge("gresgen_rollout_nodes", "Its nodes in each phase.")
+	for _, r := range status.RollOuts {
+		r.Phases(func(phase string, count int) { m.sample(count, label("id", r.ID), label("phase", phase)) })
+	}
+	m.startGauge("gresgen_rollout_waiting_nodes", "Its nodes by what they wait for.")
+	for _, r := range status.RollOuts {
+		counts := map[string]int{}
+		for _, group := range r.Nodes {
+			counts[string(group.Wait.Kind)] += group.Count
+		}
+		delete(counts, "")
+		for _, kind := range slices.Sorted(maps.Keys(counts)) {
+			m.sample(counts[kind], label("id", r.ID), label("wait", kind))
+		}
+	}
+	m.startGauge("gresgen_rollout_last_progress_timestamp_seconds", "When one of its nodes last came into another phase.")
+	for _, r := range status.RollOuts {
+		m.sample(int(max(r.LastProgress.Unix(), 0)), label("id", r.ID))
+	}
+	return m.Bytes()
 }

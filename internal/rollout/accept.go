@@ -121,7 +121,8 @@ func (e *engine) judgeResult(found *impact.Impact, target slurm.Target) error {
 	case accepted != "":
 		e.fail(node, "it has come out as "+result+", but the first of its kind as "+accepted)
 		return nil
-	case e.settings.acceptsUnseen:
+	// A later kind of node that keeps its lines has nothing new to show.
+	case e.settings.acceptsUnseen, len(e.state.Accepted) > 0 && !changes:
 		e.state.Accepted[before.Kind] = result
 	default:
 		e.state.Shown[before.Kind] = result
@@ -145,15 +146,21 @@ func (e *engine) show(target slurm.Target) error {
 		return err
 	}
 	found := result.Impact
-	if len(result.Files) == 0 {
-		e.say(node + " now has the driver " + target.Inv.Driver + ", and its lines stay as they are")
-		return nil
-	}
-	e.say(plan.Summary(found))
-	e.say(output.Patch(filepath.Dir(e.plan.SlurmConf), deliver.Changes(e.site, result.Files)))
-	for _, said := range result.Notices {
-		e.say(string(said.Severity) + ": " + said.String())
+	lines := []string{node + " now has the driver " + target.Inv.Driver + ", and its lines stay as they are"}
+	if len(result.Files) > 0 {
+		patch := output.Patch(filepath.Dir(e.plan.SlurmConf), deliver.Changes(e.site, result.Files))
+		lines = []string{plan.Summary(found), strings.TrimSuffix(patch, "\n")}
+		for _, said := range result.Notices {
+			lines = append(lines, string(said.Severity)+": "+said.String())
+		}
 	}
 	staying := found.After.Conf.TypesOn(append(hostlist.Without(found.After.Conf.Nodes, e.pending()), node))
-	return e.sayWhatIsStranded(hostlist.Without(e.site.Conf.TypesOn([]string{node}), staying))
+	stranded, err := e.whatIsStranded(hostlist.Without(e.site.Conf.TypesOn([]string{node}), staying))
+	whole := plainText(append(lines, stranded...))
+	if e.state.ShownText == nil {
+		e.state.ShownText = map[string]string{}
+	}
+	e.state.ShownText[e.state.Nodes[node].Kind] = whole
+	e.say(whole)
+	return err
 }

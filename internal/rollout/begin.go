@@ -2,13 +2,12 @@ package rollout
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
-	"sync"
 
-	"gresgen/internal/change/impact"
 	"gresgen/internal/change/output"
 	"gresgen/internal/node/host"
 	"gresgen/internal/rollout/remote"
@@ -22,8 +21,17 @@ import (
 
 func (e *engine) begin(action Action) error {
 	e.say("roll-out " + e.plan.ID + ": " + e.plan.Summary)
-	if err := inTurn(e.recover, e.meetController); err != nil {
+	if err := e.recover(); err != nil {
 		return err
+	}
+	if e.isAtBoot {
+		return inTurn(e.waitForController, e.meetController, e.cancelTestJobs)
+	}
+	if err := inTurn(e.meetController, e.cancelTestJobs); err != nil {
+		return err
+	}
+	if e.config.IsPrimaryDown {
+		return errors.New(backupIsInControl)
 	}
 	wasFinished := e.state.Condition == finished
 	for _, record := range e.state.Nodes {
@@ -43,6 +51,8 @@ func (e *engine) begin(action Action) error {
 	}
 	e.state.Condition = active
 	e.state.StoppedBy = ""
+	e.state.StartedBy = cmp.Or(e.state.StartedBy, e.env.admin())
+	e.state.LastProgress = e.cluster.Now()
 	e.move(taken, e.failures()...)
 	for _, node := range where(e.pending(), func(node string) bool { return e.settings.isSkipped[node] }) {
 		if !e.state.Nodes[node].IsAltered {
@@ -56,7 +66,11 @@ func (e *engine) begin(action Action) error {
 			return err
 		}
 	}
-	return e.rehearse()
+	if err := inTurn(e.rehearse, e.save); err != nil {
+		return err
+	}
+	e.goOnAtBoot(e.env)
+	return nil
 }
 
 // recover puts the controller's files and daemons in order after a kill.
@@ -106,10 +120,11 @@ func (e *engine) meetController() error {
 
 // reopen looks at the nodes that count as done. Only a run of a finished roll-out also probes them.
 func (e *engine) reopen(wasFinished bool) error {
-	undone, err := e.undone(wasFinished)
+	inFiles, inController, err := e.undone(wasFinished)
 	if err != nil {
 		return err
 	}
+	undone := slices.Concat(inFiles, inController)
 	if wasFinished && !e.state.GoesBack && !e.plan.Runs() {
 		undone = append(undone, e.withUntrueLines(e.names)...)
 	}
@@ -118,58 +133,6 @@ func (e *engine) reopen(wasFinished bool) error {
 		e.state.startOver()
 	}
 	return nil
-}
-
-// undone returns the nodes that count as done, although the files or the controller have them as before.
-// Unless all are asked for, it leaves out those that a later roll-out has changed on purpose.
-func (e *engine) undone(all bool) (hostlist.Group, error) {
-	nodes := e.in(done)
-	if len(nodes) == 0 {
-		return nil, nil
-	}
-	origin, err := e.origin()
-	if err != nil {
-		return nil, err
-	}
-	goal, err := e.goal()
-	if err != nil {
-		return nil, err
-	}
-	others := sync.OnceValue(e.otherStates)
-	return where(nodes, func(node string) bool {
-		lines := impact.Digest(e.site, node)
-		record := e.state.Nodes[node]
-		if !all && slices.ContainsFunc(others(), func(other *state) bool { return other.hasOvertaken(node, record) }) {
-			return false
-		}
-		meant := impact.Digest(goal, node)
-		if record.Command != nil {
-			meant = record.Lines
-		}
-		if lines != meant {
-			return lines == impact.Digest(origin, node)
-		}
-		return e.controllerDiffers(e.site, node)
-	}), nil
-}
-
-// hasOvertaken reports whether a roll-out has changed a node later than another one's record says.
-func (s *state) hasOvertaken(node string, earlier *nodeRecord) bool {
-	return s.Nodes[node] != nil && s.Nodes[node].ChangedAt.After(earlier.ChangedAt)
-}
-
-// otherStates returns those of the other roll-outs that can be read.
-func (e *engine) otherStates() (states []*state) {
-	stores, _ := storesIn(e.store.dir)
-	for _, other := range stores {
-		if other.id == e.store.id {
-			continue
-		}
-		if loaded, _ := other.load(); loaded != nil {
-			states = append(states, loaded)
-		}
-	}
-	return states
 }
 
 // controllerDiffers reports whether the controller has a node otherwise than some files do.

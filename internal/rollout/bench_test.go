@@ -43,7 +43,7 @@ func (c *timed) Verify(ctx context.Context, request verify.Request) (*verify.Res
 	return c.memory.Verify(ctx, request)
 }
 
-// waveTimer measures the last wave by the roll-out's output.
+// waveTimer measures the second wave, from the line that the first one prints.
 type waveTimer struct {
 	cluster   *timed
 	start     time.Time
@@ -51,12 +51,35 @@ type waveTimer struct {
 }
 
 func (w *waveTimer) Write(line []byte) (int, error) {
-	if bytes.HasPrefix(line, []byte("wave ")) {
+	if bytes.HasPrefix(line, []byte("wave 1")) {
 		w.start = time.Now()
 		w.cluster.spent = 0
 		w.pdshCalls = w.cluster.pdshCalls
 	}
 	return len(line), nil
+}
+
+// BenchmarkStatus compares the status of a roll-out that waits for a job on each of 5,000 nodes with sync
+// on the same site. The aim for x-sync is under 0.1.
+func BenchmarkStatus(b *testing.B) {
+	const count = 5000
+	m := newMemory(b, count, "", explicitLines)
+	names := m.names[:count]
+	planned := m.plan(names, rename)
+	sync := m.timeSync(names, planned)
+	for i, name := range names {
+		m.startJob(m.nodes[name], time.Hour, time.Duration(1+i*7%100)*time.Hour)
+	}
+	m.whileWaiting = func() {
+		var printed string
+		for b.Loop() {
+			printed = m.status().Text()
+		}
+		b.ReportMetric(float64(b.Elapsed())/float64(b.N)/float64(sync), "x-sync")
+		b.ReportMetric(float64(strings.Count(printed, "\n")), "lines")
+		m.order(planned, rollout.Halt)
+	}
+	m.mustStop(planned, rollout.GoOn, nil)
 }
 
 // BenchmarkWave compares gresgen's own work for a wave of all nodes but the first with sync on the same

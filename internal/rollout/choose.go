@@ -14,9 +14,6 @@ import (
 // choose returns the nodes that can be taken or can join a wave. It gives each other one its wait.
 func (e *engine) choose() hostlist.Group {
 	e.leaveOutSleepers()
-	if e.obstacle != "" {
-		e.lookForObstacle()
-	}
 	nodes := e.in(waiting, taken, ready, changing, tested)
 	nodes = e.holdBack(nodes, e.ownWaits())
 	joiners := where(e.pending(), func(node string) bool { return e.mustJoin[node] })
@@ -50,6 +47,7 @@ func (e *engine) ownWaits() func(node string) wait {
 	isHalted := e.tooManyFailures() != nil
 	isFirstShown := !e.state.IsProven && len(e.in(shown)) > 0
 	kindsOnTrial := e.kindsOnTrial()
+	latest := e.emptyAtTheLatest()
 	return func(node string) wait {
 		record := e.state.Nodes[node]
 		isFresh := record.Phase == waiting || e.needsCommand(node)
@@ -68,7 +66,7 @@ func (e *engine) ownWaits() func(node string) wait {
 		case isBusy && e.emptyBy[node].Equal(noTimeLimit):
 			return wait{Kind: forEndlessJob}
 		case isBusy:
-			return wait{Kind: forJobs, Until: e.emptyBy[node]}
+			return wait{Kind: forJobs, Until: latest[node]}
 		case isFresh && kindsOnTrial[record.Kind]:
 			return wait{Kind: forTurn}
 		}

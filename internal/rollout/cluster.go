@@ -3,16 +3,13 @@ package rollout
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os/exec"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"gresgen/internal/rollout/remote"
 	"gresgen/internal/slurm/control"
-	"gresgen/internal/text"
 	"gresgen/internal/verify"
 )
 
@@ -24,19 +21,29 @@ type Cluster interface {
 	// TypeUsers returns what may name a type outside Slurm's files. Limits are those of the named cluster, if any.
 	TypeUsers(ctx context.Context, cluster string) ([]control.PendingJob, []control.Limit, error)
 
+	// GPUsOf returns the numbers of a job's GPUs on each of its nodes.
+	GPUsOf(ctx context.Context, job string) (map[string][]int, error)
+
 	Reserve(ctx context.Context, reservation control.Reservation, exists bool) error
 	SetState(ctx context.Context, nodes []string, state control.NodeState, reason string) error
+	CancelIn(ctx context.Context, reservation, namePrefix string) error
 	// StartController starts or restarts the primary, and waits until it answers.
 	StartController(context.Context, remote.Action) error
 	OnHosts(ctx context.Context, hosts []string, task remote.Task) map[string]remote.Answer
 	// OnHostsLater does not wait. Its result says whether the answers are there yet.
 	OnHostsLater(ctx context.Context, hosts []string, task remote.Task) func() (map[string]remote.Answer, bool)
-	// TryLock takes the lock that all roll-outs on this controller share. It returns nil if another has it.
-	TryLock() (unlock func(), err error)
 	// Verify and Rehearse are those of package verify.
 	Verify(context.Context, verify.Request) (*verify.Result, error)
 	Rehearse(context.Context, verify.Request) error
 
+	// The rest is about the host that gresgen runs on.
+	Hostname() (string, error)
+	// TryLock takes the lock that all roll-outs share. It returns nil if another has it.
+	TryLock() (unlock func(), err error)
+	// RunAtBoot has a script run at each boot, in place of any earlier one. The script may be "".
+	RunAtBoot(id, script string) error
+	IsShuttingDown() bool
+	RunHook(context.Context, Hook) (output string, err error)
 	Now() time.Time
 	// Sleep returns early if the context ends.
 	Sleep(context.Context, time.Duration)
@@ -98,7 +105,7 @@ func (c realCluster) StartController(ctx context.Context, action remote.Action) 
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.WaitDelay = 3 * time.Second
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("systemctl: %w: %s", err, text.Line(strings.Join(strings.Fields(string(out)), " ")))
+		return systemctlError(out, err)
 	}
 	for deadline := time.Now().Add(c.settings.wait); !c.PrimaryAnswers(ctx); c.Sleep(ctx, 200*time.Millisecond) {
 		if time.Now().After(deadline) {

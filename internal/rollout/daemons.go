@@ -3,13 +3,12 @@ package rollout
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"gresgen/internal/change/impact"
-	"gresgen/internal/check"
 	"gresgen/internal/rollout/remote"
-	"gresgen/internal/slurm"
 	"gresgen/internal/text/hostlist"
 )
 
@@ -79,7 +78,7 @@ func (w *wave) reviveController() error {
 		return controllerIsDown(err)
 	}
 	w.state.IsRestarting = false
-	w.say("  the controller runs with the earlier files again")
+	w.say("the controller runs with the earlier files again")
 	return nil
 }
 
@@ -116,32 +115,26 @@ func (w *wave) restartOtherSlurmds() error {
 		return !isStale[node] && !isTaken[node] && !w.settings.isSkipped[node] && !w.hasUnreadLines(node)
 	})
 	withGPUs := where(safe, w.after.ExpectsNVIDIA)
-	safe = hostlist.Without(safe, withGPUs)
-	targets, _ := w.probe(withGPUs)
-	for _, target := range targets {
-		if w.wouldComeBack(target) {
-			safe = append(safe, target.Name)
-		}
+	checks := w.insist(withGPUs, remote.CheckStart{Unit: w.settings.slurmdUnit, HasGPUs: true})
+	maps.Copy(checks, w.insist(hostlist.Without(safe, withGPUs), remote.CheckStart{Unit: w.settings.slurmdUnit}))
+	var doubtful hostlist.Groups[string]
+	for _, node := range where(safe, func(node string) bool { return checks[node].IsWhole && !checks[node].Succeeded() }) {
+		doubtful.Add(checks[node].Problem(), node)
 	}
+	for problem, nodes := range doubtful.All() {
+		w.say("slurmd would not come back on " + nodes.String() + ": " + problem)
+	}
+	safe = where(safe, func(node string) bool { return checks[node].Succeeded() })
 	answers := w.insist(safe, w.slurmd(remote.Restart))
 	reached := where(safe, func(node string) bool { return answers[node].IsWhole })
 	if left := hostlist.Without(others, reached); len(left) > 0 {
-		w.say("  slurmd is not restarted on " + left.String() + "; until it is, no job step can span those and the new nodes")
+		w.say("slurmd is not restarted on " + left.String() + "; until it is, no job step can span those and the new nodes")
 	}
 	failing := where(reached, func(node string) bool { return !answers[node].Succeeded() })
 	if err := w.do("start slurmd again", failing, w.slurmd(remote.Start)); err != nil {
 		return fmt.Errorf("%w; start it at once, since its jobs end after SlurmdTimeout", err)
 	}
 	return nil
-}
-
-// wouldComeBack goes by the count alone for a node whose gres.conf is not known here.
-func (w *wave) wouldComeBack(target slurm.Target) bool {
-	if w.hasOwnGresConf[target.Name] {
-		offered := w.after.Conf.Def(target.Name).Offers.Of(slurm.GPU).Total()
-		return len(target.Inv.Faults) == 0 && uint64(len(target.Inv.Devices())) >= offered
-	}
-	return check.NodeFaults(w.after, target, check.PreventsCheck) == nil && len(check.Errors(w.after, target)) == 0
 }
 
 // hasUnreadLines reports whether a node waits for its wave, although its new lines are in the files already.
@@ -178,7 +171,7 @@ func (w *wave) forgetTypes() error {
 // enableCheck stops nothing, since the node is right as it is.
 func (w *wave) enableCheck() error {
 	if err := w.do("enable gresgen-check.service", w.withReturningGPUs(), remote.EnableCheck{}); err != nil {
-		w.say("  " + err.Error() + "; enable it yourself, or use --device-names stable")
+		w.say("" + err.Error() + "; enable it yourself, or use --device-names stable")
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -30,12 +31,29 @@ const (
 	orderReason = "GPU UUID order"
 )
 
+// reasonPrefix starts the reason of this roll-out's own drains. No other roll-out ends those.
+func (e *engine) reasonPrefix() string { return "gresgen roll-out " + e.plan.ID + ": " }
+
+// hasOwnReason allows for Slurm, which adds " : Not responding" to the reason of a node that is silent for long.
+func (e *engine) hasOwnReason(node control.Node) bool {
+	return strings.HasPrefix(node.Reason, e.reasonPrefix())
+}
+
+// reasonFor returns what `sinfo -R` is to show for a node that is taken.
+func (e *engine) reasonFor(record *nodeRecord) string {
+	if record.Phase != failed {
+		return e.reasonPrefix() + "changing"
+	}
+	cause, _, _ := strings.Cut(record.Wait.Detail, "\n")
+	return fmt.Sprintf("%sfailed: %.300s", e.reasonPrefix(), text.Line(cause))
+}
+
 // isOursToEnd is for a node that is out of service.
 func (e *engine) isOursToEnd(node control.Node) bool {
 	record := e.state.Nodes[node.Name]
 	hasRunCommand := record != nil && record.Command != nil
 	isReboot := node.Reason == rebootReason && hasRunCommand
-	return isReboot || strings.HasPrefix(node.Reason, orderReason) || ourReason().MatchString(node.Reason)
+	return e.hasOwnReason(node) || isReboot || strings.HasPrefix(node.Reason, orderReason) || ourReason().MatchString(node.Reason)
 }
 
 // noteAdminsReasons is needed because Slurm writes over an admin's reason when a node registers with wrong GRES.
@@ -83,9 +101,69 @@ func (w *wave) keepOthersDown() error {
 	}))
 }
 
-// drain makes the drains fit the nodes' phases.
+// drain makes the drains fit the nodes' phases. A reservation alone is no lock: a job in another
+// MAINT reservation gets past it, and an admin can delete it.
 func (e *engine) drain() error {
-	return e.keepDown(where(e.names, func(node string) bool { return e.state.Nodes[node].Phase.isTaken() && e.needsEmpty(node) }))
+	nodes := where(e.names, func(node string) bool { return e.needsEmpty(node) && e.view.Nodes[node].Name != "" })
+	var changes hostlist.Groups[stateChange]
+	for _, node := range nodes {
+		if change := e.drainFor(e.view.Nodes[node], e.state.Nodes[node]); change.state != "" {
+			changes.Add(change, node)
+		}
+	}
+	isTaken := func(node string) bool { return e.state.Nodes[node].Phase.isTaken() }
+	return errors.Join(e.keepDown(where(nodes, isTaken)), e.changeStates(&changes))
+}
+
+// drainFor returns the zero value for a node that is as it should be.
+func (e *engine) drainFor(live control.Node, record *nodeRecord) stateChange {
+	ownDrain := stateChange{control.Drain, e.reasonFor(record)}
+	switch {
+	case !record.Phase.isTaken():
+		if e.hasOwnReason(live) && live.IsOutOfService() && !live.Is("INVALID_REG") {
+			return e.endOfDrain(live)
+		}
+	case record.AdminsReason != nil:
+		if e.isOursToEnd(live) {
+			return stateChange{control.Drain, cmp.Or(*record.AdminsReason, "drained")}
+		}
+	// Such a node is taken only for lines that it gets when it wakes up.
+	case live.IsAsleep() && record.Phase != failed && record.Command == nil:
+	case !live.Is("DRAIN"):
+		return ownDrain
+	// A node that is given back as it was keeps Slurm's drain. The last reason says how to end its own.
+	case !record.IsAltered, strings.HasPrefix(live.Reason, orderReason) && record.Phase != failed:
+	case !strings.HasPrefix(live.Reason, strings.TrimSpace(ownDrain.reason)):
+		return ownDrain
+	}
+	return stateChange{}
+}
+
+// endOfDrain is for a node whose drain is ours to end.
+func (e *engine) endOfDrain(live control.Node) stateChange {
+	switch {
+	// RESUME would also cancel a reboot that an admin has asked for.
+	case e.hasOwnReason(live) && !live.Is("DOWN"):
+		return stateChange{state: control.Undrain}
+	// Only a plain RESUME drops the saved order. It would also resume a GPU that an admin has drained.
+	case strings.HasPrefix(live.Reason, orderReason) && !live.Is("DEGRADED"):
+		return stateChange{state: control.Resume}
+	}
+	return stateChange{state: resumeFor(e.version)}
+}
+
+func (e *engine) changeStates(changes *hostlist.Groups[stateChange]) error {
+	for change, nodes := range changes.All() {
+		// A call that has failed may have had its effect, and Slurm refuses to resume a node that is in service.
+		isUndone := func(node string) bool { return change.reason != "" || e.view.Nodes[node].IsOutOfService() }
+		if err := e.setState(nodes, change.state, change.reason); err != nil && (e.look() != nil || slices.ContainsFunc(nodes, isUndone)) {
+			return err
+		}
+	}
+	if changes.Len() == 0 {
+		return nil
+	}
+	return e.look()
 }
 
 func (e *engine) setState(nodes []string, state control.NodeState, reason string) error {
@@ -110,29 +188,20 @@ type stateChange struct {
 	reason string
 }
 
+// returnToService leaves the nodes reserved for their tests.
 func (w *wave) returnToService() error {
+	if err := w.keepJobsOff(); err != nil {
+		return err
+	}
 	var changes hostlist.Groups[stateChange]
 	for _, node := range w.running() {
-		live := w.view.Nodes[node]
-		adminsReason := w.state.Nodes[node].AdminsReason
-		switch {
 		// An invalid node cannot be resumed, and verify says why it is so.
-		case !live.IsOutOfService() || !w.isOursToEnd(live) || live.Is("INVALID_REG"):
-		case adminsReason != nil:
-			changes.Add(stateChange{control.Drain, cmp.Or(*adminsReason, "drained")}, node)
-		// Only a plain RESUME drops the saved order. It would also resume a GPU that an admin has drained.
-		case strings.HasPrefix(live.Reason, orderReason) && !live.Is("DEGRADED"):
-			changes.Add(stateChange{state: control.Resume}, node)
-		default:
-			changes.Add(stateChange{state: resumeFor(w.version)}, node)
+		if live := w.view.Nodes[node]; live.IsOutOfService() && w.isOursToEnd(live) && !live.Is("INVALID_REG") {
+			changes.Add(w.endOfDrain(live), node)
 		}
 	}
-	for change, nodes := range changes.All() {
-		// A call that has failed may have had its effect, and Slurm refuses to resume a node that is in service.
-		isUndone := func(node string) bool { return change.reason != "" || w.view.Nodes[node].IsOutOfService() }
-		if err := w.setState(nodes, change.state, change.reason); err != nil && (w.look() != nil || slices.ContainsFunc(nodes, isUndone)) {
-			return err
-		}
+	if err := w.changeStates(&changes); err != nil {
+		return err
 	}
 	silent, err := w.waitFor(w.running(), func(node string) bool {
 		return w.view.Nodes[node].Is("NOT_RESPONDING") && !w.view.Nodes[node].IsOutOfService()

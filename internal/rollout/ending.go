@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -15,7 +16,7 @@ import (
 // How a run ends, whether or not it has changed all nodes.
 
 func (e *engine) finish() error {
-	if err := inTurn(e.renewStaleCopies, e.loadSite, e.look, e.leaveOutUndone, e.releaseOthers); err != nil {
+	if err := inTurn(e.renewStaleCopies, e.loadSite, e.look, e.watchFiles, e.leaveOutUndone, e.releaseOthers); err != nil {
 		return err
 	}
 	for _, node := range where(e.in(waiting), e.hosts.isSilent) {
@@ -32,7 +33,7 @@ func (e *engine) finish() error {
 		return record.Phase != done && (record.IsAltered || !e.state.GivesUp)
 	})
 	e.state.Condition = finished
-	if len(left) > 0 {
+	if len(left) > 0 || len(e.state.StaleHosts) > 0 {
 		e.state.Condition = partlyDone
 	}
 	if err := e.save(); err != nil {
@@ -72,10 +73,10 @@ func (e *engine) whyUnfinished() error {
 
 // leaveOutUndone does not change the nodes again, since whatever has undone them may do so for ever.
 func (e *engine) leaveOutUndone() error {
-	undone, err := e.undone(false)
+	_, undone, err := e.undone(false)
 	e.move(waiting, undone...)
 	for _, node := range undone {
-		e.state.Nodes[node].Wait = wait{Kind: leftOut, Detail: "something has put its earlier lines back; stop that, and run this again"}
+		e.state.Nodes[node].Wait = wait{Kind: leftOut, Detail: "the controller has it as before; run this again"}
 	}
 	return err
 }
@@ -99,11 +100,25 @@ func (e *engine) sayWhatIsLeftBehind() error {
 	if err != nil {
 		return err
 	}
-	return e.sayWhatIsStranded(hostlist.Without(plan.TypesOf(origin), plan.TypesOf(e.site)))
+	stranded, err := e.whatIsStranded(hostlist.Without(plan.TypesOf(origin), plan.TypesOf(e.site)))
+	e.say(strings.Join(stranded, "\n"))
+	return err
 }
 
 // conclude gives back the nodes that were only waiting, and says where things stand.
 func (e *engine) conclude(cause error) error {
+	if cause != nil && e.store.saved != nil {
+		if report := e.whyHandedOver(cause); report != "" {
+			e.note(report)
+			return cmp.Or(e.save(), error(&Stop{Report: report, IsPause: true}))
+		}
+	}
+	if given, isOrdered := errors.AsType[order](context.Cause(e.interrupt)); isOrdered && errors.Is(cause, errInterrupted) {
+		cause = given
+	}
+	if err := e.cluster.RunAtBoot(e.plan.ID, ""); err != nil {
+		e.say("it may go on at the next boot: " + err.Error())
+	}
 	if cause == nil {
 		return nil
 	}
@@ -121,7 +136,7 @@ func (e *engine) conclude(cause error) error {
 		for _, err := range errlist.Split(e.tidyUp()) {
 			report = append(report, "also: "+err.Error())
 		}
-		report = slices.Concat(report, e.state.describe(e.names), e.describeReserved(), howToGoOn(e.store, e.state))
+		report = slices.Concat(report, e.state.describe(e.names), e.describeReserved(), reportOf(e.store, e.state, false).howToGoOn())
 	}
 	stop.Report = strings.Join(report, "\n")
 	e.note(stop.Report)

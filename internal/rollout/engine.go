@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -32,6 +33,9 @@ type engine struct {
 	store    *store
 	out, log io.Writer
 	hosts    hostRecords
+	env      Environment
+	// isAtBoot says that gresgen-rollout.service has started this run.
+	isAtBoot bool
 	// seen is what waited for accept when the admin started this run.
 	seen map[string]string
 
@@ -50,7 +54,13 @@ type engine struct {
 	mustJoin map[string]bool
 	// obstacle says why the controller must not restart at the moment.
 	obstacle string
-	lastSaid string
+	// watchedFiles is the checksum of the files in which no node's lines were found put back.
+	watchedFiles string
+	// gpusOfJobs has the numbers of some jobs' GPUs on each of their nodes.
+	gpusOfJobs map[string]map[string][]int
+	// warned and saidWaits have the warnings of the tests and the waits that have been printed.
+	warned, saidWaits map[string]bool
+	lastSaid          string
 }
 
 var errInterrupted = errors.New("interrupted")
@@ -108,16 +118,21 @@ func (e *engine) worthWaitingFor() hostlist.Group {
 
 // round moves each node as far as it can go now, and reserves the others.
 func (e *engine) round() (hasWorked bool, err error) {
+	e.state.BlockedBy = ""
 	if err := inTurn(e.look, e.loadSite); err != nil {
 		// The controller may be away for a while in a wait that takes days.
-		e.sayOnce("waiting for the controller: " + err.Error())
-		return false, nil
+		e.state.BlockedBy = "waiting for the controller: " + err.Error()
+		e.sayOnce(e.state.BlockedBy)
+		return false, e.save()
 	}
 	e.askSilentHosts()
-	if err := e.followCommands(); err != nil {
+	if err := inTurn(e.watchFiles, e.followCommands); err != nil {
 		return false, err
 	}
-	if len(e.choose()) > 0 {
+	if e.obstacle != "" {
+		e.lookForObstacle()
+	}
+	if len(e.choose()) > 0 || e.isHookDue() {
 		if hasWorked, err = e.takeAndChange(); hasWorked || err != nil {
 			return hasWorked, err
 		}
@@ -128,8 +143,11 @@ func (e *engine) round() (hasWorked bool, err error) {
 	if err := e.keepJobsOff(); err != nil {
 		return false, err
 	}
+	// What is sure about a wait depends on the reservations.
+	e.choose()
+	e.noteJobs()
 	e.sayWhatWaits()
-	return false, nil
+	return false, e.save()
 }
 
 // takeAndChange has the site's lock, so that one roll-out at a time takes nodes and changes files.
@@ -140,7 +158,7 @@ func (e *engine) takeAndChange() (hasWorked bool, err error) {
 		return false, err
 	}
 	defer unlock()
-	if err := inTurn(e.loadSite, e.inspect, e.look); err != nil {
+	if err := inTurn(e.loadSite, e.inspect, e.look, e.watchFiles, e.runHook); err != nil {
 		return false, err
 	}
 	hasBegunCommands, err := e.take()
@@ -153,7 +171,10 @@ func (e *engine) takeAndChange() (hasWorked bool, err error) {
 		return hasBegunCommands, nil
 	}
 	end, err := (&wave{engine: e, scope: scope{nodes: nodes}}).run()
-	return end == waveDone || hasBegunCommands, err
+	if end == waveDone {
+		return true, e.runHook()
+	}
+	return hasBegunCommands, err
 }
 
 const waitingForLock = "waiting for the wave of another roll-out"
@@ -222,16 +243,18 @@ func (e *engine) note(message string) {
 
 // sayWhatWaits is quiet until there is a new reason. `gresgen rollout` has each node's at any time.
 func (e *engine) sayWhatWaits() {
-	nodes := where(e.pending(), func(node string) bool { return e.state.Nodes[node].Wait.Kind != "" })
+	nodes := where(e.pending(), func(node string) bool {
+		return !slices.Contains([]waitKind{"", forTurn, forNextRun}, e.state.Nodes[node].Wait.Kind)
+	})
 	reasons := make([]string, len(nodes))
 	for i, node := range nodes {
 		reasons[i] = e.state.Nodes[node].words()
 	}
-	slices.Sort(reasons)
-	if waits := strings.Join(slices.Compact(reasons), "\n"); waits != e.lastSaid && e.lastSaid != waitingForLock {
+	// A reason that comes and goes with the waves is said once.
+	if fresh := where(hostlist.Sorted(reasons), func(reason string) bool { return !e.saidWaits[reason] }); len(fresh) > 0 {
 		e.say(strings.Join(e.state.describe(nodes), "\n"))
-		e.lastSaid = waits
 	}
+	maps.Copy(e.saidWaits, hostlist.Set(reasons))
 }
 
 // inTurn makes some calls until one fails.

@@ -152,6 +152,10 @@ func (w *wave) install() error {
 		}
 		record.Lines = impact.Digest(w.after, node)
 	}
+	w.awaitedHook = w.state.AwaitHook
+	if len(w.changedFiles()) > 0 {
+		w.state.AwaitHook = hostlist.Sorted(slices.Concat(w.state.AwaitHook, w.nodes))
+	}
 	if err := w.save(); err != nil {
 		return err
 	}
@@ -180,6 +184,7 @@ func (w *wave) putFilesBack() error {
 		const problem = "cannot put the earlier files back, so a restart of the controller can requeue jobs on %s: %w"
 		return fmt.Errorf(problem, w.nodes, err)
 	}
+	w.state.AwaitHook = w.awaitedHook
 	w.replaceCopies(nil, w.before)
 	return nil
 }
@@ -199,6 +204,8 @@ func (e *engine) writeFiles(from, to *slurm.Site) error {
 		}
 	}
 	e.site = to
+	// These changes are the roll-out's own.
+	e.watchedFiles = sumOf(to.Files)
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package rollout_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -16,18 +17,32 @@ import (
 
 // What the hosts of the cluster in memory do with each task.
 
-// command is the state of --run on a host. The command's text says what it does: "slice", "slice all", "reboot" or "fail".
-type command struct {
-	attempt, text string
-	boots, runs   int
-	// ends is zero unless it is running.
-	ends   time.Time
-	status string
-	// isGoingDown makes the host answer once more from before its reboot, with the command killed.
-	isGoingDown bool
+const timeOut = 2 * time.Minute
+
+func (m *memory) host(name string) *node { return cmp.Or(m.nodes[name], m.backup) }
+
+func (m *memory) anyHangs(hosts []string) bool {
+	return slices.ContainsFunc(hosts, func(host string) bool { return m.host(host).hangs })
 }
 
 func (m *memory) OnHosts(_ context.Context, hosts []string, task remote.Task) map[string]remote.Answer {
+	answers := m.answers(hosts, task)
+	if m.anyHangs(hosts) {
+		m.timeOuts++
+		m.now = m.now.Add(timeOut)
+	}
+	return answers
+}
+
+func (m *memory) OnHostsLater(_ context.Context, hosts []string, task remote.Task) func() (map[string]remote.Answer, bool) {
+	answers, due := m.answers(hosts, task), m.now
+	if m.anyHangs(hosts) {
+		due = due.Add(timeOut)
+	}
+	return func() (map[string]remote.Answer, bool) { return answers, !due.After(m.now) }
+}
+
+func (m *memory) answers(hosts []string, task remote.Task) map[string]remote.Answer {
 	m.pdshCalls++
 	answers := map[string]remote.Answer{}
 	err := m.call(func() error {
@@ -35,11 +50,10 @@ func (m *memory) OnHosts(_ context.Context, hosts []string, task remote.Task) ma
 			m.stopped = append(m.stopped, hosts)
 		}
 		for _, host := range hosts {
-			n := m.nodes[host]
-			if n == nil {
-				n = m.backup
-			}
-			if !n.isCutOff {
+			n := m.host(host)
+			m.advanceCommand(n)
+			answers[host] = remote.Answer{Output: "no route to host"}
+			if !n.isCutOff && !n.hangs && !n.isAsleep && n.command.stage != off {
 				output, status := m.do(n, task)
 				answers[host] = remote.Answer{IsWhole: true, Output: output, Status: status}
 			}
@@ -53,7 +67,6 @@ func (m *memory) OnHosts(_ context.Context, hosts []string, task remote.Task) ma
 }
 
 func (m *memory) do(n *node, task remote.Task) (output string, status int) {
-	m.endCommand(n)
 	switch task := task.(type) {
 	case remote.Probe:
 		return n.probed, 0
@@ -64,6 +77,7 @@ func (m *memory) do(n *node, task remote.Task) (output string, status int) {
 			output += fmt.Sprintln(remote.Sum(n.copies[path]), strings.Count(n.copies[path], "NodeName="))
 		}
 	case remote.Replace:
+		m.mustHaveLock("a copy is replaced")
 		for _, file := range task.Files {
 			if file.Old != "" && n.copies[file.Path] != file.Old && n.copies[file.Path] != file.New {
 				return "cannot make the new text", 1
@@ -75,11 +89,7 @@ func (m *memory) do(n *node, task remote.Task) (output string, status int) {
 	case remote.StartCommand:
 		m.startCommand(n, task)
 	case remote.WatchCommand:
-		output = fmt.Sprintf("attempt %s\n%s", n.command.attempt, n.command.status)
-		if n.command.isGoingDown {
-			output = fmt.Sprintf("attempt %s\nsystem \n", n.command.attempt)
-			n.command.isGoingDown = false
-		}
+		output = n.watch()
 	}
 	return output, 0
 }
@@ -89,7 +99,7 @@ func (m *memory) service(n *node, action remote.Action) (output string, status i
 	case action == remote.IsActive && n.daemon == nil:
 		return "inactive", 3
 	case action == remote.Stop:
-		m.mustBeHeld(n, "without slurmd")
+		m.mustBeTaken(n, "without slurmd")
 		n.daemon = nil
 	case action == remote.Start && n.daemon == nil:
 		m.startDaemon(n)
@@ -97,17 +107,17 @@ func (m *memory) service(n *node, action remote.Action) (output string, status i
 		types := n.types
 		m.startDaemon(n)
 		if !slices.Equal(types, n.types) {
-			m.mustBeHeld(n, "renumbered")
+			m.mustBeTaken(n, "renumbered")
 		}
 	}
 	return "", 0
 }
 
-func (m *memory) mustBeHeld(n *node, what string) {
+func (m *memory) mustBeTaken(n *node, what string) {
 	m.mustBeEmpty(n, what)
 	isScheduled := m.controller != nil && m.controller.Conf.Def(n.name) != nil
-	if isScheduled && !m.isReserved(n.name, m.now) {
-		m.t.Errorf("%s is %s, and not held", n.name, what)
+	if isScheduled && !n.isDrained && !n.isDown {
+		m.t.Errorf("%s is %s, and not drained", n.name, what)
 	}
 }
 
@@ -139,45 +149,6 @@ func (m *memory) install(n *node, hardware *sim.Node) {
 	n.isTrue = false
 }
 
-func (m *memory) startCommand(n *node, task remote.StartCommand) {
-	if n.command.attempt == task.Attempt {
-		return
-	}
-	m.mustBeHeld(n, "running the command")
-	if n.daemon != nil || n.command.runs > 0 && n.command.text != "fail" {
-		m.t.Errorf("the command starts on %s beside slurmd, or for a second time", n.name)
-	}
-	n.command = command{
-		attempt: task.Attempt, text: task.Command, boots: n.command.boots, runs: n.command.runs + 1,
-		ends: m.now.Add(time.Minute), status: "running\n",
-	}
-}
-
-func (m *memory) endCommand(n *node) {
-	if n.command.ends.IsZero() || n.command.ends.After(m.now) {
-		return
-	}
-	n.command.ends = time.Time{}
-	if n.command.text == "fail" {
-		n.command.status = "output no such layout\nstatus 1\n"
-		return
-	}
-	m.mustBeHeld(n, "getting other hardware")
-	sliced := sitetest.Resliced(hardwareOf(n.name))
-	if n.command.text == "slice all" {
-		sliced.GPUs[2].MIG = sliced.GPUs[0].MIG
-	}
-	m.install(n, sliced)
-	n.command.status = "status 0\n"
-	if n.command.text == "reboot" {
-		n.command.boots++
-		n.command.isGoingDown = true
-		n.command.status = "rebooted\nended-by-shutdown\n"
-		n.hasRebooted = true
-		m.startDaemon(n)
-	}
-}
-
 // hardwareOf has types that are not in bus order, so a wrong order of restarts gives jobs wrong GPUs.
 func hardwareOf(name string) *sim.Node {
 	hardware := sitetest.Named("interleaved", name)
@@ -186,10 +157,3 @@ func hardwareOf(name string) *sim.Node {
 	}
 	return hardware
 }
-
-func (m *memory) OnHostsLater(ctx context.Context, hosts []string, task remote.Task) func() (map[string]remote.Answer, bool) {
-	answers := m.OnHosts(ctx, hosts, task)
-	return func() (map[string]remote.Answer, bool) { return answers, true }
-}
-
-func (m *memory) TryLock() (unlock func(), err error) { return func() {}, nil }

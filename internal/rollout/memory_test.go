@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -22,6 +23,7 @@ import (
 // memory is a cluster in memory. It does what real Slurm was seen to do, and fails the test at any harm.
 // Only the controller's files are on disk.
 type memory struct {
+	controllerHost
 	t     testing.TB
 	dir   string
 	now   time.Time
@@ -33,6 +35,8 @@ type memory struct {
 	// runTimePartition is one that an admin has made with scontrol, or "".
 	runTimePartition string
 	backup           *node
+	// isPrimaryDown says that the backup is in control.
+	isPrimaryDown bool
 	// failsTests makes each test job show a fault.
 	failsTests bool
 	pending    []control.PendingJob
@@ -41,8 +45,8 @@ type memory struct {
 	// beforeCall runs at the start of each call, and its error fails the call. Half of those have their effect first.
 	beforeCall func() error
 	// whileWaiting runs when the roll-out sleeps without the site's lock.
-	whileWaiting               func()
-	calls, pdshCalls, restarts int
+	whileWaiting                         func()
+	calls, pdshCalls, restarts, timeOuts int
 	// stopped has the hosts of each call that has stopped a slurmd.
 	stopped [][]string
 	sites   map[string]*slurm.Site
@@ -50,11 +54,16 @@ type memory struct {
 
 // node is a host, and what the controller has of it.
 type node struct {
-	name     string
-	target   slurm.Target
-	probed   string
-	copies   slurm.Files
-	isCutOff bool
+	name   string
+	target slurm.Target
+	probed string
+	copies slurm.Files
+	// A host that isCutOff refuses connections, and one that hangs lets them time out.
+	isCutOff, hangs, isAsleep bool
+	// failsTests and doesInstead are faults of this node alone. Its command takes longer by slowness.
+	failsTests  bool
+	doesInstead string
+	slowness    time.Duration
 	// daemon is the site as its daemon has read it, or nil while that is stopped. Types are those of its GPUs then.
 	daemon      *slurm.Site
 	types       []string
@@ -68,7 +77,10 @@ type node struct {
 	reason                       string
 	// jobEnds is zero while it has no job. The job may end before jobLimit.
 	jobEnds, jobLimit time.Time
-	command           command
+	// epilogEnds is when its last job has left it. Until then only the node's state shows that.
+	epilogEnds              time.Time
+	isSuspended, hasTestJob bool
+	command                 command
 }
 
 func (n *node) hasJob() bool { return !n.jobEnds.IsZero() }
@@ -123,8 +135,9 @@ func (m *memory) Look(context.Context) (view rollout.View, err error) {
 			n := m.nodes[name]
 			m.register(n, false)
 			view.Nodes[name] = m.show(n)
-			if n.hasJob() {
-				view.Jobs = append(view.Jobs, control.Allocation{Nodes: []string{name}, EndsBy: n.jobLimit})
+			if n.hasJob() || n.hasTestJob {
+				job := control.Allocation{ID: "job-" + name, User: "ann", Nodes: []string{name}, EndsBy: n.jobLimit, IsRunning: !n.isSuspended}
+				view.Jobs = append(view.Jobs, job)
 			}
 		}
 		return nil
@@ -138,7 +151,10 @@ func (m *memory) show(n *node) control.Node {
 	if n.picture != nil {
 		shown.StartedAt = n.startedAt.Truncate(time.Second)
 	}
-	for flag, isSet := range map[string]bool{"DOWN": n.isDown, "DRAIN": n.isDrained, "INVALID_REG": n.isInvalid} {
+	flags := map[string]bool{
+		"DOWN": n.isDown, "DRAIN": n.isDrained, "INVALID_REG": n.isInvalid, "POWERED_DOWN": n.isAsleep, "COMPLETING": n.epilogEnds.After(m.now),
+	}
+	for flag, isSet := range flags {
 		if isSet {
 			shown.Flags = append(shown.Flags, flag)
 		}
@@ -165,7 +181,7 @@ func (m *memory) register(n *node, hasStarted bool) {
 		n.reason = "gres/gpu count reported lower than configured (3 < 4)"
 	case m.returnsDownNodes():
 		n.isDown = false
-	case n.hasRebooted && !n.isDown && !n.isDrained:
+	case n.hasRebooted && !n.isDown && !n.isDrained && !m.isReserved(n.name, m.now):
 		n.isDown = true
 		n.reason = "Node unexpectedly rebooted"
 	}
@@ -179,6 +195,7 @@ func (m *memory) returnsDownNodes() bool {
 func (m *memory) Inspect(context.Context) (config control.Config, partitions []control.Partition, err error) {
 	err = m.askController(func() error {
 		config = control.Config{SlurmConf: m.path("slurm.conf"), Version: 2411, ReturnsDownNodes: m.returnsDownNodes()}
+		config.IsPrimaryDown = m.isPrimaryDown
 		config.HasOtherText = m.onDisk().Files[config.SlurmConf] != m.controller.Files[config.SlurmConf]
 		if m.backup != nil && m.backup.daemon != nil {
 			config.RunningBackups = []string{m.backup.name}
@@ -196,12 +213,30 @@ func (m *memory) TypeUsers(context.Context, string) ([]control.PendingJob, []con
 	return m.pending, m.limits, m.askController(func() error { return nil })
 }
 
+// GPUsOf gives each job the last GPU of its node.
+func (m *memory) GPUsOf(_ context.Context, job string) (map[string][]int, error) {
+	return map[string][]int{strings.TrimPrefix(job, "job-"): {3}}, m.askController(func() error { return nil })
+}
+
+func (m *memory) CancelIn(_ context.Context, reservation, _ string) error {
+	return m.askController(func() error {
+		for _, r := range m.reservations {
+			for _, name := range r.Nodes {
+				m.nodes[name].hasTestJob = m.nodes[name].hasTestJob && r.Name != reservation
+			}
+		}
+		return nil
+	})
+}
+
 func (m *memory) Reserve(_ context.Context, r control.Reservation, exists bool) error {
 	return m.askController(func() error {
 		i := slices.IndexFunc(m.reservations, func(old control.Reservation) bool { return old.Name == r.Name })
 		switch {
 		case exists != (i >= 0):
 			return errors.New("invalid reservation name")
+		case exists && !strings.HasPrefix(r.Name, "gresgen-"):
+			m.t.Errorf("the reservation %s is someone else's", r.Name)
 		case len(r.Nodes) == 0:
 			m.reservations = slices.Delete(m.reservations, i, i+1)
 		case exists:
@@ -216,7 +251,7 @@ func (m *memory) Reserve(_ context.Context, r control.Reservation, exists bool) 
 // isReserved reports whether a job that lasts until some time must stay off a node.
 func (m *memory) isReserved(name string, until time.Time) bool {
 	return slices.ContainsFunc(m.reservations, func(r control.Reservation) bool {
-		return !r.Start.After(until) && slices.Contains(r.Nodes, name)
+		return strings.HasPrefix(r.Name, "gresgen-") && !r.Start.After(until) && slices.Contains(r.Nodes, name)
 	})
 }
 
@@ -227,8 +262,11 @@ func (m *memory) SetState(_ context.Context, names []string, state control.NodeS
 			switch {
 			case state == control.Drain:
 				n.isDrained = true
-			case n.isInvalid || !n.isDown && !n.isDrained:
+			case n.isInvalid || state == control.Resume && !n.isDown && !n.isDrained:
 				return errors.New("invalid node state specified")
+			case state == control.Undrain && n.isDown:
+				n.isDrained = false
+				continue
 			default:
 				n.isDown, n.isDrained = false, false
 			}
@@ -239,7 +277,7 @@ func (m *memory) SetState(_ context.Context, names []string, state control.NodeS
 }
 
 func (m *memory) mustBeEmpty(n *node, what string) {
-	if n.hasJob() {
+	if n.hasJob() || n.epilogEnds.After(m.now) {
 		m.t.Errorf("%s is %s under a job", n.name, what)
 	}
 }
@@ -248,6 +286,7 @@ func (m *memory) StartController(_ context.Context, action remote.Action) error 
 	if action == remote.Start && m.controller != nil {
 		return m.call(func() error { return nil })
 	}
+	m.mustHaveLock("the controller starts")
 	var fresh *slurm.Site
 	err := m.call(func() error {
 		fresh = m.onDisk()
@@ -281,11 +320,15 @@ func (n *node) givesRightGPUs() bool {
 
 func (m *memory) Verify(_ context.Context, request verify.Request) (*verify.Result, error) {
 	result := &verify.Result{}
-	return result, m.askController(func() error {
+	// A kill leaves the jobs behind.
+	for _, target := range request.Targets {
+		m.nodes[target.Name].hasTestJob = true
+	}
+	err := m.askController(func() error {
 		for _, target := range request.Targets {
 			n := m.nodes[target.Name]
 			switch {
-			case n.isInvalid || m.failsTests || !n.givesRightGPUs() || !impact.SameLines(n.daemon, request.Site, n.name):
+			case n.isInvalid || m.failsTests || n.failsTests || !n.givesRightGPUs() || !impact.SameLines(n.daemon, request.Site, n.name):
 				result.Findings = append(result.Findings, notice.Notice{Severity: notice.Error, Nodes: n.name, Message: "wrong GPUs"})
 			case n.isDown || n.isDrained:
 				result.Untested = append(result.Untested, n.name)
@@ -295,17 +338,12 @@ func (m *memory) Verify(_ context.Context, request verify.Request) (*verify.Resu
 		}
 		return nil
 	})
+	for _, target := range request.Targets {
+		m.nodes[target.Name].hasTestJob = false
+	}
+	return result, err
 }
 
 func (m *memory) Rehearse(context.Context, verify.Request) error {
 	return m.askController(func() error { return nil })
-}
-
-func (m *memory) Now() time.Time { return m.now }
-
-func (m *memory) Sleep(_ context.Context, length time.Duration) {
-	m.now = m.now.Add(length)
-	if length >= 2*time.Second {
-		m.whileWaiting()
-	}
 }

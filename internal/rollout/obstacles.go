@@ -15,6 +15,9 @@ import (
 
 // What keeps the controller from restarting: anything that the restart would change outside the wave.
 
+// backupIsInControl keeps the backup running, since nothing shows that the primary would start.
+const backupIsInControl = "a backup controller is in control; start slurmctld on the primary"
+
 // inspect asks the controller for its settings and its partitions.
 func (e *engine) inspect() error {
 	err := e.retry(func() error {
@@ -96,6 +99,9 @@ func (e *engine) findObstacle(site *slurm.Site, wave []string) error {
 		if len(nodes) == 0 || len(harmed) > 0 {
 			obstacles = append(obstacles, notice.Notice{Nodes: harmed.String(), Message: hazard.What, Fix: hazard.Fix}.String())
 		}
+	}
+	if e.config.IsPrimaryDown {
+		obstacles = append(obstacles, backupIsInControl)
 	}
 	if unread := e.unreadSettings(site); len(unread) > 0 {
 		obstacles = append(obstacles, "slurm.conf has an edit of "+text.List(unread)+

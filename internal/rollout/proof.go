@@ -25,7 +25,8 @@ func (w *wave) verify() error {
 		}
 	}
 	for why, nodes := range excused.All() {
-		w.say("    not tested, since " + why + ": " + nodes.String())
+		w.say("not tested, since " + why + ": " + nodes.String())
+		w.tests.Untested = append(w.tests.Untested, nodes...)
 	}
 	// The links, and the start of slurmd, may have created device files.
 	targets, problems := w.probe(testable)
@@ -49,8 +50,8 @@ func (w *wave) verify() error {
 	if len(targets) > 0 {
 		return fmt.Errorf("the reservation of %s is gone", hostlist.Group(slurm.NamesOf(targets)))
 	}
-	hasPassed := func(node string) bool { return w.state.Nodes[node].Phase != failed }
-	w.state.IsProven = w.state.IsProven || len(testable) > 0 && len(where(testable, hasPassed)) == len(testable)
+	haveAllPassed := len(testable) > 0 && len(hostlist.Without(testable, w.nodes)) == 0
+	w.state.IsProven = w.state.IsProven || haveAllPassed
 	return nil
 }
 
@@ -82,9 +83,14 @@ func (w *wave) runTestJobs(targets []slurm.Target, reservation string) error {
 	request := verify.Request{Site: w.after, Targets: targets, SrunOptions: options}
 	var result *verify.Result
 	err := w.retry(func() (err error) {
-		result, err = w.cluster.Verify(w.interrupt, request)
+		if w.interrupt.Err() == nil {
+			result, err = w.cluster.Verify(w.interrupt, request)
+		}
 		return err
 	})
+	if w.interrupt.Err() != nil {
+		return errInterrupted
+	}
 	if err != nil {
 		return err
 	}
@@ -95,10 +101,7 @@ func (w *wave) runTestJobs(targets []slurm.Target, reservation string) error {
 func (w *wave) judgeTests(result *verify.Result) (err error) {
 	faults, omissions := map[string]string{}, map[string]string{}
 	for _, finding := range result.Findings {
-		// Notes about the whole site would come again in each wave.
-		if finding.Nodes != "" || finding.Severity != notice.Note {
-			w.say(fmt.Sprintf("    %s: %s [%s]", finding.Severity, finding, finding.Rule))
-		}
+		w.sayFinding(finding)
 		nodes, _ := hostlist.Expand(finding.Nodes)
 		if finding.Severity == notice.Error && len(nodes) == 0 {
 			err = errors.New("the test jobs have shown a fault: " + finding.Message)
@@ -111,7 +114,6 @@ func (w *wave) judgeTests(result *verify.Result) (err error) {
 			}
 		}
 	}
-	w.say("    " + result.Summary())
 	for _, node := range result.Untested {
 		faults[node] = cmp.Or(faults[node], "it could not be tested"+omissions[node]+
 			"; resume a node that has been drained since it was taken, or give srun what it needs in SRUN_OPTIONS")
@@ -119,7 +121,20 @@ func (w *wave) judgeTests(result *verify.Result) (err error) {
 	for _, node := range where(w.nodes, func(node string) bool { return faults[node] != "" }) {
 		w.setAside(node, faults[node])
 	}
+	w.tests.Tested = append(w.tests.Tested, where(result.Tested, func(node string) bool { return faults[node] == "" })...)
 	return err
+}
+
+// sayFinding prints a warning once, since each wave would repeat it. The log has all findings.
+func (w *wave) sayFinding(finding notice.Notice) {
+	line := fmt.Sprintf("%s: %s [%s]", finding.Severity, finding, finding.Rule)
+	kind := finding.Rule + finding.Fix
+	if finding.Severity == notice.Error || finding.Severity == notice.Warning && !w.warned[kind] {
+		w.warned[kind] = true
+		w.say(line)
+	} else {
+		w.note(line)
+	}
 }
 
 // confirm also covers the nodes that have run no test job.

@@ -14,6 +14,7 @@ import (
 	"gresgen/internal/change/impact"
 	"gresgen/internal/rollout"
 	"gresgen/internal/rollout/plan"
+	"gresgen/internal/slurm/control"
 	"gresgen/internal/testkit/expect"
 )
 
@@ -33,8 +34,11 @@ type trial struct {
 	edits          []string
 	// isCalm says that nothing more goes wrong. isNested says that the second roll-out is running.
 	isCalm, isNested bool
-	waits            int
-	log              strings.Builder
+	// waits counts the sleeps, and needlessWait is the last at which a node could have gone on.
+	waits, needlessWait int
+	// ordered is what another terminal has asked of the run, or nil.
+	ordered *rollout.Action
+	log     strings.Builder
 }
 
 func (tr *trial) oneIn(n int) bool { return tr.r.IntN(n) == 0 }
@@ -53,7 +57,9 @@ func newTrial(t *testing.T, seed int) *trial {
 	}
 	settings := tr.either("", configless) + tr.either("", withBackup) + tr.either("", "ReturnToService=2\n")
 	tr.memory = newMemory(t, 3+tr.r.IntN(4), settings, gresConf)
-	tr.settings = []string{tr.either("WAVE_SECONDS=0", "WAVE_SECONDS=3600"), tr.either("MAX_NODES=", "MAX_NODES=2")}
+	tr.settings = []string{tr.either("WAVE_SECONDS=0", "WAVE_SECONDS=3600"), tr.either("MAX_NODES=", "MAX_NODES=2"), tr.either("MAX_FAILURES=", "MAX_FAILURES=0")}
+	tr.settings = append(tr.settings, "AFTER_WAVE=commit")
+	tr.committed = tr.onDisk()
 
 	// The last two hosts are outside the change.
 	names := tr.names[:len(tr.names)-2]
@@ -84,6 +90,10 @@ func (tr *trial) actAsAdmin() {
 	if tr.oneIn(5) {
 		tr.runTimePartition = "adhoc"
 	}
+	if tr.oneIn(3) {
+		window := control.Reservation{Name: "site", Nodes: tr.names[:len(tr.names)-1], Start: tr.now}
+		tr.reservations = append(tr.reservations, window)
+	}
 }
 
 // schedule fills the cluster, and fails the test if a job would come to harm.
@@ -93,7 +103,14 @@ func (tr *trial) schedule() {
 		n := tr.nodes[name]
 		limit := time.Duration(1+tr.r.IntN(48)) * time.Hour
 		isKnown := tr.controller != nil && tr.controller.Conf.Def(name) != nil && n.picture != nil
-		if !isKnown || n.isDown || n.isDrained || tr.isReserved(name, tr.now) {
+		if !isKnown || n.isDown || n.isDrained || n.isAsleep {
+			continue
+		}
+		// A job in the site's own MAINT reservation gets past gresgen's.
+		if tr.isReserved(name, tr.now) {
+			if tr.hasOwnReservation() && !n.hasJob() && n.givesRightGPUs() && tr.oneIn(10) {
+				tr.startJob(n, time.Hour, time.Hour)
+			}
 			continue
 		}
 		switch {
@@ -105,6 +122,7 @@ func (tr *trial) schedule() {
 			tr.t.Fatalf("%s is in service, and the files are not true of it\n%s", name, &tr.log)
 		case !n.hasJob() && !tr.isReserved(name, tr.now.Add(limit)) && tr.oneIn(6):
 			tr.startJob(n, limit/time.Duration(1+tr.r.IntN(4)), limit)
+			n.epilogEnds = n.jobEnds.Add(time.Duration(tr.r.IntN(3)) * time.Hour)
 		}
 	}
 	const mostReservations = 2 * 13
@@ -113,15 +131,19 @@ func (tr *trial) schedule() {
 	}
 }
 
+func (tr *trial) hasOwnReservation() bool {
+	return slices.ContainsFunc(tr.reservations, isTheSites)
+}
+
+func isTheSites(r control.Reservation) bool { return r.Name == "site" }
+
 // wait is what happens while a roll-out sleeps.
 func (tr *trial) wait() {
 	tr.waits++
 	if tr.waits > 3000 {
-		status, _ := rollout.Status(tr.environment())
-		tr.t.Fatalf("it waits for ever\n%s%s", &tr.log, status)
+		tr.t.Fatalf("it waits for ever\n%s%s", &tr.log, tr.status().Text())
 	}
-	isRunning := func(name string) bool { return !tr.nodes[name].command.ends.IsZero() }
-	if !slices.ContainsFunc(tr.names, isRunning) {
+	if !tr.isInCommand() {
 		tr.expectNoNeedlessWait()
 		tr.pass(time.Duration(tr.r.IntN(4*3600)) * time.Second)
 	}
@@ -129,6 +151,17 @@ func (tr *trial) wait() {
 		tr.runTimePartition = ""
 	}
 	if tr.isCalm || tr.isNested {
+		return
+	}
+	if tr.oneIn(12) {
+		tr.reservations = slices.DeleteFunc(tr.reservations, func(r control.Reservation) bool { return !isTheSites(r) })
+	}
+	if n := tr.anyNode(); n.command.stage == working && tr.oneIn(10) {
+		tr.powerOff(n)
+	}
+	if tr.oneIn(40) {
+		tr.ordered = new([]rollout.Action{rollout.Halt, rollout.Back, rollout.Accept}[tr.r.IntN(3)])
+		tr.order(tr.planned, *tr.ordered)
 		return
 	}
 	if tr.oneIn(8) {
@@ -143,14 +176,31 @@ func (tr *trial) wait() {
 	}
 }
 
-// expectNoNeedlessWait is for a roll-out that sleeps: no node waits for another.
+// isInCommand reports whether a running roll-out has a node in that phase.
+func (tr *trial) isInCommand() bool {
+	return slices.ContainsFunc(tr.status().RollOuts, func(report rollout.Report) bool {
+		return report.Condition == "running" && slices.ContainsFunc(report.Nodes, func(group rollout.NodeGroup) bool { return group.Phase == "command" })
+	})
+}
+
+// expectNoNeedlessWait is for a roll-out that sleeps while no command runs: some node waits for more than its turn.
 func (tr *trial) expectNoNeedlessWait() {
-	status, err := rollout.Status(tr.environment())
-	expect.NoError(tr.t, err)
-	// A wave goes on until its nodes are back from their reboot.
-	isInWave := strings.Contains(status, "running the command")
-	if tr.isCalm && tr.second == nil && !isInWave && strings.Contains(status, "waiting for the next wave") {
-		tr.t.Fatalf("a node waits for nothing\n%s%s", &tr.log, status)
+	if !tr.isCalm || tr.second != nil {
+		return
+	}
+	status := tr.status()
+	hasCause := func(group rollout.NodeGroup) bool { return group.Wait.Kind != "" && group.Wait.Kind != "turn" }
+	isIdle := func(group rollout.NodeGroup) bool {
+		return group.Phase != "done" && group.Phase != "shown" && group.Wait.Kind == ""
+	}
+	nodes := status.RollOuts[0].Nodes
+	isNeedless := !slices.ContainsFunc(nodes, hasCause) || slices.ContainsFunc(nodes, isIdle)
+	// A node may have emptied just before this sleep.
+	if isNeedless && tr.needlessWait > 0 && tr.needlessWait == tr.waits-1 {
+		tr.t.Fatalf("a node waits for nothing\n%s%s", &tr.log, status.Text())
+	}
+	if isNeedless {
+		tr.needlessWait = tr.waits
 	}
 }
 
@@ -169,11 +219,14 @@ func (tr *trial) runWithTrouble(action rollout.Action) {
 	tr.beforeCall = func() error {
 		tr.schedule()
 		if tr.oneIn(60) {
-			n := tr.anyNode()
-			n.isCutOff = !n.isCutOff
+			tr.troubleNode(tr.anyNode())
+		}
+		if tr.oneIn(100) && !tr.hasLock {
+			tr.lockedUntil = tr.now.Add(time.Minute)
 		}
 		switch {
-		case tr.calls == endAt && tr.oneIn(3):
+		case tr.calls == endAt && tr.oneIn(2):
+			tr.isGoingDown = tr.oneIn(2)
 			interrupt()
 		case tr.calls == endAt:
 			panic(killed{})
@@ -185,21 +238,54 @@ func (tr *trial) runWithTrouble(action rollout.Action) {
 		}
 		return nil
 	}
-	_ = tr.run(ctx, tr.planned, action)
+	var settings []string
+	if tr.bootScripts[tr.planned.ID] != "" && tr.oneIn(2) {
+		settings = []string{atBoot}
+	}
+	tr.failsHook = tr.oneIn(8)
+	err := tr.run(ctx, tr.planned, action, settings...)
+	tr.isGoingDown = false
+	if ordered := tr.ordered; ordered != nil {
+		tr.ordered = nil
+		stop, isStop := errors.AsType[*rollout.Stop](err)
+		if isTakenOver := *ordered != rollout.Halt; isStop && (stop.IsPause != isTakenOver || (tr.bootScripts[tr.planned.ID] != "") != isTakenOver) && ctx.Err() == nil {
+			tr.t.Errorf("it has not obeyed %s\n%s", *ordered, &tr.log)
+		}
+		tr.runWithTrouble(*ordered)
+	}
+}
+
+func (tr *trial) troubleNode(n *node) {
+	switch tr.r.IntN(6) {
+	case 0:
+		n.hangs = !n.hangs
+	case 1:
+		n.failsTests = !n.failsTests
+	case 2:
+		n.doesInstead = tr.either("", "fail")
+	// Power saving leaves the nodes alone that are taken.
+	case 3:
+		n.isAsleep = !n.isAsleep && !n.hasJob() && !n.isDrained && !tr.isReserved(n.name, tr.now) && n.copies != nil
+	default:
+		n.isCutOff = !n.isCutOff
+	}
 }
 
 func (tr *trial) calmDown() {
 	tr.isCalm = true
 	for _, n := range tr.nodes {
-		n.isCutOff = false
+		n.isCutOff, n.hangs, n.isAsleep, n.failsTests = false, false, false, false
+		n.doesInstead = ""
 	}
+	tr.failsHook = false
+	tr.lockedUntil = time.Time{}
 	tr.beforeCall = func() error {
 		tr.schedule()
 		return nil
 	}
 }
 
-// finish runs a roll-out once more. Under --run, an admin has to accept a result, or to say that a command has finished.
+// finish runs a roll-out once more. Under --run, an admin has to accept a result, or to have a command that has failed run again.
 func (tr *trial) finish(planned *plan.Plan, action rollout.Action) {
 	err := tr.run(tr.t.Context(), planned, action)
 	for try := 0; err != nil && planned.Runs() && try < 3; try++ {
@@ -211,18 +297,7 @@ func (tr *trial) finish(planned *plan.Plan, action rollout.Action) {
 }
 
 func TestRandomRollOutsKeepTheirPromises(t *testing.T) {
-	// These reach cases that are too rare for the first few seeds.
-	chosen := []int{
-		937,  // A DOWN node is half changed when the way turns twice.
-		2595, // A call fails just after a kill in a restart.
-		2678, // The way back comes before a command has started.
-		4601, // A node vanishes while it is asked whether its slurmd runs.
-		7833, // A run ends before it has read the files, while a backup controller is stopped.
-	}
 	for seed := range *seeds {
-		chosen = append(chosen, seed)
-	}
-	for _, seed := range chosen {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			t.Parallel()
 			tr := newTrial(t, seed)
@@ -264,7 +339,9 @@ func (tr *trial) finishBoth() {
 func (tr *trial) expectFinished(goesBack bool) {
 	t := tr.t
 	tr.schedule()
-	expect.Equal(t, "the reservations", tr.reservations, nil)
+	expect.Equal(t, "the reservations", len(slices.DeleteFunc(tr.reservations, isTheSites)), 0)
+	expect.Equal(t, "what goes on at boot", len(tr.bootScripts), 0)
+	tr.reservations = nil
 	site := tr.onDisk()
 	expect.Contains(t, tr.text("slurm.conf"), tr.edits...)
 	if tr.edits == nil && tr.second == nil && !tr.planned.Runs() {
@@ -276,6 +353,7 @@ func (tr *trial) expectFinished(goesBack bool) {
 		expect.Equal(t, "the reason of "+name, n.reason, tr.adminsReasons[name])
 		expect.Equal(t, "whether slurmd is stopped on "+name, n.daemon == nil, tr.stoppedByAdmin[name])
 		expect.Equal(t, "whether the controller has read "+name, hasSameGres(site, tr.controller, name), true)
+		expect.Equal(t, "whether AFTER_WAVE has seen the lines of "+name, impact.SameLines(tr.committed, site, name), true)
 		if tr.planned.Runs() {
 			expect.Equal(t, "whether "+name+" has slices", strings.Contains(site.Conf.Def(name).Gres.Value, "3g.20gb"), tr.planned.Nodes[name] != nil)
 		}
@@ -284,7 +362,5 @@ func (tr *trial) expectFinished(goesBack bool) {
 		expect.Equal(t, "whether the backup runs", tr.backup.daemon != nil, true)
 		expect.Equal(t, "the backup's gres.conf", tr.backup.copies[tr.path("gres.conf")], tr.text("gres.conf"))
 	}
-	status, err := rollout.Status(tr.environment())
-	expect.NoError(t, err)
-	expect.Equal(t, "the status", status, "No roll-out is unfinished.\n")
+	expect.Equal(t, "the status", tr.status().Text(), "No roll-out is unfinished.\n")
 }

@@ -13,6 +13,7 @@ import (
 	"gresgen/internal/slurm/control"
 	"gresgen/internal/text/errlist"
 	"gresgen/internal/text/hostlist"
+	"gresgen/internal/verify"
 )
 
 // A reservation says when a node will be taken. That of a busy node begins when its last job
@@ -222,9 +223,24 @@ func (e *engine) reserve(kinds map[string]reservationKind) error {
 			return errlist.Prefix("cannot change the reservations", err)
 		}
 		// A call that has failed may still have had its effect.
+		_ = e.cancelTestJobs()
 		e.cluster.Sleep(e.ctx, time.Second)
 		_ = e.look()
 	}
+}
+
+// cancelTestJobs ends those that a kill has left, or that the controller has remembered through a power cut.
+// Such a job keeps its node busy, and its reservation from being deleted.
+func (e *engine) cancelTestJobs() error {
+	for _, reservation := range e.view.Reservations {
+		if id, kind := parseReservationName(reservation.Name); id == e.plan.ID && kind == forWave {
+			cancel := func() error { return e.cluster.CancelIn(e.ctx, reservation.Name, verify.JobPrefix) }
+			if err := e.retry(cancel); err != nil {
+				return errlist.Prefix("cannot cancel the earlier test jobs", err)
+			}
+		}
+	}
+	return nil
 }
 
 // reserved returns the nodes that this roll-out has in any reservation.

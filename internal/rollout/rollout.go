@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"os"
 	"slices"
 
 	"gresgen/internal/rollout/plan"
@@ -24,6 +25,7 @@ const (
 	GoOn   Action = ""
 	Back   Action = "back"
 	Accept Action = "accept"
+	Halt   Action = "stop"
 )
 
 // Call is one run of a roll-out.
@@ -59,14 +61,29 @@ func Run(ctx context.Context, call Call) error {
 	} else if !slices.ContainsFunc(known, func(other *store) bool { return other.id == call.ID }) {
 		return fmt.Errorf("there is no roll-out %s in %s; `gresgen rollout` lists them", text.Quote(call.ID), files.dir)
 	}
-	log, err := files.openLog()
+	// A call that is refused must not disturb a run.
+	e := &engine{ctx: context.WithoutCancel(ctx), store: files, out: call.Out, plan: call.Plan}
+	if err := e.open(call); err != nil {
+		return err
+	}
+	e.seen = e.state.Shown
+	log, err := files.takeLock(ctx, call.Action, e.state.Version == stateVersion)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
-	e := &engine{interrupt: ctx, ctx: context.WithoutCancel(ctx), store: files, out: call.Out, log: log}
+	e.log = log
 	if err := e.open(call); err != nil {
 		return err
+	}
+	interrupt, cancel := files.watchForOrders(ctx)
+	defer cancel()
+	e.interrupt = interrupt
+	if call.Action == Halt {
+		return e.halt()
+	}
+	if err := e.refuseWrongHost(); err != nil {
+		return &Stop{Report: "stopped: " + err.Error() + "\nNothing has been changed."}
 	}
 	return e.conclude(e.work(call.Action))
 }
@@ -75,11 +92,13 @@ func (e *engine) open(call Call) (err error) {
 	if e.state, err = e.store.load(); err != nil {
 		return err
 	}
-	e.plan = call.Plan
 	if e.plan == nil {
 		if e.plan, err = plan.Parse(e.state.Plan); err != nil {
 			return errlist.Prefix(e.store.statePath(), err)
 		}
+	}
+	if e.state == nil && call.Action == Halt {
+		return errors.New("this roll-out has not been started")
 	}
 	if e.state == nil {
 		e.state = newState(e.plan)
@@ -99,12 +118,18 @@ func (e *engine) open(call Call) (err error) {
 		return err
 	}
 	e.state.Settings = e.settings.typed
-	e.seen = maps.Clone(e.state.Shown)
+	e.env = call.Env
+	atBoot, _ := call.Env(atBootVariable)
+	e.isAtBoot = atBoot != ""
+	e.state.Process = os.Getpid()
 	maps.Copy(e.state.Renames, e.plan.Renames)
 	e.cluster = call.Connect(e.plan.SlurmConf, e.settings)
 	e.version = e.plan.SlurmVersion
 	e.reviewed = map[bool]*slurm.Site{}
 	e.mustJoin = map[string]bool{}
 	e.hosts = hostRecords{}
+	e.gpusOfJobs = map[string]map[string][]int{}
+	e.saidWaits = map[string]bool{}
+	e.warned = map[string]bool{}
 	return nil
 }

@@ -13,7 +13,6 @@ import (
 	"gresgen/internal/policy"
 	"gresgen/internal/rollout"
 	"gresgen/internal/rollout/plan"
-	"gresgen/internal/rollout/remote"
 	"gresgen/internal/slurm/control"
 	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sitetest"
@@ -30,7 +29,7 @@ func TestABadChangeStopsAtOneNodeAndCanGoBack(t *testing.T) {
 		expect.Error(t, err, "n1: failed: the test jobs have shown a fault", "n[2-4]: not changed yet")
 		expect.Contains(t, output, "error: n1: wrong GPUs")
 		expect.Equal(t, "the reservations", len(m.reservations), 1)
-		expect.Equal(t, "the held nodes", m.heldNow(), []string{"n1"})
+		expect.Equal(t, "the reserved nodes", m.reservedNow(), []string{"n1"})
 	}
 	m.failsTests = false
 	m.mustRoll(planned, rollout.Back)
@@ -55,7 +54,7 @@ func TestBusyNodesAreReservedFromTheEndsOfTheirJobsInAFewReservations(t *testing
 		}
 		m.pass(7 * time.Hour)
 	}
-	expect.Contains(t, m.mustRoll(m.plan(m.names[:count], rename), rollout.GoOn), "wave 1: n1\n", "wave 2: n[2-7]", "wave 3: n[8-14]")
+	expect.Contains(t, m.mustRoll(m.plan(m.names[:count], rename), rollout.GoOn), "wave 1: n1 ", "wave 2: n[2-7]", "wave 3: n[8-14]")
 }
 
 func TestOnlyANodeThatLosesAGPUIsHeldAtOnce(t *testing.T) {
@@ -65,7 +64,7 @@ func TestOnlyANodeThatLosesAGPUIsHeldAtOnce(t *testing.T) {
 		_, err := m.roll(t.Context(), m.plan([]string{"n1"}, change), rollout.GoOn, "WAIT_FOR_JOBS=no")
 		stop, _ := errors.AsType[*rollout.Stop](err)
 		expect.Equal(t, "whether it is a pause", stop.IsPause, true)
-		expect.Equal(t, "the held nodes", m.heldNow(), want)
+		expect.Equal(t, "the reserved nodes", m.reservedNow(), want)
 		m.reservations = nil
 	}
 }
@@ -81,7 +80,7 @@ func TestRestartsOfTheControllerAreKeptApart(t *testing.T) {
 		return nil
 	}
 	m.whileWaiting = func() {
-		expect.Equal(t, "the nodes that idle meanwhile", m.heldNow(), nil)
+		expect.Equal(t, "the nodes that idle meanwhile", m.reservedNow(), nil)
 		m.pass(31 * time.Minute)
 	}
 	m.mustRoll(m.plan(m.names[:5], rename), rollout.GoOn, "MAX_NODES=1")
@@ -114,7 +113,7 @@ func TestAnEditThatTheControllerHasNotReadKeepsItFromRestarting(t *testing.T) {
 	m.write("slurm.conf", m.text("slurm.conf")+"MaxJobCount=5\n")
 	_, err := m.roll(t.Context(), planned, rollout.GoOn, "WAIT_FOR_JOBS=no")
 	expect.Error(t, err, "an edit of maxjobcount that the controller has not read")
-	expect.NoError(t, m.StartController(t.Context(), remote.Restart))
+	m.controller = m.onDisk()
 	m.mustRoll(planned, rollout.GoOn)
 	expect.Contains(t, m.text("slurm.conf"), "MaxJobCount=5", "gpu:big:2")
 }
@@ -134,15 +133,16 @@ func TestARenameWaitsForItsLimitsAndNamesStrandedJobs(t *testing.T) {
 	expect.Equal(t, "the stopped slurmds", m.stopped, [][]string{{"n1"}, {"n2"}})
 }
 
-func TestAFailedCommandShowsItsLastLinesAndHoldsItsNode(t *testing.T) {
+func TestAFailedCommandShowsItsLastLinesAndKeepsItsNodeOut(t *testing.T) {
 	m := newMemory(t, 3, "", explicitLines)
 	m.whileWaiting = func() {}
 	planned := m.plan(m.names[:3], "run=fail")
-	_, err := m.roll(t.Context(), planned, rollout.GoOn, "ACCEPT=yes")
-	expect.Error(t, err, "n1: failed: the command has ended with the status 1\n  no such layout")
-	expect.Equal(t, "the held nodes", m.heldNow(), []string{"n1"})
+	output, err := m.roll(t.Context(), planned, rollout.GoOn, "ACCEPT=yes")
+	expect.Error(t, err, "the first node has failed")
+	expect.Contains(t, output, "n1 has failed: the command has ended with the status 1\n  no such layout")
+	expect.Equal(t, "the reserved nodes", m.reservedNow(), []string{"n1"})
 	m.mustRoll(planned, rollout.Back)
-	expect.Equal(t, "the held nodes after back", m.heldNow(), nil)
+	expect.Equal(t, "the reserved nodes after back", m.reservedNow(), nil)
 	_, err = m.roll(t.Context(), planned, rollout.GoOn)
 	expect.Error(t, err, "n1: failed: the command has ended")
 	expect.Equal(t, "how often n1 has run the command", m.nodes["n1"].command.runs, 2)
@@ -156,7 +156,7 @@ func TestBackCannotUndoACommand(t *testing.T) {
 	expect.Error(t, err, "To accept this and go on", planned.ID+" accept")
 	_, err = m.roll(t.Context(), planned, rollout.Back)
 	expect.Error(t, err, "n1: failed: back cannot undo the command")
-	expect.Equal(t, "the held nodes", m.heldNow(), []string{"n1"})
+	expect.Equal(t, "the reserved nodes", m.reservedNow(), []string{"n1"})
 	expect.Equal(t, "the commands on another node", m.nodes["n2"].command.runs, 0)
 }
 
@@ -202,17 +202,6 @@ func TestTheStepsByHandAreThoseThatTheChangeNeeds(t *testing.T) {
 	expect.Contains(t, stepsFor(m.names[2:], "device-names=stable"), "gresgen link", "keep jobs off the new nodes", "-w 'n[1-2]' '! systemctl is-active")
 }
 
-// when does something once, at the first call at which a condition holds.
-func (m *memory) when(holds func() bool, act func()) {
-	m.beforeCall = func() error {
-		if holds() {
-			m.beforeCall = func() error { return nil }
-			act()
-		}
-		return nil
-	}
-}
-
 func (m *memory) hasNewFiles() bool { return strings.Contains(m.text("slurm.conf"), "big") }
 
 func TestTheControllerNeverRestartsOnFilesThatChangedDuringTheWave(t *testing.T) {
@@ -228,7 +217,7 @@ func TestTheControllerNeverRestartsOnFilesThatChangedDuringTheWave(t *testing.T)
 	expect.Contains(t, m.mustRoll(planned, rollout.GoOn), "wave 1: n[1-2]")
 }
 
-func TestAJobThatGetsPastTheReservationKeepsItsSlurmd(t *testing.T) {
+func TestAJobOnANodeThatAnAdminHasResumedKeepsItsSlurmd(t *testing.T) {
 	m := newMemory(t, 1, "", explicitLines)
 	m.when(m.hasNewFiles, func() { m.startJob(m.nodes["n1"], time.Hour, time.Hour) })
 	m.whileWaiting = func() {
@@ -236,18 +225,6 @@ func TestAJobThatGetsPastTheReservationKeepsItsSlurmd(t *testing.T) {
 		m.pass(time.Hour)
 	}
 	expect.Contains(t, m.mustRoll(m.plan(m.names[:1], rename), rollout.GoOn), "n1: waiting for jobs")
-}
-
-func TestARollOutIsNotDoneIfItsFilesWerePutBackMeanwhile(t *testing.T) {
-	m := newMemory(t, 2, "", explicitLines)
-	old := m.text("gres.conf")
-	m.startJob(m.nodes["n2"], time.Hour, time.Hour)
-	m.whileWaiting = func() {
-		m.write("gres.conf", old)
-		m.pass(time.Hour)
-	}
-	_, err := m.roll(t.Context(), m.plan(m.names[:2], "device-names=stable"), rollout.GoOn)
-	expect.Error(t, err, "n1: left out, since something has put its earlier lines back")
 }
 
 func TestReviewedAndProbedNodesCanShareAWave(t *testing.T) {
@@ -283,7 +260,7 @@ func TestADrainDuringTheCommandOutlastsTheReasonThatSlurmWritesOverIt(t *testing
 	m.whileWaiting = func() {}
 	m.when(func() bool { return n.command.runs > 0 }, func() {
 		n.isDrained, n.reason = true, "bad fan"
-		m.when(func() bool { return n.command.boots > 0 }, func() { n.reason = "gres/gpu count too low (3 < 4)" })
+		m.when(func() bool { return n.command.stage == off }, func() { n.reason = "gres/gpu count too low (3 < 4)" })
 	})
 	planned := m.plan(m.names[:1], "run=reboot")
 	_, err := m.roll(t.Context(), planned, rollout.GoOn, "ACCEPT=yes")

@@ -33,11 +33,31 @@ type Settings struct {
 	otherHosts                  []string
 	wait, betweenWaves, forRun  time.Duration
 	maxNodes                    int
+	maxFailures                 int
+	afterWave                   string
 	waitsForJobs, acceptsUnseen bool
+}
+
+// mostFailures is 5% of the nodes by default, and at least 1.
+func (s Settings) mostFailures(nodes int) int {
+	if s.typed["MAX_FAILURES"] != "" {
+		return s.maxFailures
+	}
+	return max(nodes/20, 1)
 }
 
 // Environment looks a variable up, as os.LookupEnv does.
 type Environment func(name string) (string, bool)
+
+// admin returns who has started this run, behind any sudo.
+func (env Environment) admin() string {
+	for _, variable := range []string{"SUDO_USER", "USER"} {
+		if name, _ := env(variable); name != "" {
+			return name
+		}
+	}
+	return "user " + strconv.Itoa(os.Getuid())
+}
 
 func (env Environment) stateDir() string {
 	dir, _ := env("STATE_DIR")
@@ -66,6 +86,8 @@ func readSettings(env Environment, earlier map[string]string) (Settings, error) 
 		betweenWaves:  r.seconds("WAVE_SECONDS"),
 		forRun:        r.seconds("RUN_SECONDS"),
 		maxNodes:      cmp.Or(r.number("MAX_NODES"), math.MaxInt),
+		maxFailures:   r.number("MAX_FAILURES"),
+		afterWave:     r.typed["AFTER_WAVE"],
 		waitsForJobs:  r.isYes("WAIT_FOR_JOBS"),
 		acceptsUnseen: r.isYes("ACCEPT"),
 	}

@@ -16,6 +16,7 @@ import (
 	"gresgen/internal/rollout"
 	"gresgen/internal/rollout/plan"
 	"gresgen/internal/slurm"
+	"gresgen/internal/slurm/control"
 	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sitetest"
 )
@@ -30,12 +31,14 @@ NodeName=n[1-%[1]d] Name=gpu Type=l4 File=/dev/nvidia[1,3] Flags=nvidia_gpu_env
 	configless = "SlurmctldParameters=enable_configless\n"
 	withBackup = "SlurmctldHost=backup\n"
 	rename     = "type=name:A40=big"
+	atBoot     = "GRESGEN_AT_BOOT=yes"
 	fence      = "exclude=0000:e3:00.0"
 )
 
 // newMemory returns a running cluster of n1 and so on. One more host is ready to join it.
 func newMemory(t testing.TB, count int, settings, gresConf string) *memory {
 	m := &memory{t: t, dir: t.TempDir(), now: time.Unix(1_800_000_000, 0), nodes: map[string]*node{}, sites: map[string]*slurm.Site{}}
+	m.controllerHost = controllerHost{hostname: "head.example.org", bootScripts: map[string]string{}}
 	m.beforeCall = func() error { return nil }
 	m.whileWaiting = func() { t.Fatal("the roll-out waits") }
 	nodeLine := sitetest.NodeLine(hardwareOf(fmt.Sprintf("n[1-%d]", count)), "gpu:a40:2,gpu:l4:2")
@@ -116,7 +119,7 @@ func (m *memory) environment(settings ...string) rollout.Environment {
 			}
 		}
 		// A script passes every setting, so that none is left from an earlier run.
-		return "", true
+		return "", !slices.Contains(settings, atBoot)
 	}
 }
 
@@ -178,11 +181,77 @@ func (m *memory) pass(length time.Duration) {
 		if !n.jobEnds.After(m.now) {
 			n.jobEnds = time.Time{}
 		}
-		m.endCommand(n)
+		m.advanceCommand(n)
 	}
 }
 
-// heldNow returns the nodes that can take no job at all.
-func (m *memory) heldNow() []string {
+// reservedNow returns the nodes that can take no job at all.
+func (m *memory) reservedNow() []string {
 	return slices.DeleteFunc(slices.Clone(m.names), func(name string) bool { return !m.isReserved(name, m.now) })
+}
+
+// mustStop is roll for a run that must stop or pause, and say some things.
+func (m *memory) mustStop(planned *plan.Plan, action rollout.Action, settings []string, texts ...string) *rollout.Stop {
+	m.t.Helper()
+	output, err := m.roll(m.t.Context(), planned, action, settings...)
+	stop, isStop := errors.AsType[*rollout.Stop](err)
+	if !isStop {
+		m.t.Fatal("it has not stopped:\n" + output)
+	}
+	expect.Contains(m.t, output, texts...)
+	return stop
+}
+
+func (m *memory) status() rollout.Status {
+	status, err := rollout.ReadStatus(m.t.Context(), m.environment(), func(context.Context) ([]control.Reservation, error) { return m.reservations, nil })
+	expect.NoError(m.t, err)
+	return status
+}
+
+// letTimePass has a roll-out wait, but not for ever.
+func (m *memory) letTimePass(step time.Duration) {
+	waits := 0
+	m.whileWaiting = func() {
+		m.pass(step)
+		waits++
+		if waits > 5000 {
+			m.t.Fatal("it waits for ever\n" + m.status().Text())
+		}
+	}
+}
+
+// when does something once, at the first call at which a condition holds.
+func (m *memory) when(holds func() bool, act func()) {
+	m.beforeCall = func() error {
+		if holds() {
+			m.beforeCall = func() error { return nil }
+			act()
+		}
+		return nil
+	}
+}
+
+func (m *memory) killWhen(holds func() bool, planned *plan.Plan, action rollout.Action, settings ...string) {
+	m.t.Helper()
+	m.when(holds, func() { panic(killed{}) })
+	if output, err := m.roll(m.t.Context(), planned, action, settings...); !errors.Is(err, errKilled) {
+		m.t.Fatal("it was not killed:\n" + output)
+	}
+}
+
+// order is what another terminal does to a run that is waiting. It returns once the run has noticed.
+func (m *memory) order(planned *plan.Plan, action rollout.Action) {
+	m.write("state/rollout-"+planned.ID+".order", string(action))
+	<-m.interrupt.Done()
+}
+
+// reasons has those of the nodes that are out of service.
+func (m *memory) reasons() map[string]string {
+	reasons := map[string]string{}
+	for name, n := range m.nodes {
+		if n.isDrained || n.isDown {
+			reasons[name] = n.reason
+		}
+	}
+	return reasons
 }

@@ -30,6 +30,11 @@ type state struct {
 	Condition    condition `json:"condition"`
 	StoppedBy    string    `json:"stopped_by,omitempty"`
 	LastProgress time.Time `json:"last_progress,omitzero"`
+	StartedBy    string    `json:"started_by,omitempty"`
+	Process      int       `json:"process,omitempty"`
+	// BlockedBy says why a run cannot look at the cluster. Jobs are some of those that it waits for.
+	BlockedBy string `json:"blocked_by,omitempty"`
+	Jobs      []Job  `json:"jobs,omitempty"`
 
 	Waves int `json:"waves"`
 	// IsProven says that test jobs have shown the change to work on a node.
@@ -46,6 +51,8 @@ type state struct {
 	Written map[string]bool `json:"written"`
 	// Versions are the checksums of the texts that the controller's files have had.
 	Versions map[string]bool `json:"versions"`
+	// AwaitHook are the nodes whose lines have changed since AFTER_WAVE last ran.
+	AwaitHook []string `json:"await_hook,omitempty"`
 	// StaleHosts have missed a change of their copies.
 	StaleHosts []string `json:"stale_hosts,omitempty"`
 	// ReadSettings are the settings of slurm.conf as the controller has last read them.
@@ -55,6 +62,8 @@ type state struct {
 	// Accepted has what each kind of node must come out as, under --run. Shown has what waits to be accepted.
 	Accepted map[string]string `json:"accepted"`
 	Shown    map[string]string `json:"shown"`
+	// ShownText has what was printed for each of those.
+	ShownText map[string]string `json:"shown_text,omitempty"`
 	// SparesController says that the last node to come through the command has needed no restart of the controller.
 	SparesController bool `json:"spares_controller,omitempty"`
 }
@@ -136,6 +145,8 @@ func (s *state) startOver() {
 }
 
 func (s *state) names() hostlist.Group { return hostlist.Sorted(slices.Collect(maps.Keys(s.Nodes))) }
+
+func (s *state) describe(nodes []string) []string { return describe(s.groups(nodes)) }
 
 // isOnItsWayBack is true for both meanings of back.
 func (s *state) isOnItsWayBack() bool { return s.GoesBack || s.GivesUp }

@@ -80,7 +80,7 @@ var steps = []step{
 		byHand:   (*scope).howToForgetTypes,
 	},
 	{
-		title:    "end the drains that Slurm has set for wrong GRES",
+		title:    "end the drains that Slurm or gresgen has set",
 		isNeeded: (*scope).startsSlurmd,
 		do:       (*wave).returnToService,
 		byHand:   (*scope).howToReturnToService,

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/google/renameio/v2"
 
@@ -28,6 +27,8 @@ const storePrefix = "rollout-"
 
 func (s *store) statePath() string { return filepath.Join(s.dir, storePrefix+s.id+".json") }
 func (s *store) logPath() string   { return filepath.Join(s.dir, storePrefix+s.id+".log") }
+
+func (s *store) orderPath() string { return filepath.Join(s.dir, storePrefix+s.id+".order") }
 
 // storesIn returns those that have a state.
 func storesIn(dir string) (stores []*store, err error) {
@@ -86,23 +87,6 @@ func (s *store) save(current *state) error {
 	return nil
 }
 
-// openLog also locks the roll-out, until the log is closed.
-func (s *store) openLog() (*os.File, error) {
-	if err := os.MkdirAll(s.dir, 0o755); err != nil {
-		return nil, fmt.Errorf("cannot create STATE_DIR: %w", err)
-	}
-	log, err := tryLock(s.logPath())
-	// isRunning holds the lock for a moment.
-	if log == nil && err == nil {
-		time.Sleep(100 * time.Millisecond)
-		log, err = tryLock(s.logPath())
-	}
-	if log == nil && err == nil {
-		err = fmt.Errorf("the roll-out %s is running already; its log is %s", s.id, s.logPath())
-	}
-	return log, err
-}
-
 func (s *store) isRunning() (bool, error) {
 	log, err := os.Open(s.logPath())
 	if errors.Is(err, fs.ErrNotExist) {
@@ -114,6 +98,8 @@ func (s *store) isRunning() (bool, error) {
 	defer log.Close()
 	return errors.Is(syscall.Flock(int(log.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK), nil
 }
+
+func processExists(id int) bool { return id > 0 && !errors.Is(syscall.Kill(id, 0), syscall.ESRCH) }
 
 // tryLock opens a file, and locks it until it is closed. It returns nil if another has the lock.
 // Only its owner can open the file, so no other user can take the lock.

@@ -49,12 +49,15 @@ func (e *engine) reserveAndDrain(kinds map[string]reservationKind) error {
 	if err := e.save(); err != nil && len(hostlist.Without(slices.Collect(maps.Keys(kinds)), e.reserved())) > 0 {
 		return err
 	}
-	return errors.Join(e.reserve(kinds), e.drain())
+	// Each is worth having without the other.
+	return errors.Join(e.drain(), e.reserve(kinds))
 }
 
 // isSafeToChange goes by the last look at the cluster, which has listed the jobs after the drains.
 func (e *engine) isSafeToChange(node string) bool {
-	return !e.needsEmpty(node) || e.isEmpty(node)
+	live, isKnown := e.view.Nodes[node]
+	getsNoJobs := !isKnown || live.IsOutOfService() || live.IsAsleep()
+	return !e.needsEmpty(node) || getsNoJobs && e.isEmpty(node)
 }
 
 // survey probes some nodes, and notes where an admin has stopped slurmd. It sets those aside that it cannot judge.
@@ -95,8 +98,8 @@ func (e *engine) tooManyFailures() error {
 	switch count := len(e.failures()); {
 	case count > 0 && !e.state.IsProven:
 		return errors.New("the first node has failed")
-	case count > 0:
-		return fmt.Errorf("%s failed", text.Count(count, "node"))
+	case count > e.settings.mostFailures(len(e.names)):
+		return fmt.Errorf("%s failed, which is more than MAX_FAILURES", text.Count(count, "node"))
 	}
 	return nil
 }

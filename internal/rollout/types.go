@@ -62,10 +62,10 @@ func commandsToFollow(limits []control.Limit, old, fresh string) (commands []str
 	return commands
 }
 
-// sayWhatIsStranded lists the pending jobs and the limits that name any of some types.
-func (e *engine) sayWhatIsStranded(types []string) error {
+// whatIsStranded lists the pending jobs and the limits that name any of some types.
+func (e *engine) whatIsStranded(types []string) (lines []string, err error) {
 	if len(types) == 0 {
-		return nil
+		return nil, nil
 	}
 	jobs, limits, err := e.typeUsers()
 	for _, typ := range types {
@@ -76,14 +76,14 @@ func (e *engine) sayWhatIsStranded(types []string) error {
 		}
 		for _, job := range jobs {
 			if job.AsksFor(typ) {
-				e.say(fmt.Sprintf("job %s of %s is pending and asks for %s, %s", job.ID, job.User, typ, fate))
+				lines = append(lines, fmt.Sprintf("job %s of %s is pending and asks for %s, %s", job.ID, job.User, typ, fate))
 			}
 		}
 		for _, limit := range limits {
 			if _, limited, _ := strings.Cut(limit.TRES, ":"); strings.EqualFold(limited, typ) && !isRenamed {
-				e.say(fmt.Sprintf("%s of %s limits %s, %s", limit.Key, limit.Owner, limit.TRES, fate))
+				lines = append(lines, fmt.Sprintf("%s of %s limits %s, %s", limit.Key, limit.Owner, limit.TRES, fate))
 			}
 		}
 	}
-	return err
+	return lines, err
 }

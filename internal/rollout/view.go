@@ -24,12 +24,8 @@ func (e *engine) look() error {
 	now := e.cluster.Now()
 	e.emptyBy = map[string]time.Time{}
 	for _, job := range e.view.Jobs {
-		end := job.EndsBy
-		if end.IsZero() {
-			end = noTimeLimit
-		}
 		for _, node := range job.Nodes {
-			e.emptyBy[node] = later(e.emptyBy[node], end)
+			e.emptyBy[node] = later(e.emptyBy[node], limitOf(job))
 		}
 	}
 	for name, node := range e.view.Nodes {

@@ -25,6 +25,7 @@ const (
 	forOwnCommand   waitKind = "command"
 	forHost         waitKind = "host"
 	forAccept       waitKind = "accept"
+	forLines        waitKind = "lines"
 	forNextRun      waitKind = "next-run"
 	forRepair       waitKind = "repair"
 	// A node that is leftOut makes the run fail. One that is skipped does not.
@@ -55,6 +56,7 @@ var waitRules = map[waitKind]waitRule{
 	forOwnCommand:   {words: "running the command"},
 	forHost:         {words: "waiting until it can be reached: ", letsRunEnd: true},
 	forAccept:       {words: "waiting for you to accept the result of another node", letsRunEnd: true, needsAdmin: true},
+	forLines:        {words: "changed, but its earlier lines have been put back"},
 	forNextRun:      {words: "not changed yet", letsRunEnd: true},
 	forRepair:       {words: "failed: ", letsRunEnd: true},
 	leftOut:         {words: "left out, since ", letsRunEnd: true},

@@ -15,6 +15,7 @@ import (
 	"gresgen/internal/rollout/remote"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text/hostlist"
+	"gresgen/internal/verify"
 )
 
 // wave is some nodes while they are changed together. It has the site's lock.
@@ -29,6 +30,10 @@ type wave struct {
 	stopped hostlist.Group
 	// startedAt says when each node's slurmd had last started before the wave.
 	startedAt map[string]time.Time
+	// awaitedHook is what the state had before the wave.
+	awaitedHook []string
+	// tests has the nodes that have run test jobs, and those that could not.
+	tests verify.Result
 	// isGivenUp ends the wave after the current step, with the files as they were.
 	isGivenUp bool
 }
@@ -66,7 +71,7 @@ func (w *wave) runSteps() error {
 			return errInterrupted
 		}
 		if step.title != "" {
-			w.say("  " + step.title)
+			w.note("  " + step.title)
 		}
 		if err := step.do(w); err != nil {
 			return err
@@ -109,7 +114,7 @@ func (w *wave) confirmSafe() error {
 }
 
 func (w *wave) probeNodes() error {
-	w.say(fmt.Sprintf("wave %d: %s", w.state.Waves+1, w.nodes))
+	w.note(fmt.Sprintf("wave %d begins on %s", w.state.Waves+1, w.nodes))
 	awake := where(w.nodes, func(node string) bool { return !w.isAsleep(node) })
 	w.targets = map[string]slurm.Target{}
 	for _, target := range w.survey(awake) {
@@ -183,5 +188,6 @@ func (w *wave) giveBack() error {
 		delete(w.mustJoin, node)
 	}
 	w.state.Waves++
+	w.say(fmt.Sprintf("wave %d: %s (%s)", w.state.Waves, w.nodes, w.tests.Summary()))
 	return inTurn(w.save, w.look, w.keepJobsOff)
 }

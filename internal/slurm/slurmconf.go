@@ -189,6 +189,17 @@ func (c *Conf) Controllers() (hosts []string) {
 	return append(hosts, backups...)
 }
 
+// PrimaryHosts returns the hosts on which slurmctld is the primary. Several share one line where other software moves it.
+func (c *Conf) PrimaryHosts() (hosts []string) {
+	for _, statement := range c.Statements {
+		if first := statement.Pairs[0]; first.Is("SlurmctldHost", "ControlMachine") {
+			names, _, _ := strings.Cut(first.Value, "(")
+			return strings.Split(names, ",")
+		}
+	}
+	return nil
+}
+
 // IsController reports whether slurmctld may run on a host with any of these names.
 func (c *Conf) IsController(names ...string) bool {
 	return slices.ContainsFunc(c.Controllers(), func(controller string) bool {

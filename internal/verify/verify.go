@@ -66,6 +66,9 @@ func (r *Result) Summary() string {
 	return fmt.Sprintf("%s, %d not tested", tested, len(r.Untested))
 }
 
+// JobPrefix starts the name of each test job.
+const JobPrefix = "gresgen-verify-"
+
 // nodesAtOnce bounds the jobs that run at one time, since each node runs its own one after the other.
 const nodesAtOnce = 32
 
@@ -125,7 +128,7 @@ func askController(ctx context.Context, request Request) (*cluster, error) {
 		Request:    request,
 		partitions: map[string]control.Partition{},
 		hasJobs:    map[string]bool{},
-		jobName:    "gresgen-verify-" + strings.ToLower(rand.Text()[:8]),
+		jobName:    JobPrefix + strings.ToLower(rand.Text()[:8]),
 	}
 	if err := c.readCluster(ctx); err != nil {
 		return nil, fmt.Errorf("the controller does not answer: %w", err)

@@ -25,7 +25,9 @@ var (
 
 	// gresgen and library are built once, as users and the simulator build them.
 	gresgen, library string
-	slurms           []cluster.Slurm
+	// dist gets the packages, once a test needs them.
+	dist   string
+	slurms []cluster.Slurm
 )
 
 var builds = flag.String(
@@ -57,6 +59,7 @@ func setUp(dir string) error {
 	if *builds != "" {
 		dir = *builds
 	}
+	dist = filepath.Join(dir, "dist")
 	gresgen = filepath.Join(dir, "gresgen")
 	library = filepath.Join(dir, sim.LibraryName)
 	for _, root := range filepath.SplitList(*roots) {

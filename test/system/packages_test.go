@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"gresgen/internal/policy"
@@ -34,15 +35,26 @@ func (r release) rpm(a releaseArch) string {
 // carry copies one of the release's files into a sandbox.
 func (r release) carry(s *sandbox, name string) string { return s.carry(filepath.Join(r.dist, name)) }
 
+var buildPackages = sync.OnceValues(func() ([]byte, error) {
+	if _, err := os.Stat(dist); err == nil {
+		return nil, nil
+	}
+	return exec.Command("../../scripts/package", dist).CombinedOutput()
+})
+
+func builtRelease(t testing.TB) release {
+	t.Helper()
+	out, err := buildPackages()
+	debs, _ := filepath.Glob(filepath.Join(dist, "gresgen_*-1_amd64.deb"))
+	if err != nil || len(debs) != 1 {
+		t.Fatalf("scripts/package has made %q: %v\n%s", debs, err, out)
+	}
+	return release{dist: dist, version: regexp.MustCompile(`gresgen_(.+)-1_amd64`).FindStringSubmatch(debs[0])[1]}
+}
+
 func TestPackages(t *testing.T) {
 	t.Parallel()
-	r := release{dist: filepath.Join(t.TempDir(), "dist")}
-	built := projectScript(t, "package", r.dist)
-	found := regexp.MustCompile(`gresgen_(.+)-1_amd64\.deb`).FindStringSubmatch(built)
-	if found == nil {
-		t.Fatalf("no .deb among:\n%s", built)
-	}
-	r.version = found[1]
+	r := builtRelease(t)
 	t.Run("checksums", r.testChecksums)
 	t.Run("the deb works in a clean system", r.testCleanInstall)
 	t.Run("upgrade and removal", r.testUpgradeAndRemoval)

@@ -83,7 +83,7 @@ func (c running) startLongJob() (end func()) {
 func (c running) expectFree(result cluster.Result, texts ...string) {
 	c.t.Helper()
 	expectResult(c.t, result, 0, append(texts, "Done")...)
-	expectResult(c.t, c.Try("scontrol", "show", "reservations"), 0, "No reservations")
+	c.expectNothingLeft()
 }
 
 func withSettings(lines string) func(running) {
@@ -123,7 +123,7 @@ func TestBusyASignalOrAClosedTerminalLeavesNoSlurmdStopped(t *testing.T) {
 	onRunning(t, "interleaved", withGeneratedLines, withBystander(func(c running) {
 		c.plan("n[1-2]", "sync", "--type", renameA40)
 		rollout := c.start(scriptPath)
-		rollout.waitFor("stop slurmd")
+		rollout.waitForStep("stop slurmd")
 		rollout.signal("INT")
 		expectResult(c.t, rollout.end(), 1, "interrupted", "get no new jobs: n1\n")
 		c.Nodes["n1"].Run("systemctl", "is-active", "slurmd")
@@ -148,7 +148,7 @@ func TestBusyALongJobIdlesNothingAndAnUrgentFencePasses(t *testing.T) {
 		expectResult(c.t, c.Try("srun", "--immediate", "--time=8-0", "--nodelist=n1", "true"), 1)
 
 		expectResult(c.t, probeAnd(c.Cluster, "n2", "sync", "--exclude", lastL4, "--fence", "nic", "--script", "/mnt/fence.sh"), 1)
-		expectResult(c.t, c.Try("dash", "/mnt/fence.sh"), 0, "Done", "Another roll-out holds n1")
+		expectResult(c.t, c.Try("dash", "/mnt/fence.sh"), 0, "Done", "Another roll-out has reserved n1")
 		endLongJob()
 		c.expectFree(rename.end())
 		expect.Equal(c.t, "a job for the new type", c.job("n1", "--gres=gpu:big:2"), bothA40s)

@@ -14,7 +14,7 @@ import (
 
 // Roll-outs with --run. A stand-in changes the simulated hardware.
 
-// onSliceable runs a test under every release on four nodes with A100s, of which n3 is left to a bystander.
+// onSliceable runs a test under some releases on four nodes with A100s, of which n3 is left to a bystander.
 func onSliceable(t *testing.T, releases []cluster.Slurm, test func(running)) {
 	for i, slurm := range releases {
 		t.Run(slurm.Version, func(t *testing.T) {
@@ -49,14 +49,14 @@ func (c running) accept(variables ...string) cluster.Result {
 }
 
 // sliced returns a change that gives each node's first GPU some slices, with new UUIDs.
-func sliced(serial string, profiles ...string) func(string) cluster.Change {
-	return func(host string) cluster.Change {
+func sliced(serial string, profiles ...string) func(string) *sim.Node {
+	return func(host string) *sim.Node {
 		node := runbookHardware(host)
 		node.Serial += serial
 		for i, profile := range profiles {
 			node.GPUs[0].MIG = append(node.GPUs[0].MIG, sim.Slice{Profile: profile, GI: i + 1, MemoryMiB: 9984})
 		}
-		return cluster.Change{After: node}
+		return node
 	}
 }
 
@@ -69,7 +69,7 @@ func (c running) expectSlice(node, profile string) {
 }
 
 func TestCommandSlicesGPUsChangesTheLayoutAndMakesThemWholeAgain(t *testing.T) {
-	onSliceable(t, slurms, func(c running) {
+	onSliceable(t, releasesFor(t), func(c running) {
 		before := c.files()
 		endLongJob := c.startLongJob()
 		stop := c.ServeChanges(sliced("a", "3g.20gb", "3g.20gb"))
@@ -111,71 +111,39 @@ func TestCommandSlicesGPUsChangesTheLayoutAndMakesThemWholeAgain(t *testing.T) {
 	})
 }
 
-func TestCommandRebootsIntoADriverThatMovesMinorsAndRenamesAProfile(t *testing.T) {
-	onSliceable(t, slurms, func(c running) {
-		stop := c.ServeChanges(sliced("a", "1g.12gb", "1g.12gb"))
-		c.planCommand("change")
-		c.expectFree(c.roll("ACCEPT=yes"))
-		stop()
-
-		defer c.ServeChanges(func(host string) cluster.Change {
-			node := sliced("b", "1g.10gb", "1g.10gb")(host).After
-			node.GPUs[1].Minor, node.GPUs[3].Minor = 3, 1
-			node.Driver = "999.1"
-			// Slurm calls a reboot unexpected only outside a maintenance reservation.
-			if host == "n1" {
-				c.Run("sh", "-c", `for name in $(scontrol -o show reservation | grep MAINT | cut -d ' ' -f 1); do
-					scontrol update "$name" Flags-=MAINT; done`)
-			}
-			return cluster.Change{After: node, Reboots: true}
-		})()
-		// The controller sees no reboot of a node that has yet to register after its own restart.
-		c.Eventually("n1 to register", func() bool { return c.Run("sinfo", "--noheader", "--nodes=n1", "--format=%T") == "idle\n" })
-		c.planCommand("change and-reboot")
-		expectResult(c.t, c.roll(), 4, "a100_1g.10gb")
-		job := c.Try("srun", "--nodelist=n1", "--immediate=5", "true")
-		expect.Equal(c.t, "whether a job starts before the admin accepts", job.Status == 0, false)
-		c.expectFree(c.accept())
-		c.Run("grep", "--quiet", "n1 unexpectedly rebooted", "/mnt/slurmctld.log")
-		expect.Equal(c.t, "the drains", c.Run("sinfo", "--list-reasons", "--noheader"), "")
-		c.expectSlice("n4", "1g.10gb")
-	})
-}
-
-func TestCommandThatGoesWrongStopsAtOneNode(t *testing.T) {
+func TestCommandThatGoesWrongFailsOnlyItsNode(t *testing.T) {
 	onSliceable(t, slurms[len(slurms)-1:], func(c running) {
-		expectOnlyHeld := func(result cluster.Result, node, other string, texts ...string) {
+		expectOnlyFailed := func(result cluster.Result, node, other, cause string) {
 			c.t.Helper()
-			expectResult(c.t, result, 1, append(texts, "get no new jobs: "+node+"\n")...)
+			expectResult(c.t, result, 1, cause, "get no new jobs: "+node+"\n")
+			expect.Contains(c.t, c.reasons(), node+" gresgen roll-out ", cause)
 			expect.Equal(c.t, "a job on "+other, len(c.job(other, "--immediate=20", "--gres=gpu:1")) > 0, true)
 		}
 		c.planCommand("seq 20; exit 3")
-		expectOnlyHeld(c.roll("ACCEPT=yes"), "n1", "n2", "failed with the status 3", " 20\n")
+		failure := c.roll("ACCEPT=yes")
+		expectOnlyFailed(failure, "n1", "n2", "ended with the status 3")
+		expectResult(c.t, failure, 1, " 20\n")
 		c.expectFree(c.Try("dash", scriptPath, "back"))
 
 		c.planCommand("change slowly")
-		expectOnlyHeld(c.roll("RUN_SECONDS=2"), "n1", "n2", "has not come back")
-		// Nobody sees the command end.
-		c.Nodes["n1"].Run("sh", "-c", `kill -s KILL -- "-$(cat /var/lib/gresgen/run-*.pid-first | sort -n | tail -n 1)"; rm /mnt/change-wanted`)
-		unsure := c.roll()
-		expectOnlyHeld(unsure, "n1", "n2", "not known whether the command has finished")
-
-		stop := c.ServeChanges(func(host string) cluster.Change {
-			change := sliced("", "3g.20gb")(host)
+		expectOnlyFailed(c.roll("RUN_SECONDS=2"), "n1", "n2", "has not ended in RUN_SECONDS")
+		stop := c.ServeChanges(func(host string) *sim.Node {
+			node := sliced("", "3g.20gb")(host)
 			if host == "n4" {
-				change.After.GPUs = change.After.GPUs[:3]
+				node.GPUs = node.GPUs[:3]
 			}
-			return change
+			return node
 		})
 		defer stop()
-		c.Nodes["n1"].Run("change", "by-hand")
-		expectResult(c.t, c.Try("sh", "-c", commandAfter(c.t, unsure, "go on with: ")), 4, "a100_3g.20gb")
-		expectOnlyHeld(c.accept("RUN_SECONDS=60"), "n4", "n2", "this is gone after the command: GPU "+lastL4)
+		expectResult(c.t, c.roll(), 4, "a100_3g.20gb")
+		expectOnlyFailed(c.accept(), "n4", "n2", "this is gone after the command: GPU "+lastL4)
 
-		c.Nodes["n4"].Reboot(sliced("", "2g.10gb")("n4").After)
-		expectOnlyHeld(c.roll(), "n4", "n1", "but the first of its kind as")
-		c.Nodes["n4"].Reboot(sliced("", "3g.20gb")("n4").After)
+		c.Nodes["n4"].Reboot(sliced("", "2g.10gb")("n4"))
+		expectOnlyFailed(c.roll(), "n4", "n1", "but the first of its kind as")
+		c.Nodes["n4"].Reboot(sliced("", "3g.20gb")("n4"))
 		c.expectFree(c.roll())
-		expect.Equal(c.t, "how often the command has run there", strings.Count(c.Nodes["n4"].Read("changes.log"), "\n"), 1)
+		for _, node := range []string{"n1", "n4"} {
+			expect.Equal(c.t, "how often the command has run on "+node, strings.Count(c.Nodes[node].Read("changes.log"), "\n"), 1)
+		}
 	})
 }

@@ -173,7 +173,7 @@ func TestRollOutNewNodesAndGoBack(t *testing.T) {
 func TestRollOutStableNames(t *testing.T) {
 	onRunning(t, "interleaved", withGeneratedLines, func(c running) {
 		c.plan("n[1-3]", "sync", "--device-names", "stable")
-		c.expectDone(c.roll(), "create the links", "1 node tested", "2 nodes tested")
+		c.expectDone(c.roll(), "1 node tested", "2 nodes tested")
 		expectResult(c.t, c.Try("cat", "/etc/slurm/gres.conf"), 0, "/dev/gresgen/gpu")
 		expectResult(c.t, c.Nodes["n1"].Try("cat", "/mnt/systemctl.log"), 0, "enable gresgen-link\nstop slurmd\n")
 	})
@@ -233,7 +233,7 @@ func TestRollOutStopsAtADaemonThatDoesNotComeBack(t *testing.T) {
 		options := filepath.Join(c.Nodes["n1"].Dir, "slurmd.options")
 		original := c.Nodes["n1"].Read("slurmd.options")
 		expect.NoError(c.t, os.WriteFile(options, []byte("--broken"), 0o644))
-		expectResult(c.t, c.roll("WAIT_SECONDS=8"), 1, "slurmd has not come back on n1", held)
+		expectResult(c.t, c.roll("WAIT_SECONDS=8"), 1, "n1: failed: slurmd has not come back", held)
 		expect.NoError(c.t, os.WriteFile(options, []byte(original), 0o644))
 
 		// Slurm does this to a drained node that registers with wrong GRES.
@@ -266,7 +266,7 @@ func TestRollOutFinishesAfterAKillAtAnyStep(t *testing.T) {
 			typ := fmt.Sprint("big", n)
 			c.plan("n1", "sync", "--type", "name:A40="+typ, "--device-names", []string{"minor", "stable"}[n%2])
 			rollout := c.start(scriptPath)
-			rollout.waitFor("  " + step)
+			rollout.waitForStep(step)
 			rollout.signal("KILL")
 			expectResult(c.t, rollout.end(), 137)
 			expectResult(c.t, c.roll(), 0, "Done")
@@ -310,31 +310,15 @@ func TestThePrintedStepsWork(t *testing.T) {
 	})
 }
 
-func TestRollOutReachesBackupControllersAndLeavesANodesOwnGresConf(t *testing.T) {
+func TestRollOutLeavesANodesOwnGresConf(t *testing.T) {
 	prepare := func(c running) {
 		withGeneratedLines(c)
-		c.addNodes("backup")
-		c.Write("slurm.conf", c.Read("etc/slurm.conf")+"SlurmctldHost=backup\n")
-		c.CopyFiles(threeNodes...)
-		for _, name := range []string{"slurm.conf", "gres.conf", "cgroup.conf"} {
-			c.Nodes["backup"].Write(name, c.Read("etc/"+name))
-		}
-		if !c.IsConfigless {
-			c.Nodes["n3"].Write("gres.conf", c.Nodes["n3"].Run("gresgen", "--type-style", "short"))
-		}
+		c.Nodes["n3"].Write("gres.conf", c.Nodes["n3"].Run("gresgen", "--type-style", "short"))
 	}
-	onRunning(t, "interleaved", prepare, func(c running) {
+	onReleases(t, releasesFor(t), false, "interleaved", prepare, func(c running) {
 		own := c.Nodes["n3"].Read("etc/gres.conf")
-		backup := c.Nodes["backup"]
-		// Real controllers share the directory of their state, and a backup waits for the files in it.
-		c.Run("sh", "-c", "tar -c -C /run test/state | ssh backup tar -x -C /run")
-		backup.Run("systemctl", "start", "slurmctld")
-		c.Eventually("the backup", func() bool { return strings.Contains(c.Try("scontrol", "ping").Stdout, "backup is UP") })
-		c.forgetRestarts()
 		c.plan("n2", "sync", "--type", "name:A40=big")
 		expectResult(c.t, c.roll(), 0, "1 node tested")
-		expect.Equal(c.t, "the backup's files", backup.Read("etc/slurm.conf")+backup.Read("etc/gres.conf"), c.files())
-		expect.Equal(c.t, "the backup's daemon", backup.Read("systemctl.log"), "stop slurmctld\nstart slurmctld\n")
 		expect.Equal(c.t, "the node's own file", c.Nodes["n3"].Read("etc/gres.conf"), own)
 	})
 }

@@ -35,7 +35,8 @@ type reader struct {
 	isRun  map[string]bool
 }
 
-func newReader(t *testing.T, slurm cluster.Slurm) reader {
+// bootReader takes BootCluster or BootHosts.
+func bootReader(t *testing.T, slurm cluster.Slurm, boot func(testing.TB, cluster.Slurm, ...*sim.Node) *cluster.Cluster) reader {
 	r := reader{blocks: map[string][]string{}, isRun: map[string]bool{}}
 	for _, section := range strings.Split(projectFile(t, "docs/runbooks.md"), "\n## ")[1:] {
 		heading, _, _ := strings.Cut(section, "\n")
@@ -43,14 +44,16 @@ func newReader(t *testing.T, slurm cluster.Slurm) reader {
 			r.blocks[heading] = append(r.blocks[heading], block[1])
 		}
 	}
-	c := cluster.BootCluster(t, slurm, runbookHardware("gpu001"), runbookHardware("gpu002"), runbookHardware("gpu003"))
+	c := boot(t, slurm, runbookHardware("gpu001"), runbookHardware("gpu002"), runbookHardware("gpu003"))
 	c.IsConfigless = true
 	c.Configure("GresTypes=gpu\nNodeName=gpu[001-003] Sockets=2 CoresPerSocket=12 ThreadsPerCore=2 Gres=gpu:a100:4",
 		"AutoDetect=nvml\n")
-	c.Restart(runbookNodes...)
 	r.running = running{c, t}
 	return r
 }
+
+// onBootedHosts are the sections that tests with hosts that really boot follow.
+var onBootedHosts = []string{"A driver upgrade", "Watching a roll-out", "Living with configuration management"}
 
 // follow runs a block. Its last command must succeed, and none may give an error.
 func (r reader) follow(heading string, number int, texts ...string) {
@@ -78,14 +81,16 @@ func (r reader) change(host string, alter func(*sim.Node)) {
 }
 
 func TestTheRunbooksEndInAPassingVerify(t *testing.T) {
+	t.Parallel()
 	for _, slurm := range slurms {
 		t.Run(slurm.Version, func(t *testing.T) {
 			t.Parallel()
-			r := newReader(t, slurm)
+			r := bootReader(t, slurm, cluster.BootCluster)
+			r.Restart(runbookNodes...)
 			r.follow("The first day", 0, "3 nodes tested")
 			r.follow("The first day", 1, "Done")
 			r.followAFailingGPU()
-			r.followUpgrades()
+			r.follow("A Slurm upgrade", 0, "3 nodes tested")
 			r.followChangesOfTypes()
 			r.followChangesByHand()
 
@@ -94,7 +99,7 @@ func TestTheRunbooksEndInAPassingVerify(t *testing.T) {
 			r.Introduce()
 			r.follow("New nodes", 0, "wave 2: gpu005", "Done")
 			for heading, blocks := range r.blocks {
-				if slices.ContainsFunc(blocks, func(block string) bool { return !r.isRun[block] }) {
+				if !slices.Contains(onBootedHosts, heading) && slices.ContainsFunc(blocks, func(block string) bool { return !r.isRun[block] }) {
 					t.Errorf("no test runs all of %q", heading)
 				}
 			}
@@ -121,24 +126,10 @@ func (r reader) followAFailingGPU() {
 	expect.Equal(r.t, "the GPUs in the end", len(r.job("gpu002", "--gres=gpu:4")), 4)
 }
 
-func (r reader) followUpgrades() {
-	for _, m := range r.Nodes {
-		m.Run("sh", "-c", "ln -s /bin/true /usr/local/bin/apt-get")
-	}
-	r.InstallChanger("reboot", "nvidia-mig-parted")
-	stop := r.ServeChanges(func(host string) cluster.Change {
-		node := runbookHardware(host)
-		node.GPUs[0].Minor, node.GPUs[3].Minor = 3, 0
-		return cluster.Change{After: node, Reboots: true}
-	})
-	r.follow("A driver upgrade", 0, "Done")
-	stop()
-	r.follow("A Slurm upgrade", 0, "3 nodes tested")
-}
-
 func (r reader) followChangesOfTypes() {
+	r.InstallChanger("nvidia-mig-parted")
 	r.follow("Renaming a type", 0, "Done")
-	for _, change := range []func(string) cluster.Change{sliced("", "3g.20gb", "3g.20gb"), sliced("")} {
+	for _, change := range []func(string) *sim.Node{sliced("", "3g.20gb", "3g.20gb"), sliced("")} {
 		stop := r.ServeChanges(change)
 		r.follow("Re-slicing", 0, "a100-40g_3g.20gb", "Done")
 		stop()
@@ -162,9 +153,19 @@ func (r reader) followChangesByHand() {
 	r.follow("Restarting by hand", 0, "3 nodes tested")
 }
 
-func TestTheREADMEsCommandsWorkWithAndWithoutAChange(t *testing.T) {
+// bootReaderWithJob has a fourth node, on which a job runs until the result is called.
+func bootReaderWithJob(t *testing.T) (r reader, finish func()) {
 	t.Parallel()
-	r := newReader(t, slurms[len(slurms)-1])
+	r = bootReader(t, bootingSlurm(t), cluster.BootHosts)
+	r.Add(runbookHardware("n3"))
+	r.Introduce()
+	r.Write("slurm.conf", strings.Replace(r.Read("etc/slurm.conf"), "gpu[001-003]", "gpu[001-003],n3", 1))
+	r.StartAtBoot(append([]string{"n3"}, runbookNodes...)...)
+	return r, r.startSteps()
+}
+
+func TestBootedTheREADMEsCommandsWorkWithAndWithoutAChange(t *testing.T) {
+	r, finish := bootReaderWithJob(t)
 	threeNodes := strings.NewReplacer("001-128", "001-003", "001-032", "001-003")
 	for _, block := range shellBlock.FindAllStringSubmatch(projectFile(t, "README.md"), -1) {
 		if strings.Contains(block[1], "rollout.sh") {
@@ -186,4 +187,32 @@ func TestTheREADMEsCommandsWorkWithAndWithoutAChange(t *testing.T) {
 	defer r.ServeChanges(sliced("", "1g.10gb"))()
 	r.follow("README", 1, "1g.10gb", "Done")
 	expect.Contains(t, r.files(), "1g.10gb")
+	finish()
+}
+
+func TestBootedTheDriverUpgradeMovesMinorsAndRenamesAProfile(t *testing.T) {
+	r, finish := bootReaderWithJob(t)
+	r.InstallChanger("change")
+	stop := r.ServeChanges(sliced("a", "1g.12gb", "1g.12gb"))
+	r.Run("gresgen", "sync", "--nodes", "gpu[001-003]", "--run", "change", "--script", scriptPath)
+	r.expectFree(r.roll("ACCEPT=yes"))
+	stop()
+
+	for _, host := range runbookNodes {
+		r.Nodes[host].Run("ln", "-s", "/bin/true", "/usr/local/bin/apt-get")
+		r.Nodes[host].AtEachBoot(func() *sim.Node {
+			node := sliced("b", "1g.10gb", "1g.10gb")(host)
+			node.GPUs[1].Minor, node.GPUs[3].Minor = 3, 1
+			node.Driver = "999.1"
+			return node
+		})
+	}
+	r.follow("A driver upgrade", 0, "a100_1g.10gb", "Done")
+	r.expectNothingLeft()
+	for _, host := range runbookNodes {
+		expect.Equal(t, "the boots of "+host, r.Nodes[host].Boots(), 2)
+		slice := deviceOf(t, r.Nodes[host], r.job(host, "--gres=gpu:a100_1g.10gb:1"))
+		expect.Equal(t, "the job's slice", slice.Profile, "1g.10gb")
+	}
+	finish()
 }

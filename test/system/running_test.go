@@ -33,25 +33,37 @@ type running struct {
 	t *testing.T
 }
 
-// onRunning runs a test on a configless cluster and on one with copies. The tests take the releases in turn.
-// Prepare may change the files before the daemons start.
+// releasesFor is for a test that does not depend on the release. The tests take the releases in turn.
+func releasesFor(t *testing.T) []cluster.Slurm {
+	if *everyRelease {
+		return slurms
+	}
+	turn := int(crc32.ChecksumIEEE([]byte(t.Name()))) % len(slurms)
+	return slurms[turn : turn+1]
+}
+
+// onRunning runs a test on a configless cluster and on one with copies. Prepare may change the files before the daemons start.
 func onRunning(t *testing.T, hardware string, prepare func(running), test func(running)) {
-	for mode, name := range []string{"copies", "configless"} {
-		turn := (int(crc32.ChecksumIEEE([]byte(t.Name()))) + mode) % len(slurms)
-		for release, slurm := range slurms {
-			if release != turn && !*everyRelease {
-				continue
-			}
-			t.Run(name+"/"+slurm.Version, func(t *testing.T) {
-				t.Parallel()
-				c := running{bootThree(t, slurm, hardware), t}
-				c.IsConfigless = name == "configless"
-				prepare(c)
-				c.Restart(threeNodes...)
-				c.forgetRestarts()
-				test(c)
-			})
-		}
+	t.Parallel()
+	for _, name := range []string{"copies", "configless"} {
+		t.Run(name, func(t *testing.T) {
+			onReleases(t, releasesFor(t), name == "configless", hardware, prepare, test)
+		})
+	}
+}
+
+func onReleases(t *testing.T, releases []cluster.Slurm, isConfigless bool, hardware string, prepare, test func(running)) {
+	t.Parallel()
+	for _, slurm := range releases {
+		t.Run(slurm.Version, func(t *testing.T) {
+			t.Parallel()
+			c := running{bootThree(t, slurm, hardware), t}
+			c.IsConfigless = isConfigless
+			prepare(c)
+			c.Restart(threeNodes...)
+			c.forgetRestarts()
+			test(c)
+		})
 	}
 }
 
@@ -106,6 +118,14 @@ func (c running) plan(nodes, command string, flags ...string) {
 	}
 }
 
+// reasons has a line for each node that is out of service.
+func (c running) reasons() string {
+	return c.Run("sinfo", "--list-reasons", "--Node", "--noheader", "--format=%N %E")
+}
+
+// log returns those of all roll-outs.
+func (c running) log() string { return c.Try("sh", "-c", "cat /var/lib/gresgen/rollout-*.log").Stdout }
+
 func (c running) files() string { return c.Read("etc/slurm.conf") + c.Read("etc/gres.conf") }
 
 // roll runs the script. Words before it are variables.
@@ -119,9 +139,15 @@ func (c running) expectDone(result cluster.Result, texts ...string) {
 	c.expectRightAndFree()
 }
 
-func (c running) expectRightAndFree() {
+func (c running) expectNothingLeft() {
 	c.t.Helper()
 	expectResult(c.t, c.Try("scontrol", "show", "reservations"), 0, "No reservations")
+	expect.Lacks(c.t, c.reasons(), "gresgen roll-out")
+}
+
+func (c running) expectRightAndFree() {
+	c.t.Helper()
+	c.expectNothingLeft()
 	expectResult(c.t, probeAnd(c.Cluster, "n[1-3]", "verify"), 0, "0 errors")
 }
 
@@ -183,6 +209,13 @@ func (b background) waitFor(words string) {
 		}
 		return isSaid
 	})
+}
+
+// waitForStep looks at the log as closely as it can, since a step may be over in an instant.
+func (b background) waitForStep(words string) {
+	b.t.Helper()
+	b.Run("sh", "-c", `until grep -qs -- "  $0" /var/lib/gresgen/rollout-$(sed -n 's/^roll-out \(\w*\):.*/\1/p' "$1").log; do sleep 0.01; done`,
+		words, "/mnt/"+b.name+".out")
 }
 
 func (b background) signal(name string) {

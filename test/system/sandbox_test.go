@@ -53,7 +53,7 @@ exec chroot . env -i PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin HOME
 	sh -c '"$@"; exit' init "$@"`
 
 // projectScript runs one of scripts/, and returns what it printed.
-func projectScript(t *testing.T, name string, args ...string) string {
+func projectScript(t testing.TB, name string, args ...string) string {
 	t.Helper()
 	var stderr bytes.Buffer
 	cmd := exec.Command("scripts/"+name, args...)

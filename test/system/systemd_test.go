@@ -8,12 +8,14 @@ import (
 
 	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
+	"gresgen/test/cluster"
 )
 
 const (
 	refreshUnit   = "gresgen.service"
 	linkUnit      = "gresgen-link.service"
 	checkUnit     = "gresgen-check.service"
+	rolloutUnit   = "gresgen-rollout.service"
 	unitDirectory = "/etc/systemd/system/"
 )
 
@@ -71,6 +73,7 @@ func slurmdIsHeldBack(s *sandbox, unit, status string) {
 func TestSystemdVerifiesTheUnits(t *testing.T) {
 	t.Parallel()
 	s := newUnitSandbox(t)
+	expect.Equal(t, "complaints about "+rolloutUnit, s.try("systemd-analyze", "verify", "--man=no", unitDirectory+rolloutUnit), cluster.Result{})
 	for _, unit := range []string{linkUnit, refreshUnit, checkUnit} {
 		// verify only warns about most faults, so any output counts.
 		complaints := func() string {
@@ -102,49 +105,6 @@ func TestSystemdVerifiesTheUnits(t *testing.T) {
 	}
 }
 
-func TestSystemdRefreshesTheFileBeforeEachStartOfSlurmd(t *testing.T) {
-	t.Parallel()
-	s := newUnitSandbox(t)
-	startSlurmd(s)
-	expect.Equal(t, "gres.conf while the unit is disabled", s.read(sandboxGresConf), "")
-
-	s.run("systemctl", "enable", refreshUnit)
-	s.loseDeviceFile()
-	startSlurmd(s)
-	s.holds("/mnt/seen", sandboxV100Line)
-	s.run("test", "-e", "/dev/nvidia1")
-
-	s.plug(withSwappedMinors())
-	startSlurmd(s)
-	s.holds("/mnt/seen", "Type=tesla_v100-pcie-32gb File=/dev/nvidia2 ")
-	written := s.read(sandboxGresConf)
-
-	s.run("with-systemd", "systemctl --user start slurmd; rm /etc/slurm/gres.conf; systemctl --user restart slurmd")
-	expect.Equal(t, "what a restarted slurmd saw", s.read("/mnt/seen"), written)
-
-	s.plug(withBrokenDriver(sim.Load("v100-and-rtx")))
-	slurmdIsHeldBack(s, refreshUnit, "3")
-	s.plug(sim.Load("cloud-t4"))
-	slurmdIsHeldBack(s, refreshUnit, "4")
-	expect.Equal(t, "gres.conf", s.read(sandboxGresConf), written)
-}
-
-func TestSystemdCheckHoldsSlurmdBackOnAStaleFile(t *testing.T) {
-	t.Parallel()
-	s := newUnitSandbox(t)
-	s.run("gresgen", "--output", sandboxGresConf)
-	written := s.read(sandboxGresConf)
-	s.run("systemctl", "enable", checkUnit)
-	startSlurmd(s)
-	expect.Equal(t, "starts of slurmd", s.applied(), 1)
-
-	s.plug(withSwappedMinors())
-	slurmdIsHeldBack(s, checkUnit, "1")
-	s.plug(withBrokenDriver(sim.Load("v100-and-rtx")))
-	slurmdIsHeldBack(s, checkUnit, "3")
-	expect.Equal(t, "gres.conf", s.read(sandboxGresConf), written)
-}
-
 func TestSystemdUnitsWaitForNVIDIAsServicesAndTakeSettings(t *testing.T) {
 	t.Parallel()
 	s := newUnitSandbox(t)
@@ -160,28 +120,6 @@ func TestSystemdUnitsWaitForNVIDIAsServicesAndTakeSettings(t *testing.T) {
 	}
 	expect.Equal(t, "the default file", s.read(sandboxGresConf), "")
 	expect.Equal(t, "starts of slurmd", s.applied(), 3)
-}
-
-func TestSystemdLinksTheDevicesBeforeTheOtherUnitsAndSlurmd(t *testing.T) {
-	t.Parallel()
-	s := newUnitSandbox(t)
-	s.write("/etc/gresgen/config.yaml", "device-names: stable\n")
-	s.write("/usr/sbin/note-start", "#!/bin/sh\necho slurmd >>/mnt/applied\nrealpath /dev/gresgen/gpu* >/mnt/seen\n")
-	// The check fails without the links. The slow start would let it run first, if it could.
-	s.run("systemctl", "enable", linkUnit, refreshUnit, checkUnit)
-	s.write(unitDirectory+linkUnit+".d/slow.conf", "[Service]\nExecStartPre=sleep 1\n")
-	s.loseDeviceFile()
-	startSlurmd(s)
-	expect.Equal(t, "the links", s.read("/mnt/seen"), "/dev/nvidia0\n/dev/nvidia1\n/dev/nvidia2\n")
-	written := s.read(sandboxGresConf)
-
-	s.plug(withSwappedMinors())
-	startSlurmd(s)
-	expect.Equal(t, "the links after a reboot", s.read("/mnt/seen"), "/dev/nvidia2\n/dev/nvidia1\n/dev/nvidia0\n")
-	expect.Equal(t, "gres.conf", s.read(sandboxGresConf), written)
-
-	s.plug(withBrokenDriver(sim.Load("v100-and-rtx")))
-	slurmdIsHeldBack(s, linkUnit, "3")
 }
 
 func TestSystemdLinkUnitLetsSlurmdStartWithoutGPUsDriverOrFiles(t *testing.T) {

@@ -18,12 +18,21 @@ type Restart struct {
 	// Leaving and Entering count the GPUs and slices that go out of service, and that come into it.
 	Leaving  int `json:"leaving,omitempty"`
 	Entering int `json:"entering,omitempty"`
+	// LeavingSlices and EnteringSlices count the slices among those.
+	LeavingSlices  int `json:"leaving_slices,omitempty"`
+	EnteringSlices int `json:"entering_slices,omitempty"`
+	// Withdrawn has the numbers under which Slurm knows those that leave, before the change.
+	Withdrawn []int `json:"withdrawn,omitempty"`
 }
 
 func (c *comparison) restart() Restart {
 	old, fresh := c.before, c.after
 	if old.def == nil || fresh.def == nil {
-		return Restart{Slurmd: true, Controller: true, Entering: len(fresh.gpus), Leaving: len(old.gpus)}
+		return Restart{
+			Slurmd: true, Controller: true,
+			Entering: len(fresh.gpus), EnteringSlices: countSlices(fresh.gpus),
+			Leaving: len(old.gpus), LeavingSlices: countSlices(old.gpus),
+		}
 	}
 	isKnown := c.Inv != nil && old.model.GPUsKnown() && fresh.model.GPUsKnown()
 	hasOtherLines := slices.ContainsFunc(c.effects, func(effect Effect) bool { return effect.Kind == LinesChanged })
@@ -36,21 +45,36 @@ func (c *comparison) restart() Restart {
 		hasOtherLines && (readsLines || !isKnown || !c.keepsPicture())
 	if r.Slurmd && isKnown {
 		gained := int(fresh.def.Offers.Of(slurm.GPU).Total()) - int(old.def.Offers.Of(slurm.GPU).Total())
-		r.Leaving = max(c.withdrawn(), -gained)
+		var withdrawn []slurm.Bound
+		r.Withdrawn, withdrawn = c.withdrawn()
+		r.Leaving = max(len(withdrawn), -gained)
 		r.Entering = r.Leaving + gained
+		gainedSlices := countSlices(fresh.gpus) - countSlices(old.gpus)
+		r.LeavingSlices = min(max(countSlices(withdrawn), -gainedSlices), r.Leaving)
+		r.EnteringSlices = min(max(r.LeavingSlices+gainedSlices, 0), r.Entering)
 	}
 	return r
 }
 
-// withdrawn counts the working devices that are offered before the change, and not after it.
-func (c *comparison) withdrawn() (count int) {
-	staying := slurm.DevicesOf(c.after.gpus)
-	for _, bound := range c.before.gpus {
-		if bound.Device.GPU != nil && !slices.Contains(staying, bound.Device) || bound.Fault != nil {
+func countSlices(devices []slurm.Bound) (count int) {
+	for _, bound := range devices {
+		if bound.Multiple || bound.Device.Slice != nil {
 			count++
 		}
 	}
 	return count
+}
+
+// withdrawn returns the working devices that are offered before the change, and not after it.
+func (c *comparison) withdrawn() (numbers []int, devices []slurm.Bound) {
+	staying := slurm.DevicesOf(c.after.gpus)
+	for number, bound := range c.before.gpus {
+		if bound.Device.GPU != nil && !slices.Contains(staying, bound.Device) || bound.Fault != nil {
+			numbers = append(numbers, number)
+			devices = append(devices, bound)
+		}
+	}
+	return numbers, devices
 }
 
 // keepsPicture reports whether each of Slurm's GPU numbers keeps its type, cores, links and shares.

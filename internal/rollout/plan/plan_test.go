@@ -72,6 +72,29 @@ func TestAScriptIsShortAndPassesItsPlanOnWhole(t *testing.T) {
 	expect.Error(t, err, "damaged")
 }
 
+func TestAScriptThatIsCutShortFails(t *testing.T) {
+	for _, script := range [][]byte{fencePlan(t).Script(), plan.Disarmed("there was nothing to change", 0)} {
+		// These are the ends and the middles of its lines after the first, except for the last newline.
+		end := len("#!/bin/sh\n")
+		for line := range bytes.Lines(script[end : len(script)-2]) {
+			for _, length := range []int{end + len(line)/2 + 1, end + len(line)} {
+				if said, err := passedBy(t, script[:length]); err == nil {
+					t.Fatalf("its first %d bytes succeed: %s", length, said)
+				}
+			}
+			end += len(line)
+		}
+	}
+}
+
+func TestAScriptOfAnEarlierReleaseIsKnownAsOne(t *testing.T) {
+	for _, path := range []string{"9a8c824/rollout.sh", "b6719a5/rename.sh"} {
+		script, err := os.ReadFile("../../../test/system/testdata/" + path)
+		expect.NoError(t, err)
+		expect.Equal(t, "whether "+path+" is known", plan.IsScript(script), true)
+	}
+}
+
 func TestACommandCannotEndItsScript(t *testing.T) {
 	const command = "echo 'a'\nEND OF PLAN\nexit 7 # $HOME %h"
 	site := sitetest.Site(t, 2411, "NodeName=n1\n", "")

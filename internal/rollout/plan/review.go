@@ -107,6 +107,8 @@ func Summary(found *impact.Impact) string {
 	for node, restart := range found.Restarts {
 		total.Leaving += restart.Leaving
 		total.Entering += restart.Entering
+		total.LeavingSlices += restart.LeavingSlices
+		total.EnteringSlices += restart.EnteringSlices
 		total.Controller = total.Controller || restart.Controller
 		if restart.Slurmd {
 			emptied = append(emptied, node)
@@ -120,8 +122,10 @@ func Summary(found *impact.Impact) string {
 			parts = append(parts, text.Count(count, noun)+" "+plural)
 		}
 	}
-	add(total.Leaving, "GPU", "leaves service", "leave service")
-	add(total.Entering, "GPU", "enters service", "enter service")
+	add(total.Leaving-total.LeavingSlices, "GPU", "leaves service", "leave service")
+	add(total.LeavingSlices, "slice", "leaves service", "leave service")
+	add(total.Entering-total.EnteringSlices, "GPU", "enters service", "enter service")
+	add(total.EnteringSlices, "slice", "enters service", "enter service")
 	before, after := TypesOf(found.Before), TypesOf(found.After)
 	if gone := hostlist.Without(before, after); len(gone) > 0 {
 		parts = append(parts, "types that go: "+text.List(gone))

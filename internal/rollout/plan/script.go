@@ -13,18 +13,24 @@ import (
 	"gresgen/internal/text"
 )
 
-// scriptStart is how every script of gresgen's begins, in every release.
-const scriptStart = "#!/bin/sh\n# Rolls out one change of Slurm's files. gresgen wrote it."
+const (
+	scriptTitle = "# Rolls out one change of Slurm's files. gresgen wrote it."
+	// A shell runs nothing of a block before it has read its end, so a script that is cut short fails.
+	scriptStart = "#!/bin/sh\n{ " + scriptTitle
+	scriptEnd   = "}\n"
+)
 
-// IsScript reports whether gresgen has written a file's content as a roll-out script.
-func IsScript(content []byte) bool { return bytes.HasPrefix(content, []byte(scriptStart)) }
+// IsScript reports whether any release of gresgen has written a file's content as a roll-out script.
+func IsScript(content []byte) bool {
+	return bytes.HasPrefix(content, []byte(scriptStart)) || bytes.HasPrefix(content, []byte("#!/bin/sh\n"+scriptTitle))
+}
 
 // Script returns the plan as a POSIX shell script.
 func (p *Plan) Script() []byte {
 	var script bytes.Buffer
 	fmt.Fprintf(&script, "%s Run it with sh on the primary controller.\n#\n# %s\n#\n", scriptStart, text.Line(p.Summary))
 	script.WriteString("# If it stops, run it again to go on, or with the argument \"back\" to go back.\n")
-	script.WriteString("# `gresgen rollout` says at any time where things stand.\n")
+	script.WriteString("# `gresgen rollout` says at any time where things stand, and how to stop it.\n")
 	script.WriteString("\n# Settings. Edit them here, or give them in the environment.\nset -a\n")
 	for _, setting := range Settings {
 		if p.Runs() || !setting.IsForCommand {
@@ -33,7 +39,7 @@ func (p *Plan) Script() []byte {
 	}
 	script.WriteString("\n# Do not edit what follows. To change it, make a new script.\n")
 	// Each line of the reviewed text starts with a mark, so none can end the here-document.
-	fmt.Fprintf(&script, "exec gresgen rollout - \"$@\" <<'END OF PLAN'\n%s%s\nEND OF PLAN\n", p.reviewedText(), p.Stored)
+	fmt.Fprintf(&script, "exec gresgen rollout - \"$@\" <<'END OF PLAN'\n%s%s\nEND OF PLAN\n%s", p.reviewedText(), p.Stored, scriptEnd)
 	return script.Bytes()
 }
 
@@ -69,6 +75,6 @@ func FromScript(input string) (*Plan, error) {
 // Disarmed returns a script that takes the place of an earlier one, and only says why.
 func Disarmed(why string, status int) []byte {
 	message := text.ShellWord("Nothing is rolled out: " + text.Line(why) + ". `gresgen rollout` lists any unfinished roll-out.")
-	const script = "%s\n# A later run wrote no script, so this replaces the earlier one.\nprintf '%%s\\n' %s >&2\nexit %d\n"
-	return fmt.Appendf(nil, script, scriptStart, message, status)
+	const script = "%s\n# A later run wrote no script, so this replaces the earlier one.\nprintf '%%s\\n' %s >&2\nexit %d\n%s"
+	return fmt.Appendf(nil, script, scriptStart, message, status, scriptEnd)
 }

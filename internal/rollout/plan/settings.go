@@ -23,6 +23,8 @@ var Settings = []Setting{
 	{Name: "WAIT_SECONDS", Default: "120", Comment: "How long a daemon may take to come back."},
 	{Name: "WAVE_SECONDS", Default: "3600", Comment: "The least time between restarts of the controller, except the first two and the last."},
 	{Name: "MAX_NODES", Comment: "The most nodes that change at once. By default there is no limit."},
+	{Name: "MAX_FAILURES", Comment: "It stops when more nodes than this have failed. By default that is 5% of them, and at least 1."},
+	{Name: "AFTER_WAVE", Comment: "A command to run beside slurm.conf after each wave that changes the files. It gets $GRESGEN_ROLLOUT and $GRESGEN_NODES."},
 	{Name: "WAIT_FOR_JOBS", Default: "yes", Comment: "With no, change the nodes that are empty now, and leave the others for a later run."},
 	{Name: "STATE_DIR", Default: DefaultStateDir, Comment: "Where the roll-out keeps its state and its log."},
 	{Name: "RUN_SECONDS", Default: "3600", Comment: "How long the command may take, with any reboot.", IsForCommand: true},

@@ -43,6 +43,29 @@ func plainWord(word string) string {
 	return text.ShellWord(word)
 }
 
+// CheckStart fails if a slurmd that is running would not start again, with the files and the GPUs of its own node.
+type CheckStart struct {
+	Unit string
+	// HasGPUs says that gresgen is to check the node too.
+	HasGPUs bool
+}
+
+// Script implements Task. Of slurmd's options, it takes those that say where the files are, since others have effects of their own.
+func (c CheckStart) Script() string {
+	script := "pid=$(systemctl show --property=MainPID --value " + plainWord(c.Unit) + `) || exit
+[ "$pid" != 0 ] || exit 0
+slurmd=$(tr '\0' '\n' <"/proc/$pid/cmdline" | head -n 1)
+options=$(tr '\0' ' ' <"/proc/$pid/cmdline" | grep -oE ' (-[fN] ?|--(conf-server|authinfo|ca-cert-file)[= ])[^ ]+' | tr -d '\n')
+SLURM_CONF=$(tr '\0' '\n' <"/proc/$pid/environ" | sed -n 's/^SLURM_CONF=//p')
+if [ -n "$SLURM_CONF" ]; then export SLURM_CONF; else unset SLURM_CONF; fi
+fail() { printf '%s\n' "$report" | grep -E '(error|fatal): ' | tail -n 2; exit 1; }
+`
+	if c.HasGPUs {
+		script += `report=$(SLURMD_OPTIONS=$options gresgen check --fetch 2>&1) || fail` + "\n"
+	}
+	return script + `report=$("$slurmd" -G $options 2>&1) || fail`
+}
+
 // FindGresgen fails where gresgen is not installed.
 type FindGresgen struct{}
 

@@ -3,6 +3,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,7 +19,7 @@ import (
 
 // Client runs Slurm's commands.
 type Client struct {
-	// SlurmConf says which cluster is meant. It must be an absolute path.
+	// SlurmConf says which cluster is meant. It must be an absolute path, or "" for the one that the commands find.
 	SlurmConf string
 	// Timeout limits each call.
 	Timeout time.Duration
@@ -34,7 +35,10 @@ func (c Client) environment() []string {
 		startsWith := func(start string) bool { return strings.HasPrefix(variable, start) }
 		return slices.ContainsFunc(inherited, startsWith) && !strings.HasPrefix(variable, "SLURM_JWT=")
 	})
-	return append(variables, "SLURM_CONF="+c.SlurmConf, "SLURM_TIME_FORMAT=%s", "LC_ALL=C")
+	if slurmConf := cmp.Or(c.SlurmConf, os.Getenv("SLURM_CONF")); slurmConf != "" {
+		variables = append(variables, "SLURM_CONF="+slurmConf)
+	}
+	return append(variables, "SLURM_TIME_FORMAT=%s", "LC_ALL=C")
 }
 
 // ErrNoAnswer marks a call that has reached its time limit.

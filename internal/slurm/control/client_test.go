@@ -86,11 +86,14 @@ esac`)
 func TestJobsAreReadWithTheirNodesAndTheirEnds(t *testing.T) {
 	client := clientWith(t, "squeue", `case $* in
 *PENDING*) echo '7|ann|N/A|gres/gpu:A100:2|N/A|N/A' ;;
-*) echo '1700000000|1:00:00|n[1-2]'; echo '9700000000|UNLIMITED|n3' ;;
+*) echo '1700000000|1:00:00|n[1-2]|8|bob|all|RUNNING'; echo '9700000000|UNLIMITED|n3|9_1|cy|low|SUSPENDED' ;;
 esac`)
 	jobs, err := client.Allocations(t.Context())
 	expect.NoError(t, err)
-	expect.Same(t, jobs, []Allocation{{Nodes: []string{"n1", "n2"}, EndsBy: time.Unix(1700000000, 0)}, {Nodes: []string{"n3"}}})
+	expect.Same(t, jobs, []Allocation{
+		{ID: "8", User: "bob", Partition: "all", Nodes: []string{"n1", "n2"}, IsRunning: true, EndsBy: time.Unix(1700000000, 0)},
+		{ID: "9_1", User: "cy", Partition: "low", Nodes: []string{"n3"}},
+	})
 	pending, err := client.Pending(t.Context())
 	expect.NoError(t, err)
 	expect.Same(t, []bool{pending[0].AsksFor("a100"), pending[0].AsksFor("a10")}, []bool{true, false})

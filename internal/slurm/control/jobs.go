@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"gresgen/internal/text"
 	"gresgen/internal/text/hostlist"
 )
 
@@ -86,9 +87,27 @@ func (c Client) Cancel(ctx context.Context, name string) error {
 	return err
 }
 
+// CancelIn ends the jobs in a reservation whose names have a prefix.
+func (c Client) CancelIn(ctx context.Context, reservation, prefix string) error {
+	out, err := c.run(ctx, "squeue", "--all", "--noheader", "--reservation="+reservation, "--format=%A|%j")
+	var ids []string
+	for cells := range rowsOf(out, 2) {
+		if strings.HasPrefix(cells[1], prefix) {
+			ids = append(ids, cells[0])
+		}
+	}
+	if len(ids) > 0 {
+		_, err = c.run(ctx, "scancel", append([]string{"--quiet"}, ids...)...)
+	}
+	return err
+}
+
 // Allocation is a job that has nodes.
 type Allocation struct {
-	Nodes []string
+	ID, User, Partition string
+	Nodes               []string
+	// IsRunning is false for one that is suspended, starting or ending, and so may outlast its limit.
+	IsRunning bool
 	// EndsBy is when the job reaches its time limit. It is zero if there is none.
 	EndsBy time.Time
 }
@@ -96,10 +115,10 @@ type Allocation struct {
 // Allocations returns the jobs that have nodes, including those that are suspended or are just ending.
 func (c Client) Allocations(ctx context.Context) ([]Allocation, error) {
 	const states = "CONFIGURING,RUNNING,SUSPENDED,STOPPED,COMPLETING"
-	out, err := c.run(ctx, "squeue", "--all", "--noheader", "--states="+states, "--format=%e|%l|%N")
+	out, err := c.run(ctx, "squeue", "--all", "--noheader", "--states="+states, "--format=%e|%l|%N|%i|%u|%P|%T")
 	var jobs []Allocation
-	for cells := range rowsOf(out, 3) {
-		job := Allocation{EndsBy: timeOf(cells[0])}
+	for cells := range rowsOf(out, 7) {
+		job := Allocation{EndsBy: timeOf(cells[0]), ID: cells[3], User: cells[4], Partition: cells[5], IsRunning: cells[6] == "RUNNING"}
 		// Slurm gives such a job an end that is one year away.
 		if cells[1] == "UNLIMITED" && job.EndsBy.After(time.Now()) {
 			job.EndsBy = time.Time{}
@@ -108,6 +127,32 @@ func (c Client) Allocations(ctx context.Context) ([]Allocation, error) {
 		jobs = append(jobs, job)
 	}
 	return jobs, err
+}
+
+// gpuNumbers matches a part of what a job has on some nodes, such as gpu:a40:2(IDX:0,2-3).
+var gpuNumbers = text.LazyRegexp(`\bgpu[^(,]*\(IDX:([-,0-9]+)\)`)
+
+// GPUsOf returns Slurm's numbers of a job's GPUs on each of its nodes.
+func (c Client) GPUsOf(ctx context.Context, job string) (map[string][]int, error) {
+	out, err := c.run(ctx, "scontrol", "--details", "show", "job", job)
+	if err != nil {
+		return nil, err
+	}
+	numbers := map[string][]int{}
+	for line := range strings.Lines(out) {
+		fields := fieldsOf(line)
+		nodes, _ := hostlist.Expand(fields["Nodes"])
+		for _, match := range gpuNumbers().FindAllStringSubmatch(fields["GRES"], -1) {
+			listed, _ := hostlist.Expand("[" + match[1] + "]")
+			for _, word := range listed {
+				number, _ := strconv.Atoi(word)
+				for _, node := range nodes {
+					numbers[node] = append(numbers[node], number)
+				}
+			}
+		}
+	}
+	return numbers, nil
 }
 
 // PendingJob is a job in the queue.

@@ -92,8 +92,9 @@ type NodeState string
 
 // The states that gresgen sets.
 const (
-	Drain  NodeState = "DRAIN"
-	Resume NodeState = "RESUME"
+	Drain   NodeState = "DRAIN"
+	Undrain NodeState = "UNDRAIN"
+	Resume  NodeState = "RESUME"
 	// ResumeNode leaves single GPUs drained, which a plain RESUME does not.
 	ResumeNode NodeState = "RESUME_KEEP_TRES"
 )

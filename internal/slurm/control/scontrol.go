@@ -22,6 +22,10 @@ type Config struct {
 	PreemptType, PreemptMode string
 	// ReturnsDownNodes says that a node that is DOWN goes back into service whenever its slurmd answers.
 	ReturnsDownNodes bool
+	// AllowsOverTime says that jobs may run past their time limits.
+	AllowsOverTime bool
+	// IsPrimaryDown says that a backup controller has given the answer.
+	IsPrimaryDown bool
 	// RunningBackups are the hosts of the backup controllers that answer.
 	RunningBackups []string
 }
@@ -36,6 +40,9 @@ func (c Client) Config(ctx context.Context) (Config, error) {
 		}
 		if host, isUp := controllerIn(line, "backup"); isUp {
 			config.RunningBackups = append(config.RunningBackups, host)
+		}
+		if host, isUp := controllerIn(line, "primary"); host != "" {
+			config.IsPrimaryDown = !isUp
 		}
 		key, value, _ := strings.Cut(line, "=")
 		value = strings.TrimSpace(value)
@@ -52,6 +59,8 @@ func (c Client) Config(ctx context.Context) (Config, error) {
 			}
 		case "PreemptMode":
 			config.PreemptMode = value
+		case "OverTimeLimit":
+			config.AllowsOverTime = !strings.HasPrefix(value, "0")
 		case "ReturnToService":
 			config.ReturnsDownNodes = value == "2"
 		}
@@ -115,6 +124,14 @@ type Partition struct {
 	// Tier is its PriorityTier. A job in a higher one can preempt jobs in a lower one.
 	Tier   int
 	Fields Fields
+}
+
+// AllowsOverTime reports whether the partition's jobs may run past their time limits.
+func (p Partition) AllowsOverTime(config Config) bool {
+	if own := p.Fields["OverTimeLimit"]; own != "" && own != "NONE" {
+		return own != "0"
+	}
+	return config.AllowsOverTime
 }
 
 // Partitions returns all partitions, the hidden ones too.

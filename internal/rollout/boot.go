@@ -1,0 +1,118 @@
+package rollout
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"gresgen/internal/rollout/plan"
+	"gresgen/internal/text"
+)
+
+// How a roll-out goes on after a reboot of the controller. While it runs, it has a script in
+// a directory, and gresgen-rollout.service runs each script that it finds there at boot.
+
+const (
+	bootUnit = "gresgen-rollout.service"
+	bootDir  = plan.DefaultStateDir + "/at-boot"
+	// atBootVariable tells a run that no admin has started it. It then goes on exactly where the last one was.
+	atBootVariable = "GRESGEN_AT_BOOT"
+)
+
+// bootScript has the variables by which this run finds its programs and reaches the nodes. The state has the settings.
+func (e *engine) bootScript(env Environment) (string, error) {
+	dir, err := filepath.Abs(e.store.dir)
+	words := []string{"exec", "env", atBootVariable + "=yes", text.ShellWord("STATE_DIR=" + dir)}
+	for _, name := range []string{"PATH", "HOME", "LD_LIBRARY_PATH", "PDSH_RCMD_TYPE", "PDSH_SSH_ARGS", "PDSH_SSH_ARGS_APPEND", "FANOUT"} {
+		if value, _ := env(name); value != "" {
+			words = append(words, text.ShellWord(name+"="+value))
+		}
+	}
+	return strings.Join(append(words, "gresgen", "rollout", e.plan.ID), " ") + "\n", err
+}
+
+// goOnAtBoot stops nothing, since the roll-out is safe without it.
+func (e *engine) goOnAtBoot(env Environment) {
+	script, err := e.bootScript(env)
+	if err == nil {
+		err = e.cluster.RunAtBoot(e.plan.ID, script)
+	}
+	if err != nil {
+		e.say("after a reboot of this host, you will have to run this again: " + err.Error())
+	}
+}
+
+// waitForController is for a host that has just booted.
+func (e *engine) waitForController() error {
+	for inTurn(e.loadSite, e.inspect) != nil {
+		if e.interrupt.Err() != nil {
+			return errInterrupted
+		}
+		e.sayOnce("waiting for the controller")
+		e.cluster.Sleep(e.interrupt, 2*time.Second)
+	}
+	return nil
+}
+
+// refuseWrongHost keeps a roll-out from taking a backup controller, or any other host, for the primary.
+func (e *engine) refuseWrongHost() error {
+	site, err := e.reviewedSite(false)
+	// If the files cannot be read, the run still has to put its daemons in order.
+	if e.loadSite() == nil {
+		site = e.site
+	} else if err != nil {
+		return err
+	}
+	here, err := e.cluster.Hostname()
+	if err != nil {
+		return err
+	}
+	primaries := site.Conf.PrimaryHosts()
+	shortName := func(name string) string { return strings.Split(name, ".")[0] }
+	isHere := func(name string) bool { return name == "localhost" || shortName(name) == shortName(here) }
+	if len(primaries) == 0 || slices.ContainsFunc(primaries, isHere) {
+		return nil
+	}
+	return fmt.Errorf("this is %s, but a roll-out must run on the primary controller, %s", here, primaries[0])
+}
+
+func (realCluster) Hostname() (string, error) { return os.Hostname() }
+
+func (realCluster) RunAtBoot(id, script string) error {
+	path := filepath.Join(bootDir, id)
+	if script == "" {
+		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return nil
+	}
+	if out, err := exec.Command("systemctl", "enable", bootUnit).CombinedOutput(); err != nil {
+		return systemctlError(out, err)
+	}
+	if err := os.MkdirAll(bootDir, 0o755); err != nil {
+		return err
+	}
+	if err := renameio.WriteFile(path, []byte(script), 0o600, renameio.WithTempDir(plan.DefaultStateDir)); err != nil {
+		return err
+	}
+	// A power cut must find the unit enabled, and the script there.
+	return exec.Command("sync", "--file-system", bootDir, "/etc/systemd/system").Run()
+}
+
+func (realCluster) IsShuttingDown() bool {
+	// It fails in any state but "running".
+	out, _ := exec.Command("systemctl", "is-system-running").Output()
+	return strings.TrimSpace(string(out)) == "stopping"
+}
+
+func systemctlError(output []byte, err error) error {
+	return fmt.Errorf("systemctl: %w: %s", err, text.Line(strings.Join(strings.Fields(string(output)), " ")))
+}
