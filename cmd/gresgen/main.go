@@ -40,7 +40,7 @@ func newRoot() *cobra.Command {
 	root.SilenceUsage = true
 	root.AddCommand(
 		newProbe(), newList(), newCheck(), newVerify(), newMigrate(), newSync(), newRollout(),
-		newLink(), newTaskProlog(), newTemplates(),
+		newLink(), newTaskProlog(), newTemplates(), newStartCUDA(),
 	)
 	root.PersistentPreRunE = refuseEmptyValues
 	setHelp(root)

@@ -29,6 +29,8 @@ type hardware struct {
 	// Parts are its GPUs and its NVLinks. Faults are those of its probe.
 	Parts  []string `json:"parts"`
 	Faults []string `json:"faults,omitempty"`
+	// HasCUDA says that CUDA starts. It is known only of the node before the command.
+	HasCUDA bool `json:"has_cuda,omitempty"`
 	// hasMIG says that the node may lack NVLinks for no fault, since a GPU in MIG mode reports none.
 	hasMIG bool
 }
@@ -85,6 +87,7 @@ func (e *engine) judgeResults(nodes hostlist.Group) error {
 	nodes = where(nodes, func(node string) bool { return e.state.Nodes[node].Phase == inCommand })
 	// The record of the TaskProlog has each slice's UUID. A node on which this fails has a fault that the probe shows.
 	e.insist(nodes, remote.Link{})
+	nodes = e.withWorkingCUDA(nodes)
 	targets, problems := e.probe(nodes)
 	result, refused := e.request(e.site, targets)
 	for _, node := range nodes {
@@ -100,6 +103,25 @@ func (e *engine) judgeResults(nodes hostlist.Group) error {
 		}
 	}
 	return nil
+}
+
+// withWorkingCUDA includes the nodes on which CUDA did not start before the command either.
+// Fabric Manager can take a while after a boot, so a node fails only after WAIT_SECONDS.
+func (e *engine) withWorkingCUDA(nodes hostlist.Group) hostlist.Group {
+	hadCUDA := where(nodes, func(node string) bool { return e.state.Nodes[node].Command.Before.HasCUDA })
+	answers := e.ask(hadCUDA, remote.StartCUDA{})
+	lacking := where(hadCUDA, func(node string) bool { return !answers[node].Succeeded() })
+	now := e.cluster.Now()
+	for _, node := range where(lacking, func(node string) bool { return answers[node].IsWhole }) {
+		command := e.state.Nodes[node].Command
+		if command.lacksCUDASince.IsZero() {
+			command.lacksCUDASince = now
+		}
+		if now.Sub(command.lacksCUDASince) >= e.settings.wait {
+			e.fail(node, "CUDA no longer starts: "+strings.TrimPrefix(answers[node].Problem(), "gresgen: error: "))
+		}
+	}
+	return hostlist.Without(nodes, lacking)
 }
 
 // judgeResult makes a node ready, unless it is damaged, unlike the first of its kind, or not yet accepted.
@@ -154,8 +176,14 @@ func (e *engine) show(target slurm.Target) error {
 			lines = append(lines, string(said.Severity)+": "+said.String())
 		}
 	}
-	staying := found.After.Conf.TypesOn(append(hostlist.Without(found.After.Conf.Nodes, e.pending()), node))
-	stranded, err := e.whatIsStranded(hostlist.Without(e.site.Conf.TypesOn([]string{node}), staying))
+	// The other nodes of its kind will come out the same.
+	final := offersOf(found.After)
+	for _, other := range e.pending() {
+		if final[other].SameAs(e.site.Conf.Def(node).Offers) {
+			final[other] = found.After.Conf.Def(node).Offers
+		}
+	}
+	stranded, err := e.whatIsStranded(e.site, final)
 	whole := plainText(append(lines, stranded...))
 	if e.state.ShownText == nil {
 		e.state.ShownText = map[string]string{}

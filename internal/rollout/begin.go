@@ -25,9 +25,9 @@ func (e *engine) begin(action Action) error {
 		return err
 	}
 	if e.isAtBoot {
-		return inTurn(e.waitForController, e.meetController, e.cancelTestJobs)
+		return inTurn(e.waitForController, e.meetController, e.putSettingsBack, e.cancelTestJobs)
 	}
-	if err := inTurn(e.meetController, e.cancelTestJobs); err != nil {
+	if err := inTurn(e.meetController, e.putSettingsBack, e.cancelTestJobs); err != nil {
 		return err
 	}
 	if e.config.IsPrimaryDown {
@@ -66,11 +66,20 @@ func (e *engine) begin(action Action) error {
 			return err
 		}
 	}
-	if err := inTurn(e.rehearse, e.save); err != nil {
+	if err := inTurn(e.refusePowerSaving, e.rehearse, e.foretell, e.save); err != nil {
 		return err
 	}
 	e.goOnAtBoot(e.env)
 	return nil
+}
+
+// foretell names the jobs that the change will strand, while an admin can still stop it.
+func (e *engine) foretell() error {
+	goal, err := e.goal()
+	if err != nil || e.state.Waves > 0 || len(e.pending()) == 0 {
+		return err
+	}
+	return e.sayWhatIsStranded(goal)
 }
 
 // recover puts the controller's files and daemons in order after a kill.

@@ -104,7 +104,7 @@ func (realCluster) RunAtBoot(id, script string) error {
 		return err
 	}
 	// A power cut must find the unit enabled, and the script there.
-	return exec.Command("sync", "--file-system", bootDir, "/etc/systemd/system").Run()
+	return exec.Command("sync", bootDir, plan.DefaultStateDir, "/etc/systemd/system/multi-user.target.wants").Run()
 }
 
 func (realCluster) IsShuttingDown() bool {

@@ -48,10 +48,14 @@ func (e *engine) ownWaits() func(node string) wait {
 	isFirstShown := !e.state.IsProven && len(e.in(shown)) > 0
 	kindsOnTrial := e.kindsOnTrial()
 	latest := e.emptyAtTheLatest()
+	others := e.othersReservations()
+	commandEnds := e.cluster.Now().Add(e.settings.forRun)
 	return func(node string) wait {
 		record := e.state.Nodes[node]
 		isFresh := record.Phase == waiting || e.needsCommand(node)
 		isBusy := e.needsEmpty(node) && !e.isEmpty(node)
+		other, hasOther := others[node]
+		hasOther = hasOther && record.Phase == waiting && !e.isUrgent(node)
 		switch {
 		case isFresh && isHalted:
 			return wait{Kind: forNextRun}
@@ -63,10 +67,16 @@ func (e *engine) ownWaits() func(node string) wait {
 			return wait{Kind: forOtherRollOut}
 		case e.needsController(node) && e.obstacle != "":
 			return wait{Kind: forObstacle, Detail: strings.ReplaceAll(e.obstacle, "\n", "; ")}
+		case hasOther && e.needsCommand(node) && other.Start.Before(commandEnds):
+			return wait{Kind: forReservation, Detail: other.Name}
+		case hasOther && isBusy:
+			return wait{Kind: forGap, Detail: other.Name}
 		case isBusy && e.emptyBy[node].Equal(noTimeLimit):
 			return wait{Kind: forEndlessJob}
 		case isBusy:
 			return wait{Kind: forJobs, Until: latest[node]}
+		case record.Phase == waiting && e.needsEmpty(node) && e.awaitsSlurm(node):
+			return wait{Kind: forSlurm}
 		case isFresh && kindsOnTrial[record.Kind]:
 			return wait{Kind: forTurn}
 		}

@@ -26,6 +26,7 @@ type Cluster interface {
 
 	Reserve(ctx context.Context, reservation control.Reservation, exists bool) error
 	SetState(ctx context.Context, nodes []string, state control.NodeState, reason string) error
+	Update(context.Context, control.Update) error
 	CancelIn(ctx context.Context, reservation, namePrefix string) error
 	// StartController starts or restarts the primary, and waits until it answers.
 	StartController(context.Context, remote.Action) error

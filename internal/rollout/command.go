@@ -30,9 +30,9 @@ type commandRecord struct {
 	// Before is the node as it was before the first attempt.
 	Before hardware `json:"before"`
 
-	// watchedSince is when this run began to wait for it.
-	watchedSince time.Time
-	lastLines    []string
+	// watchedSince is when this run began to wait for it, and lacksCUDASince when it began to wait for CUDA.
+	watchedSince, lacksCUDASince time.Time
+	lastLines                    []string
 }
 
 type outcome string
@@ -110,6 +110,7 @@ func (e *engine) beginCommands(nodes hostlist.Group) error {
 	e.move(inCommand, hostlist.Without(nodes, due)...)
 	kindsOnTrial := e.kindsOnTrial()
 	attempt := rand.Text()
+	cuda := e.insist(due, remote.StartCUDA{})
 	for _, target := range e.survey(due) {
 		record := e.state.Nodes[target.Name]
 		if e.site.Conf.Def(target.Name) == nil {
@@ -117,6 +118,7 @@ func (e *engine) beginCommands(nodes hostlist.Group) error {
 			continue
 		}
 		before := hardwareOf(e.site, target)
+		before.HasCUDA = cuda[target.Name].Succeeded()
 		if record.Command != nil {
 			before = record.Command.Before
 		}
@@ -191,7 +193,10 @@ func (e *engine) failLateCommands() {
 			record.Wait.Detail = ", and does not answer"
 			cause = "it has not come back in RUN_SECONDS: " + e.hosts[node].problem
 		}
-		if now.After(record.Wait.Until) {
+		// The wait for CUDA has its own limit.
+		if since := record.Command.lacksCUDASince; !since.IsZero() && !e.hosts.isSilent(node) {
+			record.Wait = wait{Kind: forCUDA, Until: since.Add(e.settings.wait)}
+		} else if now.After(record.Wait.Until) {
 			e.fail(node, cause)
 		}
 	}

@@ -53,10 +53,12 @@ func (w *wave) restartController() error {
 	backups := w.config.RunningBackups
 	w.state.StoppedBackups = hostlist.Sorted(slices.Concat(w.state.StoppedBackups, backups))
 	w.state.IsRestarting = true
+	w.noteRunTimeSettings()
 	if err := w.save(); err != nil {
 		return err
 	}
 	if err := w.do("stop slurmctld", backups, remote.Service{Action: remote.Stop, Unit: w.settings.slurmctldUnit}); err != nil {
+		w.state.RunTimeSettings = nil
 		return errors.Join(err, w.putFilesBack())
 	}
 	if err := w.cluster.StartController(w.ctx, remote.Restart); err != nil {
@@ -66,7 +68,12 @@ func (w *wave) restartController() error {
 	w.state.Restarts++
 	w.state.LastRestart = w.cluster.Now()
 	w.state.ReadSettings = settingsOf(w.after)
-	return inTurn(w.startBackups, w.look)
+	err := w.putSettingsBack()
+	if errors.Is(err, errSettingsLost) {
+		w.afterwards = err
+		err = nil
+	}
+	return errors.Join(err, w.startBackups())
 }
 
 // reviveController gives the controller the files with which it has run before.
@@ -79,7 +86,7 @@ func (w *wave) reviveController() error {
 	}
 	w.state.IsRestarting = false
 	w.say("the controller runs with the earlier files again")
-	return nil
+	return w.putSettingsBack()
 }
 
 func controllerIsDown(cause error) error {
@@ -132,7 +139,8 @@ func (w *wave) restartOtherSlurmds() error {
 	}
 	failing := where(reached, func(node string) bool { return !answers[node].Succeeded() })
 	if err := w.do("start slurmd again", failing, w.slurmd(remote.Start)); err != nil {
-		return fmt.Errorf("%w; start it at once, since its jobs end after SlurmdTimeout", err)
+		w.afterwards = errors.Join(w.afterwards, fmt.Errorf("%w; start it at once, since its jobs end after SlurmdTimeout", err))
+		w.say(err.Error())
 	}
 	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"gresgen/internal/rollout/plan"
 	"gresgen/internal/text"
 	"gresgen/internal/text/errlist"
 	"gresgen/internal/text/hostlist"
@@ -96,13 +95,7 @@ func (e *engine) sayWhatIsLeftBehind() error {
 			e.say("Another roll-out has reserved " + reservation.Nodes.String() + "; see `gresgen rollout`.")
 		}
 	}
-	origin, err := e.origin()
-	if err != nil {
-		return err
-	}
-	stranded, err := e.whatIsStranded(hostlist.Without(plan.TypesOf(origin), plan.TypesOf(e.site)))
-	e.say(strings.Join(stranded, "\n"))
-	return err
+	return e.sayWhatIsStranded(e.site)
 }
 
 // conclude gives back the nodes that were only waiting, and says where things stand.

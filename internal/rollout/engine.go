@@ -60,6 +60,7 @@ type engine struct {
 	gpusOfJobs map[string]map[string][]int
 	// warned and saidWaits have the warnings of the tests and the waits that have been printed.
 	warned, saidWaits map[string]bool
+	saidStranded      []string
 	lastSaid          string
 }
 

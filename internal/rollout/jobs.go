@@ -53,7 +53,7 @@ const mostJobs = 3
 func (e *engine) noteJobs() {
 	isWaitingForJobs := func(node string) bool {
 		record := e.state.Nodes[node]
-		return record != nil && (record.Wait.Kind == forJobs || record.Wait.Kind == forEndlessJob)
+		return record != nil && slices.Contains([]waitKind{forJobs, forEndlessJob, forGap}, record.Wait.Kind)
 	}
 	jobs := slices.DeleteFunc(slices.Clone(e.view.Jobs), func(job control.Allocation) bool {
 		return !slices.ContainsFunc(job.Nodes, isWaitingForJobs)

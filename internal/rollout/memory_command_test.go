@@ -74,6 +74,7 @@ func (m *memory) advanceCommand(n *node) {
 
 func (m *memory) succeed(n *node) {
 	n.command.hasSucceeded = true
+	n.cudaStarts = m.now.Add(n.cudaDelay)
 	n.command.record = "status 0\n"
 	n.command.stage = idle
 	switch n.command.text {

@@ -86,6 +86,10 @@ func (m *memory) do(n *node, task remote.Task) (output string, status int) {
 		for _, file := range task.Files {
 			n.copies[file.Path] = file.New
 		}
+	case remote.StartCUDA:
+		if n.cudaStarts.After(m.now) {
+			return "gresgen: error: cuInit gives the error 802", 2
+		}
 	case remote.StartCommand:
 		m.startCommand(n, task)
 	case remote.WatchCommand:

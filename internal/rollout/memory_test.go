@@ -35,6 +35,10 @@ type memory struct {
 	// runTimePartition is one that an admin has made with scontrol, or "".
 	runTimePartition string
 	backup           *node
+	// partitionKeys have been set with scontrol.
+	partitionKeys control.Fields
+	// warning is one that each test finds, or "".
+	warning string
 	// isPrimaryDown says that the backup is in control.
 	isPrimaryDown bool
 	// failsTests makes each test job show a fault.
@@ -61,9 +65,9 @@ type node struct {
 	// A host that isCutOff refuses connections, and one that hangs lets them time out.
 	isCutOff, hangs, isAsleep bool
 	// failsTests and doesInstead are faults of this node alone. Its command takes longer by slowness.
-	failsTests  bool
-	doesInstead string
-	slowness    time.Duration
+	failsTests, isPartlyTestable bool
+	doesInstead                  string
+	slowness                     time.Duration
 	// daemon is the site as its daemon has read it, or nil while that is stopped. Types are those of its GPUs then.
 	daemon      *slurm.Site
 	types       []string
@@ -78,9 +82,13 @@ type node struct {
 	// jobEnds is zero while it has no job. The job may end before jobLimit.
 	jobEnds, jobLimit time.Time
 	// epilogEnds is when its last job has left it. Until then only the node's state shows that.
-	epilogEnds              time.Time
-	isSuspended, hasTestJob bool
-	command                 command
+	epilogEnds                          time.Time
+	lastBusy                            time.Time
+	isSuspended, hasTestJob, isToReboot bool
+	// cudaStarts is when CUDA begins to work. The command puts that off by cudaDelay.
+	cudaStarts time.Time
+	cudaDelay  time.Duration
+	command    command
 }
 
 func (n *node) hasJob() bool { return !n.jobEnds.IsZero() }
@@ -151,8 +159,10 @@ func (m *memory) show(n *node) control.Node {
 	if n.picture != nil {
 		shown.StartedAt = n.startedAt.Truncate(time.Second)
 	}
+	shown.LastBusy = n.lastBusy
 	flags := map[string]bool{
-		"DOWN": n.isDown, "DRAIN": n.isDrained, "INVALID_REG": n.isInvalid, "POWERED_DOWN": n.isAsleep, "COMPLETING": n.epilogEnds.After(m.now),
+		"REBOOT_REQUESTED": n.isToReboot,
+		"DOWN":             n.isDown, "DRAIN": n.isDrained, "INVALID_REG": n.isInvalid, "POWERED_DOWN": n.isAsleep, "COMPLETING": n.epilogEnds.After(m.now),
 	}
 	for flag, isSet := range flags {
 		if isSet {
@@ -195,12 +205,13 @@ func (m *memory) returnsDownNodes() bool {
 func (m *memory) Inspect(context.Context) (config control.Config, partitions []control.Partition, err error) {
 	err = m.askController(func() error {
 		config = control.Config{SlurmConf: m.path("slurm.conf"), Version: 2411, ReturnsDownNodes: m.returnsDownNodes()}
+		config.Fields = control.Fields{"SuspendExcStates": m.controller.Conf.Get("SuspendExcStates").Value}
 		config.IsPrimaryDown = m.isPrimaryDown
 		config.HasOtherText = m.onDisk().Files[config.SlurmConf] != m.controller.Files[config.SlurmConf]
 		if m.backup != nil && m.backup.daemon != nil {
 			config.RunningBackups = []string{m.backup.name}
 		}
-		partitions = []control.Partition{{Name: "all", IsUp: true}}
+		partitions = []control.Partition{{Name: "all", IsUp: true, Fields: maps.Clone(m.partitionKeys)}}
 		if m.runTimePartition != "" {
 			partitions = append(partitions, control.Partition{Name: m.runTimePartition})
 		}
@@ -224,6 +235,15 @@ func (m *memory) CancelIn(_ context.Context, reservation, _ string) error {
 			for _, name := range r.Nodes {
 				m.nodes[name].hasTestJob = m.nodes[name].hasTestJob && r.Name != reservation
 			}
+		}
+		return nil
+	})
+}
+
+func (m *memory) Update(_ context.Context, update control.Update) error {
+	return m.askController(func() error {
+		if update.Key != "Unknown" {
+			m.partitionKeys[update.Key] = update.Value
 		}
 		return nil
 	})
@@ -302,6 +322,7 @@ func (m *memory) StartController(_ context.Context, action remote.Action) error 
 		n.picture = nil
 	}
 	m.controller = fresh
+	m.partitionKeys = control.Fields{}
 	m.restarts++
 	m.reservations = slices.DeleteFunc(m.reservations, func(r control.Reservation) bool {
 		return fresh != nil && slices.ContainsFunc(r.Nodes, func(name string) bool { return fresh.Conf.Def(name) == nil })
@@ -327,13 +348,19 @@ func (m *memory) Verify(_ context.Context, request verify.Request) (*verify.Resu
 	err := m.askController(func() error {
 		for _, target := range request.Targets {
 			n := m.nodes[target.Name]
+			if m.warning != "" {
+				result.Findings = append(result.Findings, notice.Notice{Severity: notice.Warning, Nodes: n.name, Message: m.warning})
+			}
 			switch {
 			case n.isInvalid || m.failsTests || n.failsTests || !n.givesRightGPUs() || !impact.SameLines(n.daemon, request.Site, n.name):
 				result.Findings = append(result.Findings, notice.Notice{Severity: notice.Error, Nodes: n.name, Message: "wrong GPUs"})
-			case n.isDown || n.isDrained:
+			case n.isDown || n.isDrained || n.hasJob():
 				result.Untested = append(result.Untested, n.name)
 			default:
 				result.Tested = append(result.Tested, n.name)
+				if n.isPartlyTestable {
+					result.PartlyTested = append(result.PartlyTested, n.name)
+				}
 			}
 		}
 		return nil

@@ -74,12 +74,7 @@ func (w *wave) runTestJobs(targets []slurm.Target, reservation string) error {
 	if len(targets) == 0 {
 		return nil
 	}
-	options := []string{"--reservation=" + reservation}
-	// Such a controller starts no job at once.
-	if w.after.Conf.Get("SchedulerParameters").Has("defer") {
-		options = append(options, "--immediate=50")
-	}
-	options = append(options, w.settings.srunOptions...)
+	options := append([]string{"--reservation=" + reservation}, w.settings.srunOptions...)
 	request := verify.Request{Site: w.after, Targets: targets, SrunOptions: options}
 	var result *verify.Result
 	err := w.retry(func() (err error) {
@@ -94,7 +89,7 @@ func (w *wave) runTestJobs(targets []slurm.Target, reservation string) error {
 	if err != nil {
 		return err
 	}
-	return w.judgeTests(result)
+	return inTurn(w.look, func() error { return w.judgeTests(result) })
 }
 
 // judgeTests fails each node that has not passed. Its error is for a fault of the whole site.
@@ -114,14 +109,26 @@ func (w *wave) judgeTests(result *verify.Result) (err error) {
 			}
 		}
 	}
-	for _, node := range result.Untested {
-		faults[node] = cmp.Or(faults[node], "it could not be tested"+omissions[node]+
-			"; resume a node that has been drained since it was taken, or give srun what it needs in SRUN_OPTIONS")
+	// A GPU that an admin has drained gets no job.
+	partlyTested := where(result.PartlyTested, func(node string) bool { return !w.view.Nodes[node].Is("DEGRADED") })
+	for _, node := range slices.Concat(result.Untested, partlyTested) {
+		if faults[node] != "" {
+			continue
+		}
+		// A job of another MAINT reservation can start as soon as the drain ends. The node is tested when that has ended.
+		if !w.isEmpty(node) || slices.Contains(result.Busy, node) {
+			w.drop(node)
+			w.state.Nodes[node].NeedsController = false
+			continue
+		}
+		faults[node] = "it could not be tested whole" + omissions[node] +
+			"; resume a node that has been drained since it was taken, or give srun what it needs in SRUN_OPTIONS"
 	}
 	for _, node := range where(w.nodes, func(node string) bool { return faults[node] != "" }) {
 		w.setAside(node, faults[node])
 	}
-	w.tests.Tested = append(w.tests.Tested, where(result.Tested, func(node string) bool { return faults[node] == "" })...)
+	hasPassed := hostlist.Set(w.nodes)
+	w.tests.Tested = append(w.tests.Tested, where(result.Tested, func(node string) bool { return hasPassed[node] })...)
 	return err
 }
 

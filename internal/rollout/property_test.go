@@ -60,6 +60,7 @@ func newTrial(t *testing.T, seed int) *trial {
 	tr.settings = []string{tr.either("WAVE_SECONDS=0", "WAVE_SECONDS=3600"), tr.either("MAX_NODES=", "MAX_NODES=2"), tr.either("MAX_FAILURES=", "MAX_FAILURES=0")}
 	tr.settings = append(tr.settings, "AFTER_WAVE=commit")
 	tr.committed = tr.onDisk()
+	tr.partitionKeys = control.Fields{"GraceTime": "60"}
 
 	// The last two hosts are outside the change.
 	names := tr.names[:len(tr.names)-2]
@@ -91,7 +92,7 @@ func (tr *trial) actAsAdmin() {
 		tr.runTimePartition = "adhoc"
 	}
 	if tr.oneIn(3) {
-		window := control.Reservation{Name: "site", Nodes: tr.names[:len(tr.names)-1], Start: tr.now}
+		window := control.Reservation{Name: "site", Nodes: tr.names, Start: tr.now, End: tr.now.AddDate(9, 0, 0), IsMaintenance: true}
 		tr.reservations = append(tr.reservations, window)
 	}
 }
@@ -342,6 +343,7 @@ func (tr *trial) expectFinished(goesBack bool) {
 	expect.Equal(t, "the reservations", len(slices.DeleteFunc(tr.reservations, isTheSites)), 0)
 	expect.Equal(t, "what goes on at boot", len(tr.bootScripts), 0)
 	tr.reservations = nil
+	expect.Equal(t, "what was set with scontrol", tr.partitionKeys, control.Fields{"GraceTime": "60"})
 	site := tr.onDisk()
 	expect.Contains(t, tr.text("slurm.conf"), tr.edits...)
 	if tr.edits == nil && tr.second == nil && !tr.planned.Runs() {

@@ -95,8 +95,11 @@ func (e *engine) allReservations() map[string]reservationKind {
 // necessaryReservations has the nodes that must get no job, even after the roll-out has stopped.
 func (e *engine) necessaryReservations() map[string]reservationKind {
 	kinds := map[string]reservationKind{}
+	others := e.othersReservations()
 	for _, node := range where(e.names, e.needsEmpty) {
 		switch record := e.state.Nodes[node]; {
+		// This may last for days, and its drain is enough.
+		case record.Phase.rule().reservation == forAdmin && others[node].Name != "" && !e.isUrgent(node):
 		case record.commandHas(running):
 			kinds[node] = forCommand
 		case record.Phase.isTaken() && e.isLeaving(node):
@@ -112,8 +115,9 @@ func (e *engine) necessaryReservations() map[string]reservationKind {
 
 // worthReserving returns the waiting nodes that will be taken next. To reserve any other would only idle it.
 func (e *engine) worthReserving() hostlist.Group {
+	others := e.othersReservations()
 	nodes := where(e.in(waiting), func(node string) bool {
-		return e.needsEmpty(node) && e.state.Nodes[node].Wait.rule().isReserved
+		return e.needsEmpty(node) && others[node].Name == "" && e.state.Nodes[node].Wait.rule().isReserved
 	})
 	room := e.settings.maxNodes
 	// It may be days until an admin accepts the first node.

@@ -120,7 +120,7 @@ func TestAnEditThatTheControllerHasNotReadKeepsItFromRestarting(t *testing.T) {
 
 func TestARenameWaitsForItsLimitsAndNamesStrandedJobs(t *testing.T) {
 	m := newMemory(t, 2, "AccountingStorageType=accounting_storage/slurmdbd\nClusterName=c\n", explicitLines)
-	m.pending = []control.PendingJob{{ID: "7", User: "ann", Asks: "gres/gpu:a40:1"}, {ID: "8", User: "ann", Asks: "gres/gpu:l4:1"}}
+	m.pending = []control.PendingJob{pendingJob("7", 1, "gpu:a40:1", ""), pendingJob("8", 1, "gpu:l4:1", "")}
 	m.limits = []control.Limit{{Where: "qos q", Key: "GrpTRES", TRES: "gres/gpu:a40", Value: "3"}}
 	planned := m.plan(m.names[:2], rename)
 	output, err := m.roll(t.Context(), planned, rollout.GoOn)
@@ -273,7 +273,7 @@ func TestTheFirstNodeShowsWhatItsNewTypesMeanForAccounting(t *testing.T) {
 		"PartitionName=DEFAULT TRESBillingWeights=gres/gpu:a40=4,gres/gpu:l4=1\n"
 	m := newMemory(t, 2, accounting, explicitLines)
 	m.whileWaiting = func() {}
-	m.pending = []control.PendingJob{{ID: "7", User: "ann", Asks: "gres/gpu:a40:1"}}
+	m.pending = []control.PendingJob{pendingJob("7", 1, "gpu:a40:1", "")}
 	m.limits = []control.Limit{{Owner: "QOS q", Key: "GrpTRES", TRES: "gres/gpu:a40"}}
 	output, _ := m.roll(t.Context(), m.plan(m.names[:2], "run=slice all"), rollout.GoOn)
 	expect.Contains(t, output, "+AccountingStorageTRES=gres/gpu:a40,gres/gpu:a40_3g.20gb,gres/gpu:l4", "has no price for a40_3g.20gb",

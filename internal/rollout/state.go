@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"gresgen/internal/rollout/plan"
+	"gresgen/internal/slurm/control"
 	"gresgen/internal/text/hostlist"
 )
 
@@ -44,6 +45,9 @@ type state struct {
 	// IsRestarting says that the controller may be down. StoppedBackups must be started again.
 	IsRestarting   bool     `json:"is_restarting"`
 	StoppedBackups []string `json:"stopped_backups,omitempty"`
+	// RunTimeSettings must be put back after the restart, except for the prices of RepricedPartitions.
+	RunTimeSettings    control.Settings `json:"run_time_settings,omitempty"`
+	RepricedPartitions []string         `json:"repriced_partitions,omitempty"`
 
 	// Paths are the files that the roll-out changes.
 	Paths []string `json:"paths,omitempty"`

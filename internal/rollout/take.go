@@ -24,6 +24,9 @@ func (e *engine) take() (hasBegunCommands bool, err error) {
 		e.lookForObstacle()
 		chosen = e.choose()
 	}
+	for e.leaveOutDrowsy(chosen) {
+		chosen = e.choose()
+	}
 	isFresh := hostlist.Set(e.in(waiting, taken))
 	nodes := where(chosen, func(node string) bool { return isFresh[node] })
 	e.move(taken, nodes...)

@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -60,30 +59,4 @@ func commandsToFollow(limits []control.Limit, old, fresh string) (commands []str
 		}
 	}
 	return commands
-}
-
-// whatIsStranded lists the pending jobs and the limits that name any of some types.
-func (e *engine) whatIsStranded(types []string) (lines []string, err error) {
-	if len(types) == 0 {
-		return nil, nil
-	}
-	jobs, limits, err := e.typeUsers()
-	for _, typ := range types {
-		fate := "which no node will have"
-		fresh, isRenamed := e.state.Renames[typ]
-		if isRenamed {
-			fate = "which becomes " + fresh
-		}
-		for _, job := range jobs {
-			if job.AsksFor(typ) {
-				lines = append(lines, fmt.Sprintf("job %s of %s is pending and asks for %s, %s", job.ID, job.User, typ, fate))
-			}
-		}
-		for _, limit := range limits {
-			if _, limited, _ := strings.Cut(limit.TRES, ":"); strings.EqualFold(limited, typ) && !isRenamed {
-				lines = append(lines, fmt.Sprintf("%s of %s limits %s, %s", limit.Key, limit.Owner, limit.TRES, fate))
-			}
-		}
-	}
-	return lines, err
 }

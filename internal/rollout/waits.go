@@ -23,6 +23,10 @@ const (
 	forOtherRollOut waitKind = "other-roll-out"
 	forObstacle     waitKind = "obstacle"
 	forOwnCommand   waitKind = "command"
+	forCUDA         waitKind = "cuda"
+	forReservation  waitKind = "reservation"
+	forGap          waitKind = "gap"
+	forSlurm        waitKind = "reboot"
 	forHost         waitKind = "host"
 	forAccept       waitKind = "accept"
 	forLines        waitKind = "lines"
@@ -54,6 +58,10 @@ var waitRules = map[waitKind]waitRule{
 	forOtherRollOut: {words: "waiting for another roll-out", isReserved: true},
 	forObstacle:     {words: "waiting until the controller can restart, since ", needsAdmin: true},
 	forOwnCommand:   {words: "running the command"},
+	forCUDA:         {words: "waiting for CUDA to start"},
+	forReservation:  {words: "waiting for the end of the reservation "},
+	forGap:          {words: "waiting until it is found empty, since it is in the reservation "},
+	forSlurm:        {words: "waiting for Slurm to reboot it, or to switch it on or off", isReserved: true},
 	forHost:         {words: "waiting until it can be reached: ", letsRunEnd: true},
 	forAccept:       {words: "waiting for you to accept the result of another node", letsRunEnd: true, needsAdmin: true},
 	forLines:        {words: "changed, but its earlier lines have been put back"},

@@ -34,6 +34,8 @@ type wave struct {
 	awaitedHook []string
 	// tests has the nodes that have run test jobs, and those that could not.
 	tests verify.Result
+	// afterwards stops the roll-out, but only when the wave's nodes are back in service.
+	afterwards error
 	// isGivenUp ends the wave after the current step, with the files as they were.
 	isGivenUp bool
 }
@@ -49,6 +51,7 @@ const (
 
 func (w *wave) run() (waveEnd, error) {
 	err := w.runSteps()
+	err = errors.Join(err, w.afterwards)
 	if err == nil && !w.isGivenUp {
 		return waveDone, nil
 	}

@@ -34,6 +34,8 @@ const (
 	IncludesBesideSlurmConf
 	// SurvivesCloudAutoDetect logs an error for a cloud node on AutoDetect, and does not stop slurmctld.
 	SurvivesCloudAutoDetect
+	// ExemptsStatesFromPowerSaving knows SuspendExcStates=.
+	ExemptsStatesFromPowerSaving
 	// CommentsReservations knows Comment= for a reservation.
 	CommentsReservations
 	// IgnoresCgroupAutomount accepts any value for that key, which no longer does anything.
@@ -125,7 +127,7 @@ var releases = []release{
 		version: 2302,
 		gains: EnforcesEveryFile | IgnoresEfficiencyCores | DetectsRealProfiles | SharesSlices | InventsShareRecords |
 			ComparesAllFlags | InheritsAnyFlags | AcceptsSocketsAsCPUs | AccountsForGPUUse | IncludesBesideSlurmConf |
-			RestoresGPUTypes,
+			RestoresGPUTypes | ExemptsStatesFromPowerSaving,
 		adds:  words{CgroupKey: "EnableControllers RootOwnedCgroups"},
 		drops: words{SelectParameter: "CR_ALLOCATE_FULL_SOCKET"},
 	},

@@ -118,7 +118,8 @@ func placementHazard(site *slurm.Site, live control.Node, partitionsOf map[strin
 
 func isSameSet(a, b []string) bool { return maps.Equal(hostlist.Set(a), hostlist.Set(b)) }
 
-// partitionKeys are the keys of a partition that are compared, with Slurm's defaults.
+// partitionKeys are those that decide whether a job may start, with Slurm's defaults. A roll-out
+// puts any key back after a restart, but a job could start in the moment before that.
 var partitionKeys = []struct {
 	name, otherwise string
 	// plain returns the same text for all spellings of a value, or "" if it does not understand one.

@@ -44,10 +44,11 @@ func (c *cluster) whyNoJob(node control.Node) string {
 }
 
 // waitForEpilog is needed because srun returns while its job still has its devices.
+// It waits only a little for other people's jobs, since some may always be ending.
 func (t *nodeTest) waitForEpilog(ctx context.Context) error {
-	const longestEpilog = 30 * time.Second
+	const forOthers, forOwn = 30 * time.Second, 30 * time.Minute
 	t.mayBeEnding = false
-	deadline := time.Now().Add(longestEpilog)
+	started := time.Now()
 	for length := 10 * time.Millisecond; ; length = min(2*length, time.Second) {
 		node, err := t.Slurm.Node(ctx, t.Name)
 		if err != nil {
@@ -57,8 +58,16 @@ func (t *nodeTest) waitForEpilog(ctx context.Context) error {
 		if why := t.whyNoJob(node); why != "" && !node.Is("ALLOCATED") {
 			return errors.New(why)
 		}
-		if !node.Is("COMPLETING") || time.Now().After(deadline) {
+		if !node.Is("COMPLETING") {
 			return nil
+		}
+		if time.Since(started) > forOthers {
+			if isOwn, err := t.Slurm.IsEnding(ctx, t.jobName, t.Name); !isOwn {
+				return err
+			}
+		}
+		if time.Since(started) > forOwn {
+			return fmt.Errorf("the epilog of a test job has not ended in %s", forOwn)
 		}
 		pause(ctx, length)
 	}
@@ -111,14 +120,7 @@ func (t *nodeTest) runJob(ctx context.Context, job testJob) (observed, error) {
 	}
 	var firstErr error
 	for i, route := range t.routes {
-		options := slices.Concat(t.commonOptions(), job.options, route.options())
-		seen, err := t.submit(ctx, job, options)
-		// An admin may put a job first. It then takes only what is free, and only for a moment.
-		if isBehindQueue(err) {
-			if first, firstErr := t.submit(ctx, job, append(options, "--priority=TOP")); firstErr == nil {
-				seen, err = first, nil
-			}
-		}
+		seen, err := t.submitPastQueue(ctx, job, slices.Concat(t.commonOptions(), job.options, route.options()))
 		if err == nil {
 			// The route that has taken this job comes first for the next.
 			t.routes[0], t.routes[i] = t.routes[i], t.routes[0]
@@ -127,6 +129,29 @@ func (t *nodeTest) runJob(ctx context.Context, job testJob) (observed, error) {
 		firstErr = cmp.Or(firstErr, err)
 	}
 	return observed{}, fmt.Errorf("%s did not run: %w", job, firstErr)
+}
+
+// waitForScheduler lets a job that cannot start at once wait for the next round of the backfill scheduler.
+const waitForScheduler = "--immediate=50"
+
+// submitPastQueue takes only what is free, and only for a moment.
+func (t *nodeTest) submitPastQueue(ctx context.Context, job testJob, options []string) (observed, error) {
+	waiting := append([]string{waitForScheduler}, options...)
+	// Such a controller starts no job at once.
+	if t.Site.Conf.Get("SchedulerParameters").Has("defer") {
+		return t.submit(ctx, job, waiting)
+	}
+	seen, err := t.submit(ctx, job, options)
+	if !isBehindQueue(err) {
+		return seen, err
+	}
+	// An admin may put a job first, but only within its PriorityTier.
+	for _, others := range [][]string{append(slices.Clip(options), "--priority=TOP"), waiting} {
+		if seen, err := t.submit(ctx, job, others); err == nil {
+			return seen, nil
+		}
+	}
+	return seen, err
 }
 
 func (t *nodeTest) submit(ctx context.Context, job testJob, options []string) (seen observed, err error) {
@@ -174,10 +199,8 @@ func isUnavailable(err error) bool {
 func (t *nodeTest) howToGetJobRun(err error) string {
 	switch {
 	case isBehindQueue(err):
-		return "jobs of a higher priority are waiting in the queue; run this as root, or with `-- --immediate=50`, " +
-			"which lets the backfill scheduler start the test jobs"
-	case t.Site.Conf.Get("SchedulerParameters").Has("defer"):
-		return "under SchedulerParameters=defer, let the jobs wait with `-- --immediate=50`"
+		return "jobs of a higher priority are waiting in the queue, and the backfill scheduler has found no room; " +
+			"reserve the node, and add `-- --reservation=NAME`"
 	case t.hasJobs[t.Name] && isUnavailable(err):
 		return "run this again when the node has fewer jobs"
 	}

@@ -31,6 +31,7 @@ type Slurm interface {
 	Limits(ctx context.Context, cluster string) ([]control.Limit, error)
 	Run(context.Context, control.Job) (string, error)
 	Hold(context.Context, control.Job) (output string, release func(), err error)
+	IsEnding(ctx context.Context, name, node string) (bool, error)
 	Cancel(ctx context.Context, name string) error
 }
 
@@ -55,6 +56,8 @@ type Result struct {
 	// Tested are the nodes on which jobs have shown something. PartlyTested are those
 	// among them that have devices which no job could get.
 	Tested, PartlyTested, Untested []string
+	// Busy are the nodes that had jobs when the run began.
+	Busy []string
 }
 
 // Summary says how many nodes were tested.
@@ -105,6 +108,9 @@ func Run(ctx context.Context, request Request) (*Result, error) {
 		}
 		if test.isTested && test.hasUntestedDevices {
 			result.PartlyTested = append(result.PartlyTested, test.Name)
+		}
+		if c.hasJobs[test.Name] {
+			result.Busy = append(result.Busy, test.Name)
 		}
 		for _, finding := range test.findings {
 			findings.Add(finding, test.Name)

@@ -73,6 +73,8 @@ func (s *refusingSlurm) Run(_ context.Context, job control.Job) (string, error) 
 	return "", errors.New("refused")
 }
 
+func (*refusingSlurm) IsEnding(context.Context, string, string) (bool, error) { return false, nil }
+
 func (s *refusingSlurm) Cancel(context.Context, string) error {
 	s.cancelled = true
 	return nil

@@ -4,6 +4,10 @@
 action=$1
 for unit; do :; done
 unit=${unit%.service}
+if [ "$unit" = gresgen-rollout ]; then
+	echo "Failed to enable unit: Unit gresgen-rollout.service does not exist" >&2
+	exit 1
+fi
 case $action in
 is-* | show) ;;
 *) echo "$action $unit" >>/mnt/systemctl.log ;;

@@ -3,6 +3,7 @@
 package system_test
 
 import (
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"gresgen/internal/testkit/expect"
 	"gresgen/internal/testkit/sim"
 	"gresgen/internal/testkit/sitetest"
+	"gresgen/test/cluster"
 )
 
 // Roll-outs on nodes that reboot, crash and hang.
@@ -46,10 +48,8 @@ func TestBootedNoJobStartsUnderTheCommand(t *testing.T) {
 	expectResult(t, rollout.end(), 4, "To accept this")
 	c.expectPending(job)
 
-	// The job starts as soon as the drain ends, and must not keep the test from any GPU.
-	c.Run("scontrol", "hold", job)
-	expectResult(t, c.accept(), 0, "Done")
-	c.Run("scontrol", "release", job)
+	// The job starts as soon as the drain ends, and the test follows it.
+	expectResult(t, c.accept(), 0, "1 node tested", "Done")
 	c.expectCompleted(job)
 	expect.Equal(t, "what the job got", n1.SightsOf(job)[0].Open, swappedA40s)
 }
@@ -127,6 +127,30 @@ func TestBootedAFailureSaysWhatTheNodeHasSaid(t *testing.T) {
 	n1.Run("sh", "-c", `rm /etc/default/slurmd; printf '#!/bin/sh\necho no libc >&2; exit 1' >/usr/local/bin/gresgen; chmod +x /usr/local/bin/gresgen`)
 	expectResult(t, c.roll(), 1, "gives no inventory there: no libc")
 	n1.Run("rm", "/usr/local/bin/gresgen")
+	c.expectDone(c.roll())
+}
+
+// installCUDA gives a node a simulated CUDA, and an apt-get that breaks it unless Fabric Manager is upgraded too.
+func installCUDA(t *testing.T, m *cluster.Machine) {
+	const aptGet = "#!/bin/sh\ncase $* in *fabricmanager*) rm -f /usr/lib/libcuda.so.1.error ;; *) echo 802 >/usr/lib/libcuda.so.1.error ;; esac\n"
+	expect.NoError(t, sim.BuildCUDA(filepath.Join(m.Dir, sim.CUDAName)))
+	m.Run("sh", "-ec", `cp /mnt/libcuda.so.1 /usr/lib; printf %s "$0" >/usr/local/bin/apt-get; chmod +x /usr/local/bin/apt-get`, aptGet)
+}
+
+func TestBootedADriverThatBreaksCUDAFailsItsNode(t *testing.T) {
+	c := booted(t, withGeneratedLines)
+	c.Nodes["n1"].Run("ln", "-s", "/bin/true", "/usr/local/bin/apt-get")
+	installCUDA(t, c.Nodes["n2"])
+	installCUDA(t, c.Nodes["n3"])
+	c.Nodes["n2"].Run("apt-get", "install", "nvidia-open")
+	// n1 has no CUDA, and that of n2 was broken before.
+	c.planRun("n[1-3]", "apt-get -y install nvidia-open")
+	c.Run("scontrol", "create", "reservation", "ReservationName=later", "Nodes=n3", "Users=root", "StartTime=now", "Duration=60")
+	expectResult(t, c.roll("ACCEPT=yes", "WAIT_FOR_JOBS=no"), 4, "n[1-2]: done")
+	c.Run("scontrol", "delete", "ReservationName=later")
+	expectResult(t, c.roll("WAIT_SECONDS=3"), 1, "n3: failed: CUDA no longer starts")
+	expect.Contains(t, c.reasons(), "n3 gresgen roll-out", "802 CUDA_ERROR_SYSTEM_NOT_READY")
+	c.Nodes["n3"].Run("apt-get", "install", "nvidia-fabricmanager")
 	c.expectDone(c.roll())
 }
 

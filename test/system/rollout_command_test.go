@@ -16,6 +16,7 @@ import (
 
 // onSliceable runs a test under some releases on four nodes with A100s, of which n3 is left to a bystander.
 func onSliceable(t *testing.T, releases []cluster.Slurm, test func(running)) {
+	t.Parallel()
 	for i, slurm := range releases {
 		t.Run(slurm.Version, func(t *testing.T) {
 			t.Parallel()

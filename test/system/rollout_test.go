@@ -23,6 +23,7 @@ func TestRollOutAMigrationWhileAJobRunsAndANodeIsDrained(t *testing.T) {
 		rollout := c.start(scriptPath)
 		rollout.waitFor("n1: waiting for a job without a time limit")
 		expect.Equal(c.t, "the restarts while the job runs", c.restarted(), []string{"head", "n2", "n3"})
+		c.WaitUntilIdle("n3")
 		expect.Equal(c.t, "a job on a node that is done", c.job("n3", "--immediate=5", "--gres=gpu:a40:2"), bothA40s)
 		expectResult(c.t, c.Try("gresgen", "rollout"), 0, "It is running", "n[2-3]: done", "n1: waiting for a job", "To go back")
 		expectResult(c.t, c.roll(), 2, "is running already")
@@ -72,7 +73,7 @@ func TestRollOutResumesNoDrainedGPUFrom2611(t *testing.T) {
 		if c.Version == "23.02" {
 			c.t.Skip("23.02 cannot pass for 26.11, since it needs a step of its own")
 		}
-		c.Run("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason="+slurmsReason)
+		c.Run("scontrol", "update", "NodeName=n2", "State=DOWN", "Reason=Not responding")
 		c.plan("n2", "sync", "--type", "name:A40=big")
 		c.Write("scontrol", newerScontrol)
 		c.Run("cp", "/etc/slurm/scontrol", "/usr/local/bin")

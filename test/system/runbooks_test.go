@@ -3,6 +3,7 @@
 package system_test
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -35,15 +36,20 @@ type reader struct {
 	isRun  map[string]bool
 }
 
-// bootReader takes BootCluster or BootHosts.
-func bootReader(t *testing.T, slurm cluster.Slurm, boot func(testing.TB, cluster.Slurm, ...*sim.Node) *cluster.Cluster) reader {
-	r := reader{blocks: map[string][]string{}, isRun: map[string]bool{}}
+func runbookBlocks(t *testing.T) map[string][]string {
+	blocks := map[string][]string{}
 	for _, section := range strings.Split(projectFile(t, "docs/runbooks.md"), "\n## ")[1:] {
 		heading, _, _ := strings.Cut(section, "\n")
 		for _, block := range shellBlock.FindAllStringSubmatch(section, -1) {
-			r.blocks[heading] = append(r.blocks[heading], block[1])
+			blocks[heading] = append(blocks[heading], block[1])
 		}
 	}
+	return blocks
+}
+
+// bootReader takes BootCluster or BootHosts.
+func bootReader(t *testing.T, slurm cluster.Slurm, boot func(testing.TB, cluster.Slurm, ...*sim.Node) *cluster.Cluster) reader {
+	r := reader{blocks: runbookBlocks(t), isRun: map[string]bool{}}
 	c := boot(t, slurm, runbookHardware("gpu001"), runbookHardware("gpu002"), runbookHardware("gpu003"))
 	c.IsConfigless = true
 	c.Configure("GresTypes=gpu\nNodeName=gpu[001-003] Sockets=2 CoresPerSocket=12 ThreadsPerCore=2 Gres=gpu:a100:4",
@@ -88,7 +94,8 @@ func TestTheRunbooksEndInAPassingVerify(t *testing.T) {
 			r := bootReader(t, slurm, cluster.BootCluster)
 			r.Restart(runbookNodes...)
 			r.follow("The first day", 0, "3 nodes tested")
-			r.follow("The first day", 1, "Done")
+			r.followTheTaskProlog()
+			r.follow("The first day", 2, "Done")
 			r.followAFailingGPU()
 			r.follow("A Slurm upgrade", 0, "3 nodes tested")
 			r.followChangesOfTypes()
@@ -97,6 +104,9 @@ func TestTheRunbooksEndInAPassingVerify(t *testing.T) {
 			r.Add(runbookHardware("gpu004"))
 			r.Add(runbookHardware("gpu005"))
 			r.Introduce()
+			for _, host := range []string{"gpu004", "gpu005"} {
+				r.Nodes[host].Run("ln", "-s", "/bin/true", "/usr/local/task-prolog")
+			}
 			r.follow("New nodes", 0, "wave 2: gpu005", "Done")
 			for heading, blocks := range r.blocks {
 				if !slices.Contains(onBootedHosts, heading) && slices.ContainsFunc(blocks, func(block string) bool { return !r.isRun[block] }) {
@@ -105,6 +115,21 @@ func TestTheRunbooksEndInAPassingVerify(t *testing.T) {
 			}
 		})
 	}
+}
+
+// followTheTaskProlog restarts the daemons in place of a reconfigure, which makes a node with simulated CPUs invalid.
+func (r reader) followTheTaskProlog() {
+	const heading = "The first day"
+	for _, m := range append(slices.Collect(maps.Values(r.Nodes)), r.Machine) {
+		m.Write("task-prolog", wrapper(r.t, "task-prolog"))
+	}
+	paths := strings.NewReplacer("/usr/libexec/gresgen/", "/etc/slurm/", "/shared/slurm/task-prolog", "/usr/local/task-prolog", "scontrol reconfigure", "")
+	r.blocks[heading][1] = paths.Replace(r.blocks[heading][1])
+	r.follow(heading, 1)
+	for _, m := range r.Nodes {
+		m.Run("cp", "/etc/slurm/task-prolog", "/usr/local")
+	}
+	r.Restart(runbookNodes...)
 }
 
 func (r reader) followAFailingGPU() {
@@ -199,7 +224,7 @@ func TestBootedTheDriverUpgradeMovesMinorsAndRenamesAProfile(t *testing.T) {
 	stop()
 
 	for _, host := range runbookNodes {
-		r.Nodes[host].Run("ln", "-s", "/bin/true", "/usr/local/bin/apt-get")
+		installCUDA(t, r.Nodes[host])
 		r.Nodes[host].AtEachBoot(func() *sim.Node {
 			node := sliced("b", "1g.10gb", "1g.10gb")(host)
 			node.GPUs[1].Minor, node.GPUs[3].Minor = 3, 1

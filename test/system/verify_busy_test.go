@@ -26,6 +26,7 @@ func stateOf(c *cluster.Cluster, id string) string {
 
 // onThreeNodesWith is onThreeNodes with explicit lines, and more in slurm.conf.
 func onThreeNodesWith(t *testing.T, lines string, test func(*testing.T, *cluster.Cluster)) {
+	t.Parallel()
 	for _, slurm := range slurms {
 		t.Run(slurm.Version, func(t *testing.T) {
 			t.Parallel()
@@ -58,6 +59,15 @@ func TestVerifyGetsPastTheQueueAndARestartOfTheController(t *testing.T) {
 		expect.Equal(t, "the job in the queue", stateOf(c, waiting), "PENDING")
 		c.RestartController()
 		expectResult(t, probeAnd(c, "n[2-3]", "verify"), 0, "2 nodes tested")
+	})
+}
+
+func TestVerifyGetsPastAJobInAHigherTier(t *testing.T) {
+	onThreeNodesWith(t, "PartitionName=urgent Nodes=ALL PriorityTier=9\nSchedulerParameters=bf_interval=2", func(t *testing.T, c *cluster.Cluster) {
+		submit(c, "RUNNING", "--nodelist=n1", "--exclusive", "--time=60")
+		waiting := submit(c, "PENDING", "--partition=urgent", "--nodes=3", "--exclusive", "--time=60")
+		expectResult(t, probeAnd(c, "n2", "verify", "--strict"), 0, "1 node tested")
+		expect.Equal(t, "the job in the queue", stateOf(c, waiting), "PENDING")
 	})
 }
 

@@ -332,7 +332,7 @@ func verifyPolicy(t *testing.T, m *cluster.Machine, policy, prolog string) {
 	}
 }
 
-func TestVerifySaysHowToRunWhereSchedulingIsDeferred(t *testing.T) {
+func TestVerifyWaitsForItsJobsWhereSchedulingIsDeferred(t *testing.T) {
 	onEachSlurm(t, "cloud-t4", func(t *testing.T, m *cluster.Machine) {
 		m.Configure(generate(m))
 		m.Write(
@@ -345,7 +345,6 @@ func TestVerifySaysHowToRunWhereSchedulingIsDeferred(t *testing.T) {
 			),
 		)
 		expect.Equal(t, "the state", m.Start(), cluster.Idle)
-		expectResult(t, m.Try("gresgen", "verify"), 2, "1 not tested", "`-- --immediate=50`")
-		expectResult(t, m.Try("gresgen", "verify", "--strict", "--", "--immediate=50"), 0)
+		expectResult(t, m.Try("gresgen", "verify", "--strict"), 0)
 	})
 }

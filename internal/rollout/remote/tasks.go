@@ -95,6 +95,16 @@ func (Probe) Read(answer Answer) (inventory, complaint string) {
 	return inventory, text.Line(complaint)
 }
 
+// StartCUDA fails unless cuInit works. It does so too where there is no CUDA, or only an older gresgen.
+type StartCUDA struct{}
+
+// Script implements Task.
+func (StartCUDA) Script() string {
+	return `timeout --signal=KILL 60 gresgen start-cuda; status=$?
+[ $status -le 128 ] || echo "cuInit has crashed, or has not returned in 60 seconds"
+exit $status`
+}
+
 // Link renews the device files, the stable names and the TaskProlog's record.
 type Link struct {
 	// AtEachBoot also enables the unit that does so before each start of slurmd.

@@ -38,7 +38,8 @@ func (c Client) environment() []string {
 	if slurmConf := cmp.Or(c.SlurmConf, os.Getenv("SLURM_CONF")); slurmConf != "" {
 		variables = append(variables, "SLURM_CONF="+slurmConf)
 	}
-	return append(variables, "SLURM_TIME_FORMAT=%s", "LC_ALL=C")
+	// Even "now+60" passes through local time, which is ambiguous for two hours in a year.
+	return append(variables, "SLURM_TIME_FORMAT=%s", "LC_ALL=C", "TZ=UTC")
 }
 
 // ErrNoAnswer marks a call that has reached its time limit.

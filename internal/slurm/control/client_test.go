@@ -2,6 +2,7 @@ package control
 
 import (
 	"crypto/rand"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -85,7 +86,7 @@ esac`)
 
 func TestJobsAreReadWithTheirNodesAndTheirEnds(t *testing.T) {
 	client := clientWith(t, "squeue", `case $* in
-*PENDING*) echo '7|ann|N/A|gres/gpu:A100:2|N/A|N/A' ;;
+*PENDING*) echo '7|ann|a,b|2-4|6|gres:gpu:8|gres/gpu:A100:2|N/A|cpu=2,gres/shard:l4=3' ;;
 *) echo '1700000000|1:00:00|n[1-2]|8|bob|all|RUNNING'; echo '9700000000|UNLIMITED|n3|9_1|cy|low|SUSPENDED' ;;
 esac`)
 	jobs, err := client.Allocations(t.Context())
@@ -96,7 +97,7 @@ esac`)
 	})
 	pending, err := client.Pending(t.Context())
 	expect.NoError(t, err)
-	expect.Same(t, []bool{pending[0].AsksFor("a100"), pending[0].AsksFor("a10")}, []bool{true, false})
+	expect.Same(t, fmt.Sprint(pending), "[{7 ann [a b] 2 gpu:A100:2,shard:l4:3 gpu:8,shard:l4:18}]")
 }
 
 func TestReservationsAndStatesReachScontrolAsText(t *testing.T) {
@@ -144,6 +145,8 @@ func TestTheControllersConfigurationAndPartitionsAreRead(t *testing.T) {
 esac`)
 	config, err := client.Config(t.Context())
 	expect.NoError(t, err)
+	expect.Same(t, config.Fields["SLURM_CONF"], "/etc/slurm/slurm.conf")
+	config.Fields = nil
 	expect.Same(t, config, Config{SlurmConf: "/etc/slurm/slurm.conf", ReadAt: time.Unix(1700000000, 0), HasOtherText: true})
 	partitions, err := client.Partitions(t.Context())
 	expect.NoError(t, err)

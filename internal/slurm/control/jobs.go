@@ -87,6 +87,12 @@ func (c Client) Cancel(ctx context.Context, name string) error {
 	return err
 }
 
+// IsEnding reports whether a job with some name is still on a node, as during its epilog.
+func (c Client) IsEnding(ctx context.Context, name, node string) (bool, error) {
+	out, err := c.run(ctx, "squeue", "--all", "--noheader", "--states=COMPLETING", "--name="+name, "--nodelist="+node, "--format=%A")
+	return out != "", err
+}
+
 // CancelIn ends the jobs in a reservation whose names have a prefix.
 func (c Client) CancelIn(ctx context.Context, reservation, prefix string) error {
 	out, err := c.run(ctx, "squeue", "--all", "--noheader", "--reservation="+reservation, "--format=%A|%j")
@@ -153,28 +159,4 @@ func (c Client) GPUsOf(ctx context.Context, job string) (map[string][]int, error
 		}
 	}
 	return numbers, nil
-}
-
-// PendingJob is a job in the queue.
-type PendingJob struct {
-	ID, User string
-	// Asks holds its requests for GRES, such as gres/gpu:a100:2.
-	Asks string
-}
-
-// AsksFor reports whether the job names a type of GPU, or of its shares.
-func (j PendingJob) AsksFor(typ string) bool {
-	asks := strings.NewReplacer(",", ":", "=", ":").Replace(strings.ToLower(j.Asks)) + ":"
-	return strings.Contains(asks, ":"+strings.ToLower(typ)+":")
-}
-
-// Pending returns the jobs that are waiting.
-func (c Client) Pending(ctx context.Context) ([]PendingJob, error) {
-	const fields = "JobID:|,UserName:|,tres-per-job:|,tres-per-node:|,tres-per-socket:|,tres-per-task:"
-	out, err := c.run(ctx, "squeue", "--all", "--noheader", "--states=PENDING", "--Format="+fields)
-	var jobs []PendingJob
-	for cells := range rowsOf(out, 6) {
-		jobs = append(jobs, PendingJob{ID: cells[0], User: cells[1], Asks: strings.Join(cells[2:], ",")})
-	}
-	return jobs, err
 }

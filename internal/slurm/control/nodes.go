@@ -24,6 +24,9 @@ type Node struct {
 	Reason string
 	// StartedAt is when slurmd started. It is zero until the node has registered.
 	StartedAt time.Time
+	// LastBusy is where power saving counts from.
+	LastBusy time.Time
+	CPUBind  string
 }
 
 // Is reports whether the node has any of some states or flags.
@@ -79,6 +82,8 @@ func parseNode(line string) Node {
 		Weight:     fields.number("Weight"),
 		State:      state[0],
 		Flags:      state[1:],
+		LastBusy:   timeOf(fields["LastBusyTime"]),
+		CPUBind:    fields["CpuBind"],
 		StartedAt:  timeOf(fields["SlurmdStartTime"]),
 	}
 	if _, rest, found := strings.Cut(line, " Reason="); found {

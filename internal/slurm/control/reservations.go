@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,6 +16,9 @@ type Reservation struct {
 	Nodes hostlist.Group
 	// Start is zero for one that is to begin at once.
 	Start time.Time
+	// End and IsMaintenance are only read. gresgen's own have no end, and the flag MAINT.
+	End           time.Time
+	IsMaintenance bool
 	// User may run jobs in it. Comment must be empty where Slurm has none for reservations.
 	User, Comment string
 }
@@ -27,7 +31,10 @@ func (c Client) Reservations(ctx context.Context) ([]Reservation, error) {
 		fields := fieldsOf(line)
 		if name := fields["ReservationName"]; name != "" {
 			nodes, _ := hostlist.Expand(fields["Nodes"])
-			all = append(all, Reservation{Name: name, Nodes: nodes, Start: timeOf(fields["StartTime"]), User: fields["Users"]})
+			all = append(all, Reservation{
+				Name: name, Nodes: nodes, Start: timeOf(fields["StartTime"]), End: timeOf(fields["EndTime"]), User: fields["Users"],
+				IsMaintenance: slices.Contains(strings.Split(fields["Flags"], ","), "MAINT"),
+			})
 		}
 	}
 	return all, err
@@ -42,7 +49,6 @@ func (c Client) Reserve(ctx context.Context, r Reservation, exists bool) error {
 	case len(r.Nodes) == 0:
 		args = []string{"delete", name}
 	case !exists:
-		// A time that is given from now does not depend on the time zone.
 		start := "now+" + strconv.Itoa(int(max(time.Until(r.Start), 0).Round(time.Second)/time.Second))
 		args = append([]string{"create"}, args[1:]...)
 		args = append(args, "StartTime="+start, "Duration=infinite", "Flags=MAINT,IGNORE_JOBS")

@@ -28,12 +28,13 @@ type Config struct {
 	IsPrimaryDown bool
 	// RunningBackups are the hosts of the backup controllers that answer.
 	RunningBackups []string
+	Fields         Fields
 }
 
 // Config asks the controller for its configuration.
 func (c Client) Config(ctx context.Context) (Config, error) {
 	out, err := c.run(ctx, "scontrol", "show", "config")
-	var config Config
+	config := Config{Fields: Fields{}}
 	for line := range strings.Lines(out) {
 		if seconds, found := strings.CutPrefix(line, "Configuration data as of "); found {
 			config.ReadAt = timeOf(seconds)
@@ -46,7 +47,9 @@ func (c Client) Config(ctx context.Context) (Config, error) {
 		}
 		key, value, _ := strings.Cut(line, "=")
 		value = strings.TrimSpace(value)
-		switch strings.TrimSpace(key) {
+		key = strings.TrimSpace(key)
+		config.Fields[key] = strings.TrimPrefix(value, none)
+		switch key {
 		case "SLURM_CONF":
 			config.SlurmConf = value
 		case "SLURM_VERSION":

@@ -41,6 +41,23 @@ func BuildLibrary(cc, path string, lacks []string) error {
 	return nil
 }
 
+// CUDAName is the name under which programs load CUDA.
+const CUDAName = "libcuda.so.1"
+
+// BuildCUDA compiles the simulated CUDA to path. Its cuInit fails with the number in a file path.error.
+func BuildCUDA(path string) error {
+	source, err := files.ReadFile("c/cuda.c")
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command("gcc", "-shared", "-fPIC", "-Wall", "-x", "c", "-", "-o", path, "-ldl")
+	cmd.Stdin = bytes.NewReader(source)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("gcc: %w\n%s", err, out)
+	}
+	return nil
+}
+
 // Install writes the node below root, with library, which BuildLibrary made, in
 // root/lib. A node that lacks symbols gets a build of its own.
 func (n *Node) Install(root, library string) error {

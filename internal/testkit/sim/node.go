@@ -16,7 +16,7 @@ import (
 	"strings"
 )
 
-//go:embed nodes/*.json cases/*.json c/nvml.c
+//go:embed nodes/*.json cases/*.json c/*.c
 var files embed.FS
 
 // Node describes a machine, and what is wrong with it.
