@@ -1,7 +1,6 @@
 package examples_test
 
 import (
-	"os"
 	"testing"
 
 	"gresgen/examples"
@@ -16,13 +15,4 @@ func TestEachExampleIsAValidInventoryUnderItsOwnName(t *testing.T) {
 	}
 	_, err := examples.Load("dgx-a10")
 	expect.Error(t, err, "dgx-a100")
-}
-
-// Each must work when it is copied alone.
-func TestTheRoleAndTheModuleHoldANodeWithTheSameScript(t *testing.T) {
-	role, err := os.ReadFile("ansible/roles/gresgen/files/hold-node")
-	expect.NoError(t, err)
-	module, err := os.ReadFile("puppet/gresgen/files/hold-node")
-	expect.NoError(t, err)
-	expect.Same(t, string(module), string(role))
 }

@@ -29,7 +29,8 @@ import (
 func commands() []*cobra.Command {
 	root := newRoot()
 	root.InitDefaultVersionFlag()
-	return append([]*cobra.Command{root}, root.Commands()...)
+	shown := slices.DeleteFunc(slices.Clone(root.Commands()), func(cmd *cobra.Command) bool { return cmd.Hidden })
+	return append([]*cobra.Command{root}, shown...)
 }
 
 func TestTheManualPagesAreTrue(t *testing.T) {

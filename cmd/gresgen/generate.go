@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -30,6 +31,7 @@ type generateCommand struct {
 	policy           policyFlags
 	destination      destination
 	format, template string
+	inService        bool
 
 	// machines keeps the inventories for the guard, and askedVersion is the policy's Slurm.
 	machines     []guard.Machine
@@ -61,6 +63,8 @@ Exit status: 0 done, 1 check, sync or --diff found something, 2 wrong usage or a
 		set.StringVar(&c.template, "template", "", "render the plan with the Go template in `FILE`")
 		c.destination.addFlags(set)
 		set.BoolVar(&c.destination.force, "force", false, "with --output: allow a change that slurm.conf must follow")
+		set.BoolVar(&c.inService, inServiceFlag, false,
+			"with --output: exit 1 while this node has jobs, and refuse a change for which the controller must restart")
 	})
 	completeWith(cmd, "format", templates.Names()...)
 	c.source.addFlags(cmd)
@@ -69,8 +73,11 @@ Exit status: 0 done, 1 check, sync or --diff found something, 2 wrong usage or a
 }
 
 func (c *generateCommand) run(cmd *cobra.Command) error {
-	if err := cmp.Or(exclusive(cmd, "template", "format"), c.destination.validate(cmd)); err != nil {
+	if err := cmp.Or(exclusive(cmd, "template", "format"), exclusive(cmd, inServiceFlag, "inventory", "example"), c.destination.validate(cmd)); err != nil {
 		return err
+	}
+	if c.inService && !c.destination.isFile() {
+		return errors.New("--in-service needs --output FILE")
 	}
 	layout, err := c.layout()
 	if err != nil {
@@ -97,8 +104,26 @@ func (c *generateCommand) run(cmd *cobra.Command) error {
 	for _, planned := range plan.Notices {
 		say(cmd, planner.NoticeOf(planned).Severity, planned.Text)
 	}
+	return c.deliver(cmd, result, plan)
+}
+
+func (c *generateCommand) deliver(cmd *cobra.Command, result []byte, plan *generator.Plan) (err error) {
+	var service serviceState
+	if c.inService {
+		if service, err = askServiceState(cmd, c.machines[0]); err != nil {
+			return err
+		}
+	}
+	if service.whyBusy != "" {
+		return service.sayDeferred(cmd, c.destination.path)
+	}
 	return c.destination.write(cmd, result, func(file *output.File) verdict.Verdict {
-		return verdict.Judge(verdict.Output, c.replacement(cmd, file, result, plan).Impact(), true)
+		found := c.replacement(cmd, file, result, plan).Impact()
+		judged := verdict.Judge(verdict.Output, found, true)
+		if judged.Kept == nil || c.destination.force {
+			judged.Refusal = cmp.Or(judged.Refusal, service.refusal(found, c))
+		}
+		return judged
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	"gresgen/internal/change/sitesync"
 	"gresgen/internal/node/gather"
 	"gresgen/internal/notice"
+	"gresgen/internal/policy"
 	"gresgen/internal/rollout/plan"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
@@ -105,6 +106,7 @@ func (c *syncCommand) run(cmd *cobra.Command) error {
 		Asked:          c.policy.askedFor,
 		Like:           c.like,
 		NodesAreChosen: c.site.nodes.names != nil || c.site.nodeName != "",
+		HasFlags:       slices.ContainsFunc(c.policy.source.Flags, asksForChange),
 	})
 	if err != nil {
 		return err
@@ -121,6 +123,11 @@ func (c *syncCommand) run(cmd *cobra.Command) error {
 	sayWarningsLast(cmd, slices.Concat(delivery.Notices, result.Notices))
 	warnOfMissing(cmd, matched, "are left as they are")
 	return err
+}
+
+// asksForChange is false for the flags that only say how to probe or read a node.
+func asksForChange(flag policy.Flag) bool {
+	return !slices.Contains([]string{"slurm-version", "node-name", "expect", "create-devices", "skip-unavailable", "allow-empty"}, flag.Name)
 }
 
 func (c *syncCommand) validateCommand(cmd *cobra.Command) error {

@@ -109,7 +109,8 @@
       register: ping
       check_mode: false
       changed_when: false
-      failed_when: false
+      # Status 1 says that no controller answers. Without scontrol, nothing shows that it is safe to write.
+      failed_when: ping.rc not in [0, 1]
 
     # An address picks a GPU on every node of a run, so each of these nodes gets a run of its own.
     - name: Fence dead GPUs, and offer repaired ones
@@ -121,7 +122,7 @@
         exclude: "{{ hostvars[item].gresgen_dead_gpus | default([]) | map('regex_replace', '^', '--exclude=') }}"
         include: "{{ hostvars[item].gresgen_repaired_gpus | default([]) | map('regex_replace', '^', '--include=') }}"
       loop: "{{ groups['gpu'] }}"
-      when: hostvars[item].gresgen_is_good | default(false) and exclude + include
+      when: hostvars[item].gresgen_is_good | default(false) and (exclude + include) | length > 0
       register: by_node
       check_mode: false
       changed_when: by_node.stdout != ''

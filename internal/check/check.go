@@ -161,7 +161,8 @@ func Errors(site *slurm.Site, target slurm.Target) []Finding {
 // judgedAlike reports whether two nodes are sure to have the same findings.
 func judgedAlike(site *slurm.Site, a, b slurm.Target) bool {
 	return a.Inv == nil && b.Inv == nil && site.Conf.Def(a.Name) == site.Conf.Def(b.Name) &&
-		site.Conf.Def(a.Name) != nil && slices.Equal(site.Gres.For(a.Name), site.Gres.For(b.Name))
+		site.Conf.Def(a.Name) != nil && slices.Equal(site.Gres.For(a.Name), site.Gres.For(b.Name)) &&
+		site.MisspellingOf(a.Name) == site.MisspellingOf(b.Name)
 }
 
 // Unreadable returns an error for each thing that keeps Slurm from parsing the files.

@@ -57,9 +57,9 @@ func (j *judge) coresFix(r slurm.Record) string {
 	case j.Inv == nil && j.CoresPerSocket == 1:
 		return "give the node line its Sockets=, CoresPerSocket= and ThreadsPerCore=, as `slurmd -C` prints them"
 	case r.Detected && j.HasGapInCPUNumbers():
-		return "switch to explicit lines with `gresgen migrate`, since offline CPUs mislead AutoDetect"
+		return "switch to explicit lines with " + j.explicitLinesCommand() + ", since offline CPUs mislead AutoDetect"
 	case r.Detected:
-		return "switch to explicit lines with `gresgen migrate`, " +
+		return "switch to explicit lines with " + j.explicitLinesCommand() + ", " +
 			"or set SlurmdParameters=numa_node_as_socket and the node line's counts to match"
 	}
 	var values []string

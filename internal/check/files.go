@@ -13,6 +13,8 @@ import (
 	"gresgen/internal/slurm"
 )
 
+const howToListSlices = "jobs get a slice only from a line with Name=gpu and MultipleFiles=, as `gresgen` prints it"
+
 const runLink = "run `gresgen link`, and enable gresgen-link.service so that it runs before slurmd"
 
 var _ = register(ofRefusals, Rule{
@@ -40,7 +42,7 @@ func (j *judge) findRepeatedDevices(name string) {
 		fix := "list each device once"
 		// No fence needs a GPU twice, so these lines stand for its slices or shares.
 		if name != slurm.GPU && devfile.IsNVIDIA(r.Files[0]) {
-			fix += "; jobs get a slice only from a line with Name=gpu and MultipleFiles=, as `gresgen` prints it"
+			fix += "; " + howToListSlices
 		}
 		key := r.Files[0]
 		if r.Multiple {
@@ -117,6 +119,21 @@ func staleLink(j *judge) {
 }
 
 var _ = register(ofRefusals, Rule{
+	Name: "not-a-slice", Severity: Error, run: notASlice,
+	Summary:  "A line names cap file 1 or 2, which are the driver's own.",
+	Explains: []string{"unknown-device", "wrong-caps", "slice-in-file", "gpu-left-open", "gpu-in-no-gres", "mig-cap-only", "mig-without-uuids"},
+})
+
+func notASlice(j *judge) {
+	j.eachFile(func(line *slurm.GresLine, file, actual string) {
+		if line.Is(slurm.GPU) && devfile.IsDriversCap(actual) {
+			j.report(line.Pos, "caps 1 and 2 are the driver's config and monitor capabilities on every node, and never a slice, "+
+				"so a job that is given "+theSubject+" gets no device of its own", runSync).on(file)
+		}
+	})
+}
+
+var _ = register(ofRefusals, Rule{
 	Name: "missing-file", Severity: Error, run: missingFile,
 	Summary:  "A file does not exist on the node.",
 	Explains: []string{"unknown-device", "wrong-caps", "gpu-left-open", "gpu-in-no-gres"},
@@ -147,7 +164,7 @@ func missingFile(j *judge) {
 				"create it with `gresgen probe --create-devices`").on(file)
 		case absent:
 			j.refuse(line.Pos, theSubject+" does not exist", slurmdWaits, fix).on(file)
-		case j.Lookup == nil && !isOwn && devfile.IsNVIDIA(actual):
+		case j.Lookup == nil && !isOwn && devfile.IsNVIDIA(actual) && !devfile.IsDriversCap(actual):
 			// An inventory cannot tell whether an old file is still there.
 			j.report(line.Pos, "the node has no GPU or MIG instance behind "+theSubject+"; "+string(slurmdWaits)+
 				", or if an old file is still there, jobs will get no device", fix).on(file)

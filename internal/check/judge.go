@@ -80,8 +80,8 @@ func (j *judge) refuse(at slurm.Pos, problem string, result outcome, fix string)
 // on fills in theSubject of the message.
 func (f *finding) on(subject string) { f.subject = subject }
 
-// under says that the finding is about one GRES, so it explains nothing about others.
-func (f *finding) under(gres string) { f.gres = gres }
+// about says that the finding is about one GRES, so it explains nothing about others.
+func (f *finding) about(gres string) { f.gres = gres }
 
 // at returns where a record comes from.
 func (j *judge) at(r slurm.Record) slurm.Pos {
@@ -126,6 +126,14 @@ func (j *judge) readsPlacement(name string) bool {
 		return true
 	}
 	return slices.ContainsFunc(records, func(r slurm.Record) bool { return r.Cores != "" || r.Type != "" })
+}
+
+// explicitLinesCommand returns what replaces AutoDetect. migrate goes by a node line, which a dynamic node lacks.
+func (j *judge) explicitLinesCommand() string {
+	if j.Site.Conf.Def(j.Name) == nil {
+		return "`" + j.Site.CommandForOwnLines() + "`"
+	}
+	return "`gresgen migrate`"
 }
 
 func filesOf(r slurm.Record) string { return strings.Join(r.Files, ",") }

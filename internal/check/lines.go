@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
 )
@@ -61,10 +62,20 @@ func badCount(j *judge) {
 			j.refuse(line.Pos, "Count="+text.Quote(line.Count)+" is not a count", slurmdStops,
 				"write a whole number, with K, M, G, T or P if you like")
 		case line.Devices() > 0 && count != line.Devices() && !slurm.IsShare(line.Name):
-			j.refuse(line.Pos, "Count="+line.Count+", but the line has "+text.Count(int(line.Devices()), "device"),
-				slurmdStops, fmt.Sprintf("write Count=%d, or leave it out", line.Devices()))
+			fix := fmt.Sprintf("write Count=%d, or leave it out", line.Devices())
+			if count > line.Devices() && j.standsForSlices(line) {
+				fix = howToListSlices
+			}
+			j.refuse(line.Pos, "Count="+line.Count+", but the line has "+text.Count(int(line.Devices()), "device"), slurmdStops, fix)
 		}
 	}
+}
+
+// standsForSlices reports whether a line with a GPU's file is likely to mean the slices of that GPU.
+func (j *judge) standsForSlices(line *slurm.GresLine) bool {
+	isSliced := func(bound slurm.Bound) bool { return bound.Device.GPU != nil && bound.Device.GPU.MIG }
+	namesSlices := gpuname.HasProfile(line.Name) || gpuname.HasProfile(line.Type) || strings.Contains(strings.ToLower(line.Name), "mig")
+	return namesSlices || slices.ContainsFunc(j.IdentifyLines([]*slurm.GresLine{line}), isSliced)
 }
 
 var _ = register(ofRefusals, Rule{
@@ -118,7 +129,7 @@ var _ = register(ofRefusals, Rule{
 func mixedLines(j *judge) {
 	isUntyped := func(e slurm.GresEntry) bool { return e.Type == "" && e.Count > 0 }
 	for _, name := range j.Site.GresTypes {
-		refuse := func(at slurm.Pos, problem, fix string) { j.refuse(at, problem, slurmdStops, fix).under(name) }
+		refuse := func(at slurm.Pos, problem, fix string) { j.refuse(at, problem, slurmdStops, fix).about(name) }
 		if wanted := j.Wanted.Of(name); wanted.Typed() && slices.ContainsFunc(wanted, isUntyped) {
 			problem := "Gres= has " + name + " both with and without a type"
 			refuse(j.Def.Gres.Pos, problem, "give every entry a type, or none")
@@ -179,7 +190,7 @@ func cloudAutodetect(j *judge) {
 	if !onlyLogs || !j.Detector.On() || !j.Def.IsCloud() || len(j.Wanted.Of(slurm.GPU)) == 0 {
 		return
 	}
-	fix := "write explicit lines with `gresgen migrate`"
+	fix := "write explicit lines with " + j.explicitLinesCommand()
 	if j.KeepsNVML() {
 		fix = syncWith("--keep-nvml=false")
 	}

@@ -31,7 +31,7 @@ func linksTooWide(j *judge) {
 		fix := "keep one column for each GPU in Gres="
 		if bound.Detected {
 			problem = "AutoDetect's " + problem
-			fix = "switch to explicit lines with `gresgen migrate`, or offer every GPU in Gres="
+			fix = "switch to explicit lines with " + j.explicitLinesCommand() + ", or offer every GPU in Gres="
 			if lost := slices.IndexFunc(j.Inv.Faults, devfile.DoesNotAnswer); lost >= 0 {
 				fix = j.howToRunWithout(j.Inv.Faults[lost])
 			}
@@ -106,7 +106,7 @@ func autodetectLinks(j *judge) {
 		if bound.Detected && slurm.HasWrongLinks(bound.Links, gpus, i) && j.hasDirectLinks() {
 			const problem = "AutoDetect's Links= columns are in bus order, which is not Slurm's order here, " +
 				"so jobs may get GPUs that are not linked"
-			j.report(j.at(bound.Record), problem, "switch to explicit lines with `gresgen migrate`")
+			j.report(j.at(bound.Record), problem, "switch to explicit lines with "+j.explicitLinesCommand())
 		}
 	}
 }
@@ -126,7 +126,7 @@ func noLinks(j *judge) {
 	// sync follows a site that has no Links= at all, and corrects any that is there.
 	fix := "add Links=0 to this line, and `gresgen sync` works out the true values for all"
 	if j.Detects() {
-		fix = "switch to explicit lines with `gresgen migrate`"
+		fix = "switch to explicit lines with " + j.explicitLinesCommand()
 	}
 	j.report(j.atGPULines(), "the GPUs are linked directly, but without Links= a job may get two that are not", fix)
 }

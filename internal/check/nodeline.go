@@ -25,9 +25,11 @@ func nodeTooSmall(j *judge) {
 	}
 	// slurmd compares with all of MemTotal, which on some nodes includes the GPUs' memory.
 	memory := j.Inv.MemoryMiB + j.Inv.DeviceMemoryMiB
-	allowsLess := def.IsCloud() || j.Site.Conf.Get("SlurmctldParameters").Has("node_reg_mem_percent")
-	if memory < def.RealMemory && !allowsLess {
+	if percent := j.LeastMemoryPercent(); float64(memory)/float64(def.RealMemory)*100 < percent {
 		problem := fmt.Sprintf("RealMemory=%d, but the node has %d MiB", def.RealMemory, memory)
+		if percent != 100 {
+			problem += fmt.Sprintf(", which is less than %g%% of that", percent)
+		}
 		j.refuse(def.Pos, problem, nodeInvalid, fix)
 	}
 }

@@ -173,7 +173,7 @@ func noNVMLPlugin(j *judge) {
 		return
 	}
 	const problem = "AutoDetect=nvml needs the plugin gpu_nvml.so, which this node's Slurm does not have"
-	fix := "install the plugin, or write explicit lines with `gresgen migrate`, without --keep-nvml"
+	fix := "install the plugin, or write explicit lines with " + j.explicitLinesCommand() + ", without --keep-nvml"
 	if j.KeepsNVML() {
 		fix = "install the plugin, or " + syncWith("--keep-nvml=false")
 	}

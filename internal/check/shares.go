@@ -90,7 +90,7 @@ func (j *judge) compareShares(name string, wanted slurm.Gres) {
 	reported := gresOf(name, j.Reported[name])
 	lacksFiles := func(r slurm.Record) bool { return r.Files == nil && !j.CountsPerGPU(r.Line) }
 	refuse := func(problem string, result outcome, fix string) {
-		j.refuse(j.Def.Gres.Pos, problem, result, fix).under(name)
+		j.refuse(j.Def.Gres.Pos, problem, result, fix).about(name)
 	}
 	switch {
 	case !j.offersGPUs() || j.GPUsKnown() && len(j.gpus) == 0:

@@ -94,15 +94,27 @@ func Refuses(site *slurm.Site, target slurm.Target) bool {
 }
 
 // NodesWithOwnGresConf recognizes a site in which each node, or each kind of node, has its own gres.conf.
-// It returns the GPU nodes, besides the targets, that the file does not name and that could not run with it.
+// It returns the GPU nodes, besides the targets, that the file does not name and that cannot be meant to run with it.
 func NodesWithOwnGresConf(site *slurm.Site, targets []slurm.Target) map[string]bool {
 	own := map[string]bool{}
 	if len(slurm.LinesOf(site.Gres.Lines, slurm.GPU)) == 0 {
 		return own
 	}
+	targetsCPUs := map[slurm.Counts]bool{}
+	for _, target := range targets {
+		if def := site.Conf.Def(target.Name); def != nil {
+			targetsCPUs[def.Counts] = true
+		}
+	}
 	isNamed := hostlist.Set(site.Gres.Nodes())
 	for _, name := range site.GPUNodesBesides(targets) {
-		if !isNamed[name] && Refuses(site, slurm.Target{Name: name}) {
+		if isNamed[name] {
+			continue
+		}
+		// A node like the targets may share the file, and only have lost a GPU.
+		isOtherMachine := !site.IsConfigless() && len(targets) > 0 && !targetsCPUs[site.Conf.Def(name).Counts]
+		rulesOut := func(f Finding) bool { return f.Refused || isOtherMachine && f.Rule == "count-high" }
+		if slices.ContainsFunc(Errors(site, slurm.Target{Name: name}), rulesOut) {
 			own[name] = true
 		}
 	}

@@ -245,12 +245,25 @@ func (b *binder) bindShares() {
 	for i := range b.shares {
 		share := &b.shares[i]
 		slot := b.SlotOf(inventory.Device{GPU: b.gpuMeantBy(share)})
-		if slot != nil && slot.Share == nil && !share.ListsSlice() {
+		if share.ListsSlice() {
+			slot = b.slotWithFiles(share.Real)
+		}
+		if slot != nil && slot.Share == nil {
 			slot.Share = share
 			slot.Shares = share.Count
 			slot.HasShares = true
 		}
 	}
+}
+
+// slotWithFiles returns the device whose gpu line has exactly some files, which is how Slurm matches a share. It may be nil.
+func (b *binder) slotWithFiles(files []string) *Slot {
+	for _, slot := range b.Slots {
+		if slot.WasOffered() && slices.Equal(slot.Written.Real, files) {
+			return slot
+		}
+	}
+	return nil
 }
 
 // followReminders puts reminders above the lines, whose files may lead to a GPU only because it has come back.

@@ -18,7 +18,7 @@ type FillOptions struct {
 }
 
 // Fill gives each offered device the type and the shares that its own line does not. A new device follows
-// one node: the one that --like names, or else its own node's devices of that model, or else
+// one node: on a new node the one that --like names, or else its own node's devices of that model, or else
 // the largest node line with the same models. Without any of them it gets gresgen's defaults.
 func (s *Site) Fill(t *Table, options FillOptions) {
 	t.Style = styleOf(t)
@@ -32,7 +32,7 @@ func (s *Site) Fill(t *Table, options FillOptions) {
 	}
 	if t.Follows != nil {
 		s.followStyle(t)
-		t.FollowsLayout = followsLayout(t, s.byGres[t.Follows.Node.Def.Offers.String()]) && !t.gainsSameGPU()
+		t.FollowsLayout = followsLayout(t, s.byGres[t.Follows.Node.Def.Offers.String()])
 	}
 	t.HasDefaults = t.Follows == nil && !t.IsConfigured() && len(s.lines) > 0
 	t.Style.Detects = t.Style.Detects && t.Node.Detects() && !options.ExplicitLines
@@ -210,26 +210,23 @@ func (t *Table) keepToAutoDetect() {
 	}
 }
 
-// followsLayout is false where a node is alone on its line, and this one neither is new nor gets a GPU
-// back. The two may then only have had the same luck, and it must not matter which of them was changed first.
+// followsLayout reports whether a node takes its order of types and its lines from the nodes of a line. It does
+// not where those may just have changed in the same way, since it must not matter which was first. The signs of
+// that are a line with one node, and gresgen's address comment on the line of the very GPU that this node gains.
 func followsLayout(t *Table, line *nodeLine) bool {
-	return t.isNewOrGetsGPUBack() || len(line.nodes) > 1
+	hasChanged := func(slot *Slot) bool { return slot.Status != OK }
+	isGainedByBoth := func(slot *Slot) bool {
+		other := t.followed(slot)
+		return slot.Written == nil && other != nil && other.Line() != nil && other.Line().Address() != ""
+	}
+	gainsAlike := !slices.ContainsFunc(t.Written, hasChanged) && slices.ContainsFunc(t.Offered(), isGainedByBoth)
+	mayHaveChangedAlike := len(line.nodes) == 1 || gainsAlike
+	return t.isNewOrGetsGPUBack() || !mayHaveChangedAlike
 }
 
 func (t *Table) isNewOrGetsGPUBack() bool {
 	isBack := func(slot *Slot) bool { return slot.HasFence() || slot.Reminder != nil }
 	return !t.IsConfigured() || t.Count().IsRemembered || slices.ContainsFunc(t.Offered(), isBack)
-}
-
-// gainsSameGPU is the same luck for a group: the node only gains a GPU, and the address on the followed
-// node's line for it shows that gresgen wrote that line. It holds nothing that this node could learn from.
-func (t *Table) gainsSameGPU() bool {
-	hasChanged := func(slot *Slot) bool { return slot.Status != OK }
-	isFromGresgen := func(slot *Slot) bool {
-		other := t.followed(slot)
-		return slot.Written == nil && other != nil && other.Line() != nil && other.Line().Address() != ""
-	}
-	return !t.isNewOrGetsGPUBack() && !slices.ContainsFunc(t.Written, hasChanged) && slices.ContainsFunc(t.Offered(), isFromGresgen)
 }
 
 // orderTypes keeps the order of the types that stay in Gres=. New ones go where the followed node

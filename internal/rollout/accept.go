@@ -29,6 +29,8 @@ type hardware struct {
 	// Parts are its GPUs and its NVLinks. Faults are those of its probe.
 	Parts  []string `json:"parts"`
 	Faults []string `json:"faults,omitempty"`
+	// OwnFile is the checksum of the node's gres.conf, if that is not one of the controller's.
+	OwnFile string `json:"own_file,omitempty"`
 	// HasCUDA says that CUDA starts. It is known only of the node before the command.
 	HasCUDA bool `json:"has_cuda,omitempty"`
 	// hasMIG says that the node may lack NVLinks for no fault, since a GPU in MIG mode reports none.
@@ -90,6 +92,12 @@ func (e *engine) judgeResults(nodes hostlist.Group) error {
 	nodes = e.withWorkingCUDA(nodes)
 	targets, problems := e.probe(nodes)
 	result, refused := e.request(e.site, targets)
+	// A command may write the node's own gres.conf. The controller's files do not show what that does.
+	for node, sum := range e.ownFiles(nodes) {
+		if record := e.state.Nodes[node]; sum != record.Command.Before.OwnFile {
+			record.NeedsController = true
+		}
+	}
 	for _, node := range nodes {
 		if problems[node] != nil && !e.hosts.isSilent(node) {
 			e.fail(node, problems[node].Error())
@@ -103,6 +111,22 @@ func (e *engine) judgeResults(nodes hostlist.Group) error {
 		}
 	}
 	return nil
+}
+
+// ownFiles gives "" for a node that has one of the texts that the controller has had.
+func (e *engine) ownFiles(nodes []string) map[string]string {
+	compare := remote.Compare{Paths: []string{e.site.Gres.Path}}
+	sums := map[string]string{}
+	for node, answer := range e.insist(nodes, compare) {
+		sums[node] = "unknown"
+		if copies := compare.Read(answer); copies != nil {
+			sums[node] = copies[0].Sum
+		}
+		if e.state.Versions[sums[node]] || sums[node] == emptySum {
+			sums[node] = ""
+		}
+	}
+	return sums
 }
 
 // withWorkingCUDA includes the nodes on which CUDA did not start before the command either.

@@ -62,6 +62,10 @@ func (e *engine) waitForController() error {
 	return nil
 }
 
+func (e *engine) isEndedByShutdown() bool {
+	return e.interrupt.Err() != nil && e.cluster.IsShuttingDown()
+}
+
 // refuseWrongHost keeps a roll-out from taking a backup controller, or any other host, for the primary.
 func (e *engine) refuseWrongHost() error {
 	site, err := e.reviewedSite(false)

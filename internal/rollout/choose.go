@@ -147,11 +147,11 @@ func (e *engine) waitsForRestart(nodes hostlist.Group) func(node string) wait {
 	}
 }
 
-// freeRestarts is how many restarts of the controller need no time between them.
+// freeRestarts is how many restarts of the controller need no time between them. Those of waves that failed do not count.
 const freeRestarts = 2
 
 func (e *engine) nextRestart() time.Time {
-	if e.state.Restarts < freeRestarts {
+	if min(e.state.Restarts, e.state.Waves) < freeRestarts {
 		return time.Time{}
 	}
 	return e.state.LastRestart.Add(e.settings.betweenWaves)

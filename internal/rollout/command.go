@@ -111,6 +111,7 @@ func (e *engine) beginCommands(nodes hostlist.Group) error {
 	kindsOnTrial := e.kindsOnTrial()
 	attempt := rand.Text()
 	cuda := e.insist(due, remote.StartCUDA{})
+	ownFiles := e.ownFiles(due)
 	for _, target := range e.survey(due) {
 		record := e.state.Nodes[target.Name]
 		if e.site.Conf.Def(target.Name) == nil {
@@ -118,6 +119,7 @@ func (e *engine) beginCommands(nodes hostlist.Group) error {
 			continue
 		}
 		before := hardwareOf(e.site, target)
+		before.OwnFile = ownFiles[target.Name]
 		before.HasCUDA = cuda[target.Name].Succeeded()
 		if record.Command != nil {
 			before = record.Command.Before

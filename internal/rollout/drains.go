@@ -31,8 +31,11 @@ const (
 	orderReason = "GPU UUID order"
 )
 
+// ReasonPrefix starts the reason of each drain that a roll-out sets.
+const ReasonPrefix = "gresgen roll-out "
+
 // reasonPrefix starts the reason of this roll-out's own drains. No other roll-out ends those.
-func (e *engine) reasonPrefix() string { return "gresgen roll-out " + e.plan.ID + ": " }
+func (e *engine) reasonPrefix() string { return ReasonPrefix + e.plan.ID + ": " }
 
 // hasOwnReason allows for Slurm, which adds " : Not responding" to the reason of a node that is silent for long.
 func (e *engine) hasOwnReason(node control.Node) bool {

@@ -60,8 +60,10 @@ type engine struct {
 	gpusOfJobs map[string]map[string][]int
 	// warned and saidWaits have the warnings of the tests and the waits that have been printed.
 	warned, saidWaits map[string]bool
-	saidStranded      []string
-	lastSaid          string
+	// isRetested has the nodes whose test has been incomplete once.
+	isRetested   map[string]bool
+	saidStranded []string
+	lastSaid     string
 }
 
 var errInterrupted = errors.New("interrupted")
@@ -213,6 +215,10 @@ const tries = 3
 
 func (e *engine) retry(call func() error) (err error) {
 	for try := 1; ; try++ {
+		// Each call to a controller that has stopped takes its whole time-out, and systemd waits for this run.
+		if e.isEndedByShutdown() {
+			return errInterrupted
+		}
 		if err = call(); err == nil || try == tries {
 			return err
 		}

@@ -118,7 +118,7 @@ func TestSettingsArePutBackEvenAfterAKillAndOneThatCannotBeStopsTheRollOut(t *te
 	expect.Equal(t, "the settings", m.partitionKeys, control.Fields{"GraceTime": "60"})
 
 	m.partitionKeys["Unknown"] = "it's"
-	m.mustStop(planned, rollout.Back, nil, `scontrol 'update' 'PartitionName=all' 'Unknown=it'\''s'`, "could not put them back", "n1: done")
+	m.mustStop(planned, rollout.Back, nil, `scontrol -- 'update' 'PartitionName=all' 'Unknown=it'\''s'`, "could not put them back", "n1: done")
 	m.mustRoll(planned, rollout.Back)
 }
 

@@ -123,7 +123,7 @@ func (e *engine) setAside(node, why string) {
 // fail keeps a node out of service. Lines of the cause after the first are the output of its command.
 func (e *engine) fail(node, cause string) {
 	// A shutdown of this host breaks calls off, which says nothing about the node.
-	if e.interrupt.Err() != nil && e.state.Nodes[node].Phase != inCommand && e.cluster.IsShuttingDown() {
+	if e.state.Nodes[node].Phase != inCommand && e.isEndedByShutdown() {
 		return
 	}
 	e.move(failed, node)

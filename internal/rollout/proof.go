@@ -116,7 +116,10 @@ func (w *wave) judgeTests(result *verify.Result) (err error) {
 			continue
 		}
 		// A job of another MAINT reservation can start as soon as the drain ends. The node is tested when that has ended.
-		if !w.isEmpty(node) || slices.Contains(result.Busy, node) {
+		// A short one may have come and gone unseen, so each node gets a second try.
+		isBusy := !w.isEmpty(node) || slices.Contains(result.Busy, node)
+		if isBusy || !w.isRetested[node] {
+			w.isRetested[node] = !isBusy
 			w.drop(node)
 			w.state.Nodes[node].NeedsController = false
 			continue

@@ -130,6 +130,7 @@ func (e *engine) open(call Call) (err error) {
 	e.hosts = hostRecords{}
 	e.gpusOfJobs = map[string]map[string][]int{}
 	e.saidWaits = map[string]bool{}
+	e.isRetested = map[string]bool{}
 	e.warned = map[string]bool{}
 	return nil
 }

@@ -56,6 +56,9 @@ func (env Environment) admin() string {
 			return name
 		}
 	}
+	if current, err := user.Current(); err == nil {
+		return current.Username
+	}
 	return "user " + strconv.Itoa(os.Getuid())
 }
 

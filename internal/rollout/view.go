@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"errors"
 	"time"
 
 	"gresgen/internal/rollout/plan"
@@ -54,7 +55,7 @@ func (e *engine) waitFor(nodes hostlist.Group, isLate func(node string) bool) (h
 		if err == nil {
 			nodes = where(nodes, isLate)
 		}
-		if len(nodes) == 0 || e.cluster.Now().After(deadline) {
+		if len(nodes) == 0 || e.cluster.Now().After(deadline) || errors.Is(err, errInterrupted) {
 			return nodes, err
 		}
 	}

@@ -21,7 +21,7 @@ func (n *Node) detectedCores(gpu *inventory.GPU) []inventory.Core {
 // registers, but steps by the hardware's threads, so it skips CPUs where the two differ.
 func (n *Node) misreadCores(cpus inventory.CPUSet) (cores []inventory.Core) {
 	registeredCores := n.Sockets * n.CoresPerSocket
-	numberOf := func(core, thread int) int { return (core*n.Layout.ThreadsPerCore + thread) % n.Layout.Threads }
+	numberOf := func(core, thread int) int { return (core*n.threadsOfSlurmd() + thread) % n.Layout.Threads }
 	abstract := n.abstractNumbers()
 	isNear := map[int]bool{}
 	for core := range registeredCores {
@@ -41,6 +41,14 @@ func (n *Node) misreadCores(cpus inventory.CPUSet) (cores []inventory.Core) {
 		}
 	}
 	return cores
+}
+
+// threadsOfSlurmd is how many threads slurmd takes a core of the hardware to have.
+func (n *Node) threadsOfSlurmd() int {
+	if n.takesCPUsForSockets() {
+		return 1
+	}
+	return n.Layout.ThreadsPerCore
 }
 
 // abstractNumbers returns Slurm's own number for each CPU that it uses: core by core, then thread by thread.

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"gresgen/generator/inventory"
 	"gresgen/internal/gpu/devfile"
@@ -40,6 +41,9 @@ type GresConf struct {
 	byNode          map[string][]*GresLine
 	// lastEnd is where the paragraph that is being read ends so far.
 	lastEnd offset
+
+	misspellingsOnce sync.Once
+	misspellings     map[string]*Misspelling
 }
 
 type offset struct {
@@ -227,8 +231,7 @@ func checkGresKey(r *reader, at Pos, pair Pair) {
 	case pair.Is("NodeName"):
 		r.fail(at, "NodeName= is not the line's first key", "move it to the front")
 	case !exists:
-		r.fail(at, pair.Key+"= is not a gres.conf key",
-			"did you mean "+text.Nearest(pair.Key, GresKey.Names(r.version))+"=?")
+		r.fail(at, pair.Key+"= is not a gres.conf key", howToFixKey(pair.Key, GresKey.Names(r.version)))
 	case word.TooNewFor(r.version):
 		fix := "remove it"
 		if pair.Is("UUID") {
@@ -236,6 +239,20 @@ func checkGresKey(r *reader, at Pos, pair Pair) {
 		}
 		r.fail(at, word.Name+"= is unknown before Slurm "+word.Added.String(), fix)
 	}
+}
+
+// howToFixKey suggests a known key only if it is near, since an admin may have meant a word that belongs elsewhere.
+func howToFixKey(key string, known []string) string {
+	nearest := text.Nearest(key, known)
+	switch {
+	case strings.EqualFold(key, "no_consume"):
+		return "write it in the node line's Gres=, as in Gres=scratch:no_consume:100"
+	case text.Distance(key, nearest) <= max(len(key), len(nearest))/2:
+		return "did you mean " + nearest + "=?"
+	case ParseFlags(key) != 0:
+		return "write Flags=" + key + " in gres.conf"
+	}
+	return "remove it; the keys are " + text.List(known)
 }
 
 func (r *reader) meaningOf(values Values) (*Meaning, error) {

@@ -92,6 +92,20 @@ func Items(list string) []string {
 // IsCloud reports whether the controller reads the node's gres.conf lines itself.
 func (d *NodeDef) IsCloud() bool { return strings.EqualFold(d.State, "cloud") }
 
+var memoryPercent = text.LazyRegexp(`(?i)node_reg_mem_percent=([0-9.]*)`)
+
+// LeastMemoryPercent is how much of RealMemory= a node must have: see validate_node_specs.
+func (n *Node) LeastMemoryPercent() float64 {
+	if match := memoryPercent().FindStringSubmatch(n.Site.Conf.Get("SlurmctldParameters").Value); match != nil {
+		percent, _ := strconv.ParseFloat(match[1], 64)
+		return percent
+	}
+	if n.Def.IsCloud() {
+		return 90
+	}
+	return 100
+}
+
 // ListKeys are the keys that can give each node of a line its own value.
 var ListKeys = []string{"NodeName", "NodeHostname", "NodeAddr", "BcastAddr", "Port"}
 
@@ -220,7 +234,7 @@ func checkNodeKeys(r *reader, statement Statement) {
 		switch {
 		case !exists && !r.version.MayKnowMoreWords():
 			r.fail(statement.Pos, pair.Key+"= is not a key of a node line",
-				"did you mean "+text.Nearest(pair.Key, NodeKey.Names(r.version))+"=?")
+				howToFixKey(pair.Key, NodeKey.Names(r.version)))
 		case exists && word.TooNewFor(r.version):
 			r.fail(statement.Pos, pair.Key+"= is unknown before Slurm "+word.Added.String(), "remove it")
 		}

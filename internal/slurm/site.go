@@ -206,3 +206,8 @@ func (s *Site) CommandToForgetTypes(slurmdUnit string) string {
 		"systemctl stop " + unit + ` && timeout 5 slurmd -D -f $copy/slurm.conf 2>/dev/null; rm -r $copy; ` +
 		"systemctl start " + unit
 }
+
+// CommandForOwnLines returns the command with which a node replaces gres.conf with its own explicit lines.
+func (s *Site) CommandForOwnLines() string {
+	return "gresgen --output " + text.ShellWord(s.Gres.Path) + " --force"
+}

@@ -131,7 +131,10 @@ func checkSetting(r *reader, statement Statement) {
 	first := statement.Pairs[0]
 	_, isBool := Setting{Value: first.Value}.Bool()
 	switch {
-	case first.Is("Gres", "Name") || first.Is(gresSettings...) && len(statement.Pairs) > 1:
+	case continuedLineOf(first) != "":
+		r.fail(statement.Pos, first.Key+"= cannot start a line, since it is a key of a "+continuedLineOf(first)+" line",
+			"join the line to its "+continuedLineOf(first)+" line, or end that one with a backslash")
+	case first.Is("Name") || first.Is(gresSettings...) && len(statement.Pairs) > 1:
 		r.fail(statement.Pos, "a line that starts with "+first.Key+"= cannot have these keys",
 			"write one setting on each line, and Gres= on the NodeName= line")
 	case first.Is("ConstrainDevices") && !isBool:
@@ -143,6 +146,19 @@ func checkSetting(r *reader, statement Statement) {
 	default:
 		checkSpelling(r, statement.Pos, first, settingKeys)
 	}
+}
+
+// continuedLineOf is for a line that was wrapped without a backslash. It returns "" for a key that may start one.
+func continuedLineOf(first Pair) string {
+	// SuspendTime= is also a setting of the whole cluster.
+	if _, isOfNodes := NodeKey.Find(first.Key); isOfNodes && !first.Is("SuspendTime") {
+		return "NodeName="
+	}
+	if first.Is("Nodes", "Default", "DefaultTime", "MaxTime", "MaxNodes", "OverSubscribe", "PriorityTier", "QOS",
+		"AllowAccounts", "AllowGroups", "AllowQos", "TRESBillingWeights") {
+		return "PartitionName="
+	}
+	return ""
 }
 
 // The keys that GPUs depend on. DefMemPerCPU is there since it is so close to one of them.

@@ -92,6 +92,13 @@ func (n *Node) countHardware() {
 	}
 }
 
+// takesCPUsForSockets reports whether slurmd forgets the hardware's cores and threads, since the node line has only CPUs=.
+func (n *Node) takesCPUsForSockets() bool {
+	def := n.Def
+	givesOnlyCPUs := def.CPUs == def.Sockets && def.CoresPerSocket == 1 && def.ThreadsPerCore == 1
+	return givesOnlyCPUs && def.CPUs == n.Layout.Threads && n.Version.Has(KeepsCPUsOnlyNodeLine)
+}
+
 // chooseRegisteredSockets works out the counts by which the controller reads
 // Cores=. slurmd's _read_config starts from the node line, and switches to the
 // hardware's counts in two cases.
@@ -100,14 +107,10 @@ func (n *Node) chooseRegisteredSockets() {
 	n.Sockets = def.Sockets
 	n.CoresPerSocket = def.CoresPerSocket
 	n.ThreadsPerCore = def.ThreadsPerCore
-	if n.Inv == nil || n.TrustsNodeLine() {
+	if n.Inv == nil || n.TrustsNodeLine() || n.takesCPUsForSockets() {
 		return
 	}
 	hardware := n.Layout
-	givesOnlyCPUs := def.CPUs == def.Sockets && def.CoresPerSocket == 1 && def.ThreadsPerCore == 1
-	if givesOnlyCPUs && def.CPUs == hardware.Threads && n.Version.Has(KeepsCPUsOnlyNodeLine) {
-		return
-	}
 	hardwareIsSmaller := hardware.Threads < def.CPUs
 	sameNumberOfCores := hardware.Cores() == def.Sockets*def.CoresPerSocket
 	if hardwareIsSmaller || sameNumberOfCores && !n.Version.Has(UsesNodeLineSockets) {

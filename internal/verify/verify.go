@@ -109,7 +109,7 @@ func Run(ctx context.Context, request Request) (*Result, error) {
 		if test.isTested && test.hasUntestedDevices {
 			result.PartlyTested = append(result.PartlyTested, test.Name)
 		}
-		if c.hasJobs[test.Name] {
+		if c.hasJobs[test.Name] || test.live.Is("MIXED", "ALLOCATED", "COMPLETING") {
 			result.Busy = append(result.Busy, test.Name)
 		}
 		for _, finding := range test.findings {

@@ -77,6 +77,17 @@ func TestAnsibleRoleRestartsSlurmdOnlyOnceTheCheckPasses(t *testing.T) {
 	expect.Equal(t, "restarts once slurm.conf is fixed", s.applied(), 1)
 }
 
+func TestAHostWithoutScontrolFailsAndKeepsItsFiles(t *testing.T) {
+	t.Parallel()
+	s := newGPUSandbox(t)
+	s.write("/mnt/hosts", "[gpu]\nnode1\n[controller]\nnode1\n"+ansibleLocal)
+	s.run("rm", "/usr/bin/scontrol")
+	s.expect(ansiblePlaybook("node.yml"), 2, "put scontrol on the PATH")
+	s.expect(ansiblePlaybook("fleet.yml"), 2, "scontrol")
+	s.expect(puppetApply(puppetSlurmd+"include gresgen"), puppetFailed, "put scontrol on the PATH")
+	expect.Equal(t, "the file and the restarts", s.read(sandboxGresConf)+s.read("/mnt/applied"), "")
+}
+
 func TestAnsibleReadsTheLocalFact(t *testing.T) {
 	t.Parallel()
 	s := newAnsibleNode(t)
@@ -249,6 +260,7 @@ func galaxyLines(entries []map[string]string, nameKey string) string {
 }
 
 func TestAnsibleGalaxyVariablesGiveSlurmTheSameDevices(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "a100-mig-and-whole", func(t *testing.T, m *cluster.Machine) {
 		m.Write("galaxy.tmpl", projectFile(t, galaxyTemplate))
 		var vars struct {

@@ -4,6 +4,7 @@ package system_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -62,6 +63,7 @@ func bootCase(t *testing.T, slurm cluster.Slurm, c sim.Case) *cluster.Machine {
 }
 
 func TestCheckForetellsWhatSlurmDoesWithEachCase(t *testing.T) {
+	t.Parallel()
 	for _, c := range sim.Cases() {
 		// These machines have no slurmdbd. accounting_test.go has such cases.
 		if strings.Contains(c.Extra, "slurmdbd") {
@@ -88,6 +90,48 @@ func TestCheckForetellsWhatSlurmDoesWithEachCase(t *testing.T) {
 				}
 				if said.willRefuse != refused || refusalIsNotAnError {
 					t.Errorf("the state is %q, but check says %s\n%s", state, said.report, m.Logs())
+				}
+			})
+		}
+	}
+}
+
+// spellingsOf returns every way to write some or all of a node's counts.
+func spellingsOf(cpu sim.CPU) []string {
+	cores := cpu.Sockets * cpu.CoresPerSocket
+	spellings := []string{""}
+	for _, choices := range [][]string{
+		{"", fmt.Sprint(" CPUs=", cores*cpu.ThreadsPerCore), fmt.Sprint(" CPUs=", cores)},
+		{"", fmt.Sprint(" Sockets=", cpu.Sockets), fmt.Sprint(" Boards=1 SocketsPerBoard=", cpu.Sockets)},
+		{"", fmt.Sprint(" CoresPerSocket=", cpu.CoresPerSocket)},
+		{"", fmt.Sprint(" ThreadsPerCore=", cpu.ThreadsPerCore)},
+	} {
+		var longer []string
+		for _, start := range spellings {
+			for _, choice := range choices {
+				longer = append(longer, start+choice)
+			}
+		}
+		spellings = longer
+	}
+	return spellings
+}
+
+func TestCheckForetellsWhatSlurmDoesWithEachWayToWriteTheCounts(t *testing.T) {
+	t.Parallel()
+	for node, gres := range map[string]string{"cloud-t4": "gpu:1", "pascal-and-volta": "gpu:3"} {
+		for _, counts := range spellingsOf(sim.Load(node).CPU) {
+			t.Run(node+counts, func(t *testing.T) {
+				t.Parallel()
+				for _, slurm := range releasesFor(t) {
+					t.Run(slurm.Version, func(t *testing.T) {
+						m := bootCase(t, slurm, sim.Case{Node: node, Topology: counts + " ", Gres: gres, GresConf: "AutoDetect=nvml\n"})
+						state := m.Start("slurmd", "-D")
+						said := checkOn(t, m)
+						if refused := state != cluster.Idle; said.willRefuse != refused || said.hasError != refused {
+							t.Errorf("the state is %q, but check says %s\n%s", state, said.report, m.Logs())
+						}
+					})
 				}
 			})
 		}

@@ -5,6 +5,7 @@ package system_test
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -37,7 +38,6 @@ func bootProvisioned(t *testing.T) *cluster.Machine {
 	)
 	expect.NoError(t, os.CopyFS(filepath.Join(m.Dir, "examples"), os.DirFS("../../examples")))
 	m.UseStandIns()
-	m.Run("mkdir", "/usr/local/sbin")
 	// Ansible and Puppet take these for the daemons' services.
 	m.Run("sh", "-ec", `for unit in slurmd slurmctld; do
 		printf '#!/bin/sh\n[ $1 != status ] || set is-active\nexec /usr/local/bin/systemctl $1 %s\n' $unit >/etc/init.d/$unit
@@ -50,9 +50,20 @@ func bootProvisioned(t *testing.T) *cluster.Machine {
 	return m
 }
 
-func play(m *cluster.Machine, name, variables string) cluster.Result {
-	return m.Try("env", "LANG=C.UTF-8", "HOME=/tmp", "ansible-playbook", "-i", "/etc/slurm/hosts",
-		"/mnt/examples/ansible/"+name, "-e", variables)
+// onEachAnsible runs a test with the oldest ansible-core that is supported, and with a current one.
+func onEachAnsible(t *testing.T, test func(t *testing.T, m *cluster.Machine, play func(name, variables string) cluster.Result)) {
+	t.Parallel()
+	for version, program := range map[string]string{"2.14": "/usr/bin/ansible-playbook", "2.20": "/opt/ansible/bin/ansible-playbook"} {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			m := bootProvisioned(t)
+			ansible := []string{"env", "LANG=C.UTF-8", "HOME=/tmp", program}
+			expect.Contains(t, m.Run(append(ansible, "--version")...), "core "+version)
+			test(t, m, func(name, variables string) cluster.Result {
+				return m.Try(append(ansible, "-i", "/etc/slurm/hosts", "/mnt/examples/ansible/"+name, "-e", variables)...)
+			})
+		})
+	}
 }
 
 func expectRestartsInOrder(t *testing.T, m *cluster.Machine) {
@@ -73,47 +84,66 @@ func expectDeferral(t *testing.T, m *cluster.Machine, status int, run func() clu
 	before := m.Read("etc/gres.conf") + m.Read("systemctl.log")
 	job := strings.TrimSpace(m.Run("sbatch", "--parsable", "--output=/dev/null", "--gres=gpu:1", "--wrap=sleep 600"))
 	m.Eventually("the job to run", func() bool { return m.Run("squeue", "--noheader", "--format=%T") == "RUNNING\n" })
-	expectResult(t, run(), status, "deferred: ")
+	expectResult(t, run(), status, "deferred")
 	expect.Equal(t, "the file and the restarts", m.Read("etc/gres.conf")+m.Read("systemctl.log"), before)
 	m.Run("scancel", job)
 	m.Eventually("the job to end", func() bool { return m.Run("squeue", "--noheader") == "" })
 }
 
-func TestTheAnsibleRoleRestartsInOrderAndVerifies(t *testing.T) {
-	t.Parallel()
-	m := bootProvisioned(t)
-	const flags = `"gresgen_args": ["--type-style", "short", "--force"]`
-	expectDeferral(t, m, 0, func() cluster.Result { return play(m, "node.yml", `{`+flags+`}`) })
-	expectResult(t, play(m, "node.yml", `{`+flags+`, "gresgen_controller": ""}`), 2, "restart slurmctld")
-	expectResult(t, play(m, "node.yml", `{`+flags+`}`), 0)
+// expectOnlySlurmdToRestart takes a tool that writes explicit lines, with stable names if it is told to.
+func expectOnlySlurmdToRestart(t *testing.T, m *cluster.Machine, changed, failed int, run func(isStable bool) cluster.Result) {
+	t.Helper()
+	before := m.Read("etc/gres.conf") + m.Read("systemctl.log")
+	refusal := run(false)
+	expectResult(t, refusal, failed, "the controller must restart for this change")
+	expect.Equal(t, "the file and the restarts", m.Read("etc/gres.conf")+m.Read("systemctl.log"), before)
+	m.Run("sh", "-ec", "cd /mnt; "+regexp.MustCompile(`gresgen sync --nodes [^']*'[^']*'`).FindString(refusal.Stdout+refusal.Stderr)+"; ACCEPT=yes sh rollout.sh")
 	expectRestartsInOrder(t, m)
+
+	m.Run("sh", "-c", "gresgen link; rm /mnt/systemctl.log")
+	expectDeferral(t, m, changed, func() cluster.Result { return run(true) })
+	expectResult(t, run(true), changed)
+	expect.Contains(t, m.Read("etc/gres.conf"), "/dev/gresgen/gpu")
+	expect.Equal(t, "the restarts", m.Read("systemctl.log"), "restart slurmd\n")
+	expect.Equal(t, "a job for two A40s", m.Srun("--gres=gpu:a40:2")[0].Open, bothA40s)
 }
 
-func TestThePuppetClassRestartsInOrderAndVerifies(t *testing.T) {
-	t.Parallel()
-	m := bootProvisioned(t)
-	const manifest = `service { 'slurmd': ensure => running, provider => base, status => "systemctl is-active slurmd",
-			start => "systemctl start slurmd", restart => "systemctl restart slurmd" }
-		class { 'gresgen': args => ['--type-style', 'short', '--force'], controller_command => ['systemctl', 'restart', 'slurmctld'] }`
-	apply := func() cluster.Result {
-		return m.Try("env", "HOME=/tmp", "puppet", "apply", "--detailed-exitcodes", "--modulepath=/mnt/examples/puppet", "-e", manifest)
+func policyFlags(isStable bool) string {
+	if isStable {
+		return `["--type-style", "short", "--device-names", "stable"]`
 	}
-	expectDeferral(t, m, puppetChanged, apply)
-	m.Run("scontrol", "create", "PartitionName=adhoc", "Nodes=node1")
-	expectResult(t, apply(), puppetChanged, "the partition adhoc is not in slurm.conf")
-	m.Run("scontrol", "delete", "PartitionName=adhoc")
-	expectResult(t, apply(), puppetChanged, "Exec[gresgen verify]")
-	expectRestartsInOrder(t, m)
+	return `["--type-style", "short", "--force"]`
 }
 
-func TestTheFleetPlaybookCarriesARollOutThrough(t *testing.T) {
+func TestTheAnsibleRoleRestartsOnlySlurmd(t *testing.T) {
+	onEachAnsible(t, func(t *testing.T, m *cluster.Machine, play func(name, variables string) cluster.Result) {
+		expectOnlySlurmdToRestart(t, m, 0, 2, func(isStable bool) cluster.Result {
+			return play("node.yml", `{"gresgen_args": `+policyFlags(isStable)+`}`)
+		})
+	})
+}
+
+func TestThePuppetClassRestartsOnlySlurmd(t *testing.T) {
 	t.Parallel()
 	m := bootProvisioned(t)
+	const service = `service { 'slurmd': ensure => running, provider => base, status => "systemctl is-active slurmd",
+			start => "systemctl start slurmd", restart => "systemctl restart slurmd" }`
+	expectOnlySlurmdToRestart(t, m, puppetChanged, puppetFailed, func(isStable bool) cluster.Result {
+		manifest := service + "class { 'gresgen': args => " + policyFlags(isStable) + " }"
+		return m.Try("env", "HOME=/tmp", "puppet", "apply", "--detailed-exitcodes", "--modulepath=/mnt/examples/puppet", "-e", manifest)
+	})
+}
+
+func TestTheFleetPlaybookCarriesARollOutThrough(t *testing.T) { onEachAnsible(t, testFleetPlaybook) }
+
+func testFleetPlaybook(t *testing.T, m *cluster.Machine, play func(name, variables string) cluster.Result) {
+	// A healthy node on AutoDetect needs nothing.
+	expectResult(t, play("fleet.yml", "{}"), 0)
 	dead := m.Node.Clone()
 	dead.GPUs[3].State = sim.Lost
 	m.Reboot(dead)
 	const rollOut = `{"gresgen_args": ["--fence", "nic"]`
-	fence := func() cluster.Result { return play(m, "fleet.yml", rollOut+`, "gresgen_dead_gpus": ["`+lastL4+`"]}`) }
+	fence := func() cluster.Result { return play("fleet.yml", rollOut+`, "gresgen_dead_gpus": ["`+lastL4+`"]}`) }
 	expectDeferral(t, m, 0, fence)
 	expectResult(t, fence(), 0, "1 node tested")
 	expectRestartsInOrder(t, m)
@@ -123,6 +153,6 @@ func TestTheFleetPlaybookCarriesARollOutThrough(t *testing.T) {
 	dead.GPUs = []sim.GPU{dead.GPUs[0], dead.GPUs[2]}
 	m.Reboot(dead)
 	before := m.Read("etc/slurm.conf")
-	expectResult(t, play(m, "fleet.yml", rollOut+`, "gresgen_roll_out": true}`), 2, `"rc": 4`)
+	expectResult(t, play("fleet.yml", rollOut+`, "gresgen_roll_out": true}`), 2, `"rc": 4`)
 	expect.Equal(t, "slurm.conf", m.Read("etc/slurm.conf"), before)
 }

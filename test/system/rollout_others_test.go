@@ -76,7 +76,7 @@ func TestOthersWhatWasSetWithScontrolOutlastsTheRestart(t *testing.T) {
 			"PriorityJobFactor=7", "GraceTime=60", "LLN=YES", "OverTimeLimit=5", "JobDefaults=DefCpuPerGPU=2")
 		c.Run("scontrol", "update", "PartitionName=own", "DefMemPerCPU=10", "MaxMemPerNode=0", "Alternate=")
 		c.Run("scontrol", "update", "NodeName=n3", "CpuBind=core")
-		c.Run("sh", "-ec", "scontrol setdebug verbose; scontrol -- setdebugflags -Gres +Power; scontrol fsdampeningfactor 3")
+		c.Run("sh", "-ec", "scontrol setdebug verbose; scontrol -- setdebugflags -Gres; scontrol setdebugflags +Power; scontrol fsdampeningfactor 3")
 		if c.Version != "22.05" {
 			c.Run("scontrol", "update", "SuspendExcNodes=n3")
 		}

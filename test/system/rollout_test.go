@@ -321,6 +321,13 @@ func TestRollOutLeavesANodesOwnGresConf(t *testing.T) {
 		c.plan("n2", "sync", "--type", "name:A40=big")
 		expectResult(c.t, c.roll(), 0, "1 node tested")
 		expect.Equal(c.t, "the node's own file", c.Nodes["n3"].Read("etc/gres.conf"), own)
+
+		// Only that file shows that the controller has to restart.
+		c.forgetRestarts()
+		c.planRun("n3", "gresgen --type-style short --no-links --output /etc/slurm/gres.conf")
+		c.expectFree(c.roll("ACCEPT=yes"), "1 node tested")
+		expect.Equal(c.t, "the restarts", c.restarted(), []string{"head", "n3"})
+		expect.Lacks(c.t, c.Nodes["n3"].Read("etc/gres.conf"), "Links=")
 	})
 }
 

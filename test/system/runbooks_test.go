@@ -62,7 +62,7 @@ func bootReader(t *testing.T, slurm cluster.Slurm, boot func(testing.TB, cluster
 var onBootedHosts = []string{"A driver upgrade", "Watching a roll-out", "Living with configuration management"}
 
 // follow runs a block. Its last command must succeed, and none may give an error.
-func (r reader) follow(heading string, number int, texts ...string) {
+func (r reader) follow(heading string, number int, texts ...string) cluster.Result {
 	r.t.Helper()
 	block := r.blocks[heading][number]
 	r.isRun[block] = true
@@ -74,6 +74,7 @@ func (r reader) follow(heading string, number int, texts ...string) {
 	if strings.Contains(result.Stdout, ": error: ") || strings.Contains("\n"+result.Stderr, "\ngresgen: error: ") {
 		r.t.Fatalf("%s: %s", heading, result)
 	}
+	return result
 }
 
 // change reboots a node with other hardware. Its slurmd may not start.
@@ -172,10 +173,18 @@ func (r reader) followChangesByHand() {
 		})
 	}
 	r.follow("A BIOS change of NUMA or SMT", 0)
-	r.follow("Restarting by hand", 0, "3 nodes tested")
-	r.follow("Going back to AutoDetect", 0)
+	r.Try("scontrol", "update", "NodeName=gpu[001-003]", "State=DRAIN", "Reason=BIOS")
+	for _, host := range runbookNodes {
+		r.Nodes[host].Run("systemctl", "stop", "slurmd")
+	}
+	r.RestartController()
+	r.Run("pdsh", "-w", "gpu[001-003]", "systemctl", "start", "slurmd")
+	r.Eventually("the nodes to be valid", func() bool { return r.Try("scontrol", "update", "NodeName=gpu[001-003]", "State=UNDRAIN").Status == 0 })
+	r.WaitUntilIdle(runbookNodes...)
+
+	r.followSteps(r.follow("Going back to AutoDetect", 0))
 	expect.Equal(r.t, "whether any gpu line is left", strings.Contains(r.Read("etc/gres.conf"), "Name=gpu "), false)
-	r.follow("Restarting by hand", 0, "3 nodes tested")
+	expectResult(r.t, probeAnd(r.Cluster, "gpu[001-003]", "verify"), 0, "3 nodes tested")
 }
 
 // bootReaderWithJob has a fourth node, on which a job runs until the result is called.

@@ -92,6 +92,9 @@ func newGPUSandbox(t *testing.T) *sandbox {
 	s.plug(sim.Load("v100-and-rtx"))
 	s.run("install", s.carry(gresgen), "/usr/bin/gresgen")
 	s.writeSlurmConf(sandboxNodeLine)
+	for _, program := range []string{"scontrol", "squeue"} {
+		s.write("/usr/bin/"+program, "#!/bin/sh\necho 'Unable to contact slurm controller' >&2\nexit 1\n")
+	}
 	s.write("/etc/init.d/slurmd", "#!/bin/sh\ncase $1 in start | restart) echo slurmd >>/mnt/applied ;; esac\n")
 	return s
 }

@@ -19,9 +19,9 @@ roll_out() {
 		exit 1
 		;;
 	*)
-		# Only this script can give back the nodes that it holds. Without any, the next run makes a new one.
+		# Only this script can give back the nodes that it has taken. Without any, the next run makes a new one.
 		case $report in
-		*"stay reserved"* | *"reservations stay"*) ;;
+		*"stay reserved"* | *"reservations stay"* | *": failed: "*) ;;
 		*) rm "$script" ;;
 		esac
 		exit 5

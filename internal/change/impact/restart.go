@@ -15,6 +15,8 @@ type Restart struct {
 	Slurmd bool `json:"slurmd,omitempty"`
 	// Controller says that the controller's picture of the node changes, or that it hands the files out.
 	Controller bool `json:"controller,omitempty"`
+	// ChangesPicture says that it is the first of those.
+	ChangesPicture bool `json:"-"`
 	// Leaving and Entering count the GPUs and slices that go out of service, and that come into it.
 	Leaving  int `json:"leaving,omitempty"`
 	Entering int `json:"entering,omitempty"`
@@ -29,7 +31,7 @@ func (c *comparison) restart() Restart {
 	old, fresh := c.before, c.after
 	if old.def == nil || fresh.def == nil {
 		return Restart{
-			Slurmd: true, Controller: true,
+			Slurmd: true, Controller: true, ChangesPicture: true,
 			Entering: len(fresh.gpus), EnteringSlices: countSlices(fresh.gpus),
 			Leaving: len(old.gpus), LeavingSlices: countSlices(old.gpus),
 		}
@@ -41,8 +43,8 @@ func (c *comparison) restart() Restart {
 	readsLines := c.After.IsConfigless() || fresh.def.IsCloud()
 
 	r := Restart{Slurmd: hasOtherLines || hasOtherGres}
-	r.Controller = hasOtherGres || !maps.Equal(old.keys, fresh.keys) ||
-		hasOtherLines && (readsLines || !isKnown || !c.keepsPicture())
+	r.ChangesPicture = hasOtherGres || !maps.Equal(old.keys, fresh.keys) || hasOtherLines && (!isKnown || !c.keepsPicture())
+	r.Controller = r.ChangesPicture || hasOtherLines && readsLines
 	if r.Slurmd && isKnown {
 		gained := int(fresh.def.Offers.Of(slurm.GPU).Total()) - int(old.def.Offers.Of(slurm.GPU).Total())
 		var withdrawn []slurm.Bound

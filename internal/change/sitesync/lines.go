@@ -173,9 +173,13 @@ func (e *lineEditor) recordFor(slot *devices.Slot, written *slurm.Bound) edit.Re
 		record = edit.AsWritten(written.Record)
 		isOthers := func(file string) bool { return !slices.Contains(files, file) }
 		hasAll := len(written.Real) == len(files) && written.Multiple == (slot.Device.Slice != nil)
-		if slices.ContainsFunc(written.Real, isOthers) || e.isRewritten && !hasAll {
+		switch hasMoved := slices.ContainsFunc(written.Real, isOthers); {
+		// Slurm discards a share line with MultipleFiles=, so a slice that has one keeps a single cap on both lines.
+		case hasMoved && e.hasShareByCap(slot):
+			files = []string{slot.Device.Slice.GPUInstanceCap}
+		case hasMoved, e.isRewritten && !hasAll && !e.hasShareByCap(slot):
 			record.Multiple = slot.Device.Slice != nil
-		} else {
+		default:
 			files = written.Real
 		}
 	}
@@ -187,6 +191,10 @@ func (e *lineEditor) recordFor(slot *devices.Slot, written *slurm.Bound) edit.Re
 		record.Address = slot.Device.GPU.PCI
 	}
 	return record
+}
+
+func (e *lineEditor) hasShareByCap(slot *devices.Slot) bool {
+	return slot.Device.Slice != nil && slot.Use == devices.Offer && slot.Share != nil && slot.Share.ListsSlice() && !slot.Share.Multiple
 }
 
 func (e *lineEditor) reviseLines(old []*slurm.GresLine, records []edit.Record, inOrder bool) edit.Revision {

@@ -321,3 +321,33 @@ func TestMemoryIsOverstatedWithOrWithoutALine(t *testing.T) {
 		expect.Lacks(t, pairSite(t, twoV100s+","+harmless, v100Range).findings(pair("n1")), "memory-overstated")
 	}
 }
+
+// sliceSite lists two slices by their caps, each with shards of its own.
+func sliceSite(t *testing.T) (*site, *sim.Node) {
+	node := sim.Load("a100-mig")
+	node.GPUs = node.GPUs[:1]
+	node.GPUs[0].MIG = node.GPUs[0].MIG[:2]
+	var lines string
+	for i, slice := range sitetest.Inventory(t, node).GPUs[0].Slices {
+		lines += fmt.Sprintf("Name=gpu File=%s # 0000:03:00.0\nName=shard Count=%d File=%[1]s\n", slice.GPUInstanceCap, []int{12, 4}[i])
+	}
+	return newSite(t, "GresTypes=gpu,shard\nNodeName=node1 "+node.Topology()+" Gres=gpu:2,shard:16\n", lines), node
+}
+
+func TestEachSliceKeepsItsShardsWhenItsCapMoves(t *testing.T) {
+	s, node := sliceSite(t)
+	s.sync("", node)
+	expect.Contains(t, s.files["gres.conf"], "Count=12", "Count=4")
+
+	node.GPUs[0].Minor = 3
+	s.sync("", node)
+	for i, slice := range sitetest.Inventory(t, node).GPUs[0].Slices {
+		expect.Contains(t, s.files["gres.conf"], fmt.Sprintf("Count=%d File=%s", []int{12, 4}[i], slice.GPUInstanceCap))
+	}
+}
+
+func TestSlicesLoseTheirOwnShardsOnlyWithAWarning(t *testing.T) {
+	s, node := sliceSite(t)
+	node.GPUs[0].MIG = sim.Load("a100-mig").GPUs[0].MIG
+	says(t, s.sync("", node), "lose their own shard lines")
+}

@@ -59,6 +59,9 @@ func (s *syncer) admit() (targets []slurm.Target, err error) {
 	for target, node := range parallel.Map(s.Targets, resolve) {
 		if faults := check.NodeFaults(s.Site, target, check.EveryFault); faults != nil {
 			problems = append(problems, errlist.Prefix(target.Name, faults))
+		} else if s.Site.Conf.Def(target.Name) == nil && s.Site.Dynamic() {
+			const problem = "%s: %s has no such node; on a dynamic node with a gres.conf of its own, run `%s`, or else say which it is with --node-name"
+			problems = append(problems, fmt.Errorf(problem, target.Name, s.Site.Conf.Path, s.Site.CommandForOwnLines()))
 		} else if s.Site.Conf.Def(target.Name) == nil {
 			problems = append(problems, fmt.Errorf("%s: %s has no such node; say which it is with --node-name",
 				target.Name, s.Site.Conf.Path))

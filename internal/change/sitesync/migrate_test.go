@@ -298,3 +298,8 @@ func TestAnUnevenTotalStaysOnALineThatDynamicNodesMayUse(t *testing.T) {
 		expect.Equal(t, "whether the shards stay a total", !strings.Contains(gresConf, "Name=shard File="), staysATotal)
 	}
 }
+
+func TestADynamicNodeIsToldToWriteItsOwnFile(t *testing.T) {
+	_, err := detected{example: "dgx-a100", slurmConf: "MaxNodeCount=16\nGresTypes=gpu\n"}.try(t)
+	expect.Error(t, err, "gresgen --output 'gres.conf' --force")
+}

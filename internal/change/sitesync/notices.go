@@ -67,10 +67,21 @@ func (n *node) tellOfSync() {
 			n.notices = append(n.notices, planner.NoticeOf(planned))
 		}
 	}
+	n.tellOfSharesOfSlices()
 	n.tellOfNewDevices()
 	n.tellOfMissingGPUs()
 	n.tellOfAutoDetect()
 	n.hintAtWorkingFencedGPUs()
+}
+
+func (n *node) tellOfSharesOfSlices() {
+	losesCount := func(slot *devices.Slot) bool {
+		return slot.Device.Slice != nil && slot.Share != nil && slot.Share.Count != uint64(n.plannedDevice(slot).Shares)
+	}
+	if !n.keepsShares && !n.asked.AboutShares() && slices.ContainsFunc(n.table.Offered(), losesCount) {
+		n.warn("the slices lose their own shard lines, and each gets the same number of shards",
+			"choose that number with --shards, or write those lines again afterwards")
+	}
 }
 
 func (n *node) tellOfNewDevices() {

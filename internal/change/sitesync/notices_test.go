@@ -163,3 +163,21 @@ func TestLeavingAutoDetectWarnsOfWhatNeedsItsPlugin(t *testing.T) {
 	s := newSite(t, "GresTypes=gpu\nGpuFreqDef=high\n"+sitetest.NodeLine(node, "gpu:4"), "AutoDetect=nvml\n")
 	expect.Contains(t, fmt.Sprint(s.sync("--exclude 0000:17:00.0", node).Notices), "GPU frequency control")
 }
+
+func TestARequestThatCannotBeDoneIsRefused(t *testing.T) {
+	s := pairSite(t, "gpu:2", "Name=gpu File=/dev/by-slot/gpu[0-1]\n")
+	says(t, s.sync("", pair("n1")), "left as it is")
+	s.refuses("--exclude 0000:06:00.0", pair("n1"), "what you ask for cannot be done there")
+}
+
+func TestANodesOwnFileIsNotCopiedToASmallerNode(t *testing.T) {
+	lines := "GresTypes=gpu\nNodeName=g1" + quadCPUs + "Gres=gpu:4\nNodeName=desk CPUs=8 Gres=gpu:1\n"
+	s := newSite(t, lines, "Name=gpu File=/dev/nvidia[0-3]\n")
+	s.sync("--exclude /dev/nvidia1", quad("g1"))
+	expect.Lacks(t, s.files["gres.conf"], "desk")
+}
+
+func TestAWrappedNodeLineGetsNoSecondGres(t *testing.T) {
+	s := newSite(t, "GresTypes=gpu\nNodeName=g1"+quadCPUs+"\n  RealMemory=1000 Gres=gpu:4\n", "Name=gpu File=/dev/nvidia[0-3]\n")
+	s.refuses("", quad("g1"), "backslash")
+}

@@ -15,6 +15,7 @@ import (
 	"gresgen/internal/change/verdict"
 	"gresgen/internal/check"
 	"gresgen/internal/devices"
+	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/gpu/selector"
 	"gresgen/internal/notice"
 	"gresgen/internal/parallel"
@@ -37,6 +38,8 @@ type Request struct {
 	Like string
 	// NodesAreChosen says that the admin has named the nodes, and has not just passed on a fleet's inventories.
 	NodesAreChosen bool
+	// HasFlags says that the command line asks for something, which must then be done or refused.
+	HasFlags bool
 }
 
 // Result is the change. It has no files if the site is already true.
@@ -65,8 +68,9 @@ type syncer struct {
 	// tell says what there is to say about a node's change.
 	tell func(*node)
 
-	notices notice.List
-	fence   spreadingFence
+	notices  notice.List
+	refusals []error
+	fence    spreadingFence
 }
 
 const syncHeading = "# Added by `gresgen sync`."
@@ -82,6 +86,9 @@ func Sync(request Request) (*Result, error) {
 	}
 	s := &syncer{Request: request, command: verdict.Sync, heading: syncHeading, tell: (*node).tellOfSync}
 	targets := slices.DeleteFunc(slices.Clone(request.Targets), func(target slurm.Target) bool { return !s.canSync(target) })
+	if s.refusals != nil {
+		return nil, errors.Join(s.refusals...)
+	}
 	for _, odd := range check.OddNodes(site, targets) {
 		s.notices.Warn("", odd.Message, odd.Fix)
 	}
@@ -113,14 +120,32 @@ func (s *syncer) canSync(target slurm.Target) bool {
 	switch {
 	case hasNoGPU && (!s.Site.ExpectsNVIDIA(name) || s.Site.Conf.Def(name) == nil):
 	case s.Site.HasOtherVendors(name):
-		s.notices.Warn(name, "the files give the node another vendor's GPUs, so it is left as it is", "")
+		// A fleet's inventories may include such nodes, whatever is asked of the others.
+		isMeant := s.NodesAreChosen || len(s.Targets) == 1
+		s.leaveAlone(name, "the files give the node another vendor's GPUs", "", s.HasFlags && isMeant)
 	case s.Site.HasUnverifiableFiles(target):
-		s.notices.Warn(name, "an inventory does not show where the node's File= names lead, so it is left as it is",
-			"run `gresgen sync` on the node itself")
+		s.leaveAlone(name, "an inventory does not show where the node's File= names lead",
+			"run `gresgen sync` on the node itself", s.HasFlags || s.takesDevicesOut(target))
 	default:
 		return true
 	}
 	return false
+}
+
+func (s *syncer) leaveAlone(node, why, fix string, isAsked bool) {
+	if isAsked {
+		refusal := notice.Notice{Nodes: node, Message: why + ", so what you ask for cannot be done there", Fix: cmp.Or(fix, "leave it out with --nodes")}
+		s.refusals = append(s.refusals, errors.New(refusal.String()))
+	} else {
+		s.notices.Warn(node, why+", so it is left as it is", fix)
+	}
+}
+
+// takesDevicesOut also counts the config file, since silence would say that the device is out of service.
+func (s *syncer) takesDevicesOut(target slurm.Target) bool {
+	asked, _ := s.Asked(target)
+	applying := asked.For(devfile.AllDevices(target.Inv), nil, selector.Usage{})
+	return len(applying.Exclude)+len(applying.Omit) > 0
 }
 
 func (s *syncer) run(targets []slurm.Target) (*Result, error) {

@@ -92,6 +92,11 @@ func IsSlicePart(file string) bool {
 	return IsCap(file) || IsStable(file) && strings.Contains(file, "-")
 }
 
+// IsDriversCap reports whether file is the cap for configuring or for monitoring MIG, which every node has.
+func IsDriversCap(file string) bool {
+	return IsCap(file) && (strings.HasSuffix(file, "-cap1") || strings.HasSuffix(file, "-cap2"))
+}
+
 // IsOtherVendors reports whether file belongs to an accelerator that is not NVIDIA's.
 func IsOtherVendors(file string) bool {
 	for _, prefix := range []string{"/dev/dri/", "/dev/accel", "/dev/neuron", "/dev/kfd"} {

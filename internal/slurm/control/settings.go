@@ -8,6 +8,7 @@ import (
 
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 // What an admin can set with scontrol, and a restart of the controller forgets.
@@ -48,7 +49,7 @@ func SettingsOf(config Config, partitions []Partition, nodes map[string]Node) Se
 }
 
 // Update gives one setting an earlier value.
-type Update struct{ Owner, Key, Value, Current string }
+type Update struct{ Owner, Key, Value string }
 
 // UpdatesFrom returns what turns the current settings into these. scontrol shows only one of some pairs of keys,
 // such as DefMemPerCPU and DefMemPerNode, so those that were not shown are cleared first.
@@ -59,14 +60,27 @@ func (s Settings) UpdatesFrom(current Settings) (updates []Update) {
 		}
 		for _, key := range slices.Sorted(maps.Keys(current[owner])) {
 			if _, wasShown := s[owner][key]; !wasShown && current[owner][key] != "" {
-				updates = append(updates, Update{Owner: owner, Key: key, Current: current[owner][key]})
+				updates = append(updates, Update{Owner: owner, Key: key})
 			}
 		}
 		for _, key := range slices.Sorted(maps.Keys(s[owner])) {
-			if s[owner][key] != current[owner][key] {
-				updates = append(updates, Update{Owner: owner, Key: key, Value: s[owner][key], Current: current[owner][key]})
+			if key == "DebugFlags" {
+				updates = append(updates, flagUpdates(slurm.Items(current[owner][key]), slurm.Items(s[owner][key]))...)
+			} else if s[owner][key] != current[owner][key] {
+				updates = append(updates, Update{Owner: owner, Key: key, Value: s[owner][key]})
 			}
 		}
+	}
+	return updates
+}
+
+// flagUpdates has one for each flag, since scontrol takes no more at a time.
+func flagUpdates(current, wanted []string) (updates []Update) {
+	for _, flag := range hostlist.Without(current, wanted) {
+		updates = append(updates, Update{Key: "DebugFlags", Value: "-" + flag})
+	}
+	for _, flag := range hostlist.Without(wanted, current) {
+		updates = append(updates, Update{Key: "DebugFlags", Value: "+" + flag})
 	}
 	return updates
 }
@@ -74,17 +88,6 @@ func (s Settings) UpdatesFrom(current Settings) (updates []Update) {
 func (u Update) args() []string {
 	value := u.Value
 	switch {
-	case u.Key == "DebugFlags":
-		args := []string{ownCommands[u.Key]}
-		for _, flag := range slurm.Items(u.Current) {
-			if !slices.Contains(slurm.Items(value), flag) {
-				args = append(args, "-"+flag)
-			}
-		}
-		for _, flag := range slurm.Items(value) {
-			args = append(args, "+"+flag)
-		}
-		return args
 	case ownCommands[u.Key] != "":
 		return []string{ownCommands[u.Key], value}
 	// scontrol shows these otherwise than it takes them.
@@ -98,7 +101,7 @@ func (u Update) args() []string {
 
 // String returns the command for an admin.
 func (u Update) String() string {
-	words := []string{"scontrol"}
+	words := []string{"scontrol", "--"}
 	for _, arg := range u.args() {
 		words = append(words, text.ShellWord(arg))
 	}

@@ -1,6 +1,7 @@
 # @summary Writes this node's gres.conf, checks it, and only then puts it into effect and verifies it.
 #
-# A node that has jobs is left as it is, for a later run.
+# A node that has jobs is left as it is, for a later run. A change that needs
+# a restart of the controller fails the run, and gresgen names the roll-out that makes it.
 #
 # @example
 #   service { 'slurmd': ensure => running }
@@ -17,24 +18,20 @@
 #   Whether to run `gresgen link`, and enable the unit that runs it before slurmd.
 #   Stable names need it, and it makes `gresgen task-prolog` quick.
 # @param service The service to restart, which is declared elsewhere.
-# @param controller_command
-#   Restarts slurmctld while slurmd is stopped, such as ['systemctl', 'restart', 'slurmctld'].
-#   Without it only slurmd is restarted, and `gresgen verify` fails the run if that was not enough.
 # @param pending
 #   This file exists from a change until the restart, so that a restart which a
 #   failed check held back happens in a later run.
 class gresgen (
-  String[1]                         $output             = '/etc/slurm/gres.conf',
-  Array[String]                     $args               = [],
-  Array[String]                     $check_args         = [],
-  Array[String]                     $source_args        = [],
-  Boolean                           $create_devices     = false,
-  Optional[Enum['minor', 'stable']] $device_names       = undef,
-  Optional[Boolean]                 $keep_nvml          = undef,
-  Boolean                           $link               = $device_names == 'stable',
-  String[1]                         $service            = 'slurmd',
-  Array[String]                     $controller_command = [],
-  String[1]                         $pending            = '/run/gresgen.pending',
+  String[1]                         $output         = '/etc/slurm/gres.conf',
+  Array[String]                     $args           = [],
+  Array[String]                     $check_args     = [],
+  Array[String]                     $source_args    = [],
+  Boolean                           $create_devices = false,
+  Optional[Enum['minor', 'stable']] $device_names   = undef,
+  Optional[Boolean]                 $keep_nvml      = undef,
+  Boolean                           $link           = $device_names == 'stable',
+  String[1]                         $service        = 'slurmd',
+  String[1]                         $pending        = '/run/gresgen.pending',
 ) {
   $names = $device_names ? { undef => [], default => ["--device-names=${device_names}"] }
   $nvml = $keep_nvml ? { undef => [], default => ["--keep-nvml=${keep_nvml}"] }
@@ -42,21 +39,16 @@ class gresgen (
   $check = ['gresgen', 'check', '--gres-conf', $output] + $source_args + $check_args
   $create = $create_devices ? { true => ['--create-devices'], false => [] }
 
-  Exec { path => ['/usr/local/bin', '/usr/bin', '/bin', '/usr/local/sbin', '/usr/sbin', '/sbin'] }
-
-  $script = '/usr/local/sbin/gresgen-hold-node'
-  $hold = [$script, $pending, $controller_command.empty ? { true => 'slurmd', false => 'controller' }]
   $is_pending = ['test', '-e', $pending]
-  $is_deferred = ['test', '-e', "${pending}.deferred"]
+  $is_free = $write + ['--in-service', '--diff']
 
-  file { $script:
-    content => file('gresgen/hold-node'),
-    mode    => '0755',
-  }
+  Exec { path => "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin:${facts['path']}" }
+
   # --diff also fails on a broken driver. The command then runs, and says why.
-  -> exec { 'gresgen write':
-    command   => $hold + ['write'] + $write + $create,
+  exec { 'gresgen write':
+    command   => $write + ['--in-service'] + $create,
     unless    => [$write + ['--diff']],
+    returns   => [0, 1],
     logoutput => true,
   }
   ~> exec { 'gresgen note the change':
@@ -68,39 +60,25 @@ class gresgen (
     command => $check,
     unless  => [$check],
   }
-  -> exec { 'gresgen hold the node':
-    command   => $hold + ['take'],
-    onlyif    => [$is_pending],
-    logoutput => true,
+  # A condition cannot fail the run, so this does where Slurm cannot be asked.
+  -> exec { 'gresgen ask Slurm':
+    command => $is_free,
+    onlyif  => [$is_pending],
+    returns => [0, 1],
   }
   -> exec { 'gresgen release the change':
     command => ['rm', $pending],
-    onlyif  => [$is_pending],
-    unless  => [$is_deferred],
+    onlyif  => [$is_pending, $is_free],
   }
   ~> Service[$service]
 
-  # The controller keeps the GPU types of the first slurmd that registers after it starts.
-  unless $controller_command.empty {
-    Exec['gresgen hold the node']
-    -> exec { 'gresgen stop slurmd':
-      command => ['systemctl', 'stop', $service],
-      onlyif  => [$is_pending],
-      unless  => [$is_deferred],
-    }
-    ~> exec { 'gresgen restart the controller':
-      command     => $controller_command,
-      refreshonly => true,
-    }
-    -> Exec['gresgen release the change']
-  }
-
-  # A node that has failed the test stays held, and is tested again in the next run.
+  # Exit status 2 says that nothing could be tested, as when there is no controller yet.
   exec { 'gresgen verify':
-    command => $hold + ['verify', '--gres-conf', $output] + $source_args,
-    onlyif  => [['test', '-e', '/var/lib/gresgen/node-held']],
-    unless  => [$is_pending],
-    require => [Service[$service], Exec['gresgen release the change']],
+    command     => ['gresgen', 'verify', '--gres-conf', $output] + $source_args,
+    returns     => [0, 2],
+    refreshonly => true,
+    subscribe   => Exec['gresgen release the change'],
+    require     => Service[$service],
   }
 
   if $link {

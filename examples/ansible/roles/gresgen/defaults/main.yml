@@ -26,11 +26,6 @@ gresgen_create_devices: false
 gresgen_service: slurmd
 gresgen_apply_command: []
 
-# The host whose slurmctld is restarted while slurmd is stopped. Without one, only
-# slurmd is restarted, and `gresgen verify` fails the run if that was not enough.
-gresgen_controller: "{{ groups['controller'] | default([]) | first | default('') }}"
-gresgen_controller_service: slurmctld
-
 # Whether fleet.yml waits for the jobs of busy nodes. Otherwise it leaves those nodes for a later run.
 gresgen_roll_out: false
 

@@ -1,21 +1,3 @@
-# The controller keeps the GPU types of the first slurmd that registers after it starts.
-# So the order is: stop slurmd, restart the controller, start slurmd.
-- name: Stop the Slurm daemon
-  ansible.builtin.service:
-    name: "{{ gresgen_service }}"
-    state: stopped
-  when: gresgen_restarts_controller
-  listen: gres.conf passed
-
-- name: Restart the controller
-  ansible.builtin.service:
-    name: "{{ gresgen_controller_service }}"
-    state: restarted
-  delegate_to: "{{ gresgen_controller | default(inventory_hostname, true) }}"
-  run_once: true
-  when: gresgen_restarts_controller
-  listen: gres.conf passed
-
 - name: Start the Slurm daemon afresh
   ansible.builtin.service:
     name: "{{ gresgen_service }}"
@@ -29,10 +11,13 @@
   when: gresgen_apply_command | length > 0
   listen: gres.conf passed
 
-- name: Prove that jobs get the right GPUs, and give the node back
+# Exit status 2 says that nothing could be tested, as when there is no controller yet.
+- name: Prove that jobs get the right GPUs
   ansible.builtin.command:
-    argv: "{{ gresgen_hold + ['verify', '--gres-conf', gresgen_output] + gresgen_source_args }}"
+    argv: "{{ ['gresgen', 'verify', '--gres-conf', gresgen_output] + gresgen_source_args }}"
+  register: gresgen_verified
   changed_when: false
+  failed_when: gresgen_verified.rc not in [0, 2]
   listen: gres.conf passed
 
 - name: Note that Slurm has read the file

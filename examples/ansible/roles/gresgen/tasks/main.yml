@@ -8,12 +8,6 @@
 - name: Set up stable device names
   ansible.builtin.import_tasks: link.yml
 
-- name: Install the script that keeps jobs off the node
-  ansible.builtin.copy:
-    src: hold-node
-    dest: "{{ gresgen_hold | first }}"
-    mode: "0755"
-
 # --diff writes nothing, and exits 1 on a difference. A device file that is missing gives 3, until it is created.
 - name: Compare gres.conf with the hardware
   ansible.builtin.command:
@@ -28,17 +22,21 @@
     var: gresgen_diff.stdout_lines
   when: ansible_check_mode and gresgen_diff is changed
 
-- name: Write gres.conf, unless the node has jobs
-  ansible.builtin.command:
-    argv: "{{ gresgen_hold + ['write'] + gresgen_write_command + gresgen_create_args }}"
-  register: gresgen_write
-  changed_when: not gresgen_write.stdout.startswith('deferred')
-  when: gresgen_diff.rc != 0 and not ansible_check_mode
-
-- name: Look whether an earlier run has left the node held
+- name: Look whether Slurm has yet to read an earlier file
   ansible.builtin.stat:
-    path: /var/lib/gresgen/node-held
-  register: gresgen_held
+    path: "{{ gresgen_pending }}"
+  register: gresgen_earlier
+
+# Exit status 1 leaves a node with jobs for a later run. A change that needs a restart of the controller fails.
+- name: Write gres.conf, if a restart of slurmd is all that it takes
+  ansible.builtin.command:
+    argv: "{{ gresgen_write_command + ['--in-service'] + gresgen_create_args }}"
+  register: gresgen_write
+  changed_when: gresgen_write.stdout.startswith('changed ')
+  failed_when: gresgen_write.rc not in [0, 1]
+  when:
+    - not ansible_check_mode
+    - gresgen_diff.rc != 0 or gresgen_links is changed or gresgen_earlier.stat.exists
 
 - name: Note that Slurm has yet to read the file
   ansible.builtin.file:
@@ -46,7 +44,7 @@
     state: touch
     mode: "0644"
   # slurmd follows the links only when it starts.
-  when: gresgen_write is changed or gresgen_links is changed or gresgen_held.stat.exists
+  when: gresgen_write is changed or gresgen_links is changed
 
 - name: Check gres.conf against slurm.conf and the hardware
   ansible.builtin.command:
@@ -55,18 +53,9 @@
   changed_when: false
   when: gresgen_diff.rc == 0 or gresgen_write is changed
 
-- name: Have Slurm read a file that passed, unless the node has jobs
-  ansible.builtin.command:
-    argv: "{{ gresgen_hold + ['take'] }}"
-    removes: "{{ gresgen_pending }}"
-  register: gresgen_taken
-  changed_when: not gresgen_taken.stdout.startswith(('deferred', 'skipped'))
-  when: not ansible_check_mode and (gresgen_diff.rc == 0 or gresgen_write is changed)
-  notify: gres.conf passed
-
-- name: Say why the node is left for a later run
+- name: Have Slurm read a file that passed, or say why the node is left for a later run
   ansible.builtin.debug:
-    msg: "{{ gresgen_said }}"
-  vars:
-    gresgen_said: "{{ gresgen_taken.stdout | default(gresgen_write.stdout) | default('') }}"
-  when: gresgen_said.startswith('deferred')
+    msg: "{{ gresgen_write.stdout_lines + gresgen_write.stderr_lines }}"
+  changed_when: gresgen_write.rc == 0
+  when: gresgen_write is not skipped
+  notify: gres.conf passed

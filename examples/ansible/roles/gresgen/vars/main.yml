@@ -1,6 +1,4 @@
 gresgen_create_args: "{{ ['--create-devices'] if gresgen_create_devices | bool else [] }}"
 gresgen_names_args: "{{ ['--device-names', gresgen_device_names] if gresgen_device_names else [] }}"
 gresgen_nvml_args: "{{ [] if gresgen_keep_nvml in ['', none] else ['--keep-nvml=' ~ gresgen_keep_nvml | bool | lower] }}"
-gresgen_restarts_controller: "{{ gresgen_apply_command | length == 0 and gresgen_controller | length > 0 }}"
-gresgen_hold: "{{ ['/usr/local/sbin/gresgen-hold-node', gresgen_pending, 'controller' if gresgen_restarts_controller else 'slurmd'] }}"
 gresgen_write_command: "{{ ['gresgen', '--output', gresgen_output] + gresgen_source_args + gresgen_names_args + gresgen_nvml_args + gresgen_args }}"
