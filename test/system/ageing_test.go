@@ -27,6 +27,7 @@ type life struct {
 }
 
 func TestAnExcludedGPUNeverReachesAJobAndNoHealthyOneIsOpen(t *testing.T) {
+	t.Parallel()
 	for i := range *lives {
 		seed := *firstSeed + uint64(i)
 		slurm := slurms[int(seed)%len(slurms)]
@@ -120,6 +121,7 @@ func (l *life) boot(mustWork bool) {
 }
 
 func TestANodeThatWasConfiguredWithoutAGPUIsStoppedWhenItReturns(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "quad", func(t *testing.T, m *cluster.Machine) {
 		whole := m.Node
 		short := whole.Clone()
@@ -133,6 +135,7 @@ func TestANodeThatWasConfiguredWithoutAGPUIsStoppedWhenItReturns(t *testing.T) {
 }
 
 func TestCheckAndLinkWorkInAContainerWithSomeOfTheGPUs(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "quad", func(t *testing.T, m *cluster.Machine) {
 		node := m.Node.Clone()
 		node.GPUs[0].State = sim.Hidden
@@ -152,6 +155,7 @@ func TestCheckAndLinkWorkInAContainerWithSomeOfTheGPUs(t *testing.T) {
 }
 
 func TestListDeployedWorksInsideAJob(t *testing.T) {
+	t.Parallel()
 	for node, gres := range map[string]string{"interleaved": "gpu:l4:1", "a100-mig-and-whole": "gpu:a100_1g.5gb:1"} {
 		onEachSlurm(t, node, func(t *testing.T, m *cluster.Machine) {
 			lines, gresConf := generate(m, "--type-style", "short")

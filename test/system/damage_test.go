@@ -128,6 +128,7 @@ func (f siteFiles) withOneMistake(r *rand.Rand) siteFiles {
 }
 
 func TestCheckAgreesWithSlurmOnDamagedFiles(t *testing.T) {
+	t.Parallel()
 	var lock sync.Mutex
 	byVersion := map[string]*outcomes{}
 	for _, slurm := range slurms {

@@ -66,6 +66,7 @@ func applyFix(t *testing.T, m *cluster.Machine, finding check.Finding) {
 }
 
 func TestAFixThatSpellsALineOutGivesAnIdleNode(t *testing.T) {
+	t.Parallel()
 	for _, c := range sim.Cases() {
 		release := slices.IndexFunc(slurms, func(installed cluster.Slurm) bool { return installed.Version == c.SlurmVersion() })
 		// These machines have no slurmdbd.

@@ -37,6 +37,7 @@ func fleet() (nodes []*sim.Node) {
 }
 
 func TestEachKindOfNodeAcceptsTheMergedFile(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	for _, node := range fleet() {
 		root := t.TempDir()
@@ -84,6 +85,7 @@ func onHost(t *testing.T, words ...string) string {
 }
 
 func TestAConfiglessNodeCanIncludeItsOwnLines(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
 		lines, _ := generate(m)
 		m.Configure(lines+"SlurmctldParameters=enable_configless", "Include /etc/gresgen/gres.conf\n")

@@ -22,6 +22,7 @@ var guardedNodes = flag.Int("guarded", 6, "random nodes on which the guard is tr
 const exitKept = 4
 
 func TestTheGuardStopsWhatMakesANodeInvalid(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "dgx-a100", func(t *testing.T, m *cluster.Machine) {
 		const byHand = "Name=gpu Type=a100 File=/dev/nvidia[0-7]\n"
 		refresh := []string{"gresgen", "--type", "all=a100", "--output", "/etc/slurm/gres.conf"}
@@ -126,6 +127,7 @@ func (g *guardTrial) rebootWithOtherMinors() {
 }
 
 func TestANodeStaysIdleAfterWhateverTheGuardLetsThrough(t *testing.T) {
+	t.Parallel()
 	const changesPerNode = 5
 	var letThrough, stopped atomic.Int32
 	t.Cleanup(func() {
@@ -167,6 +169,7 @@ func TestANodeStaysIdleAfterWhateverTheGuardLetsThrough(t *testing.T) {
 }
 
 func TestMovedMinorsAreRefreshedWithoutForce(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "a100-mig-and-whole", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--type-style", "short")
 		last := len(m.Node.GPUs) - 1
@@ -180,6 +183,7 @@ func TestMovedMinorsAreRefreshedWithoutForce(t *testing.T) {
 }
 
 func TestAFileThatIsAMountPointGetsNoBackups(t *testing.T) {
+	t.Parallel()
 	m := cluster.Boot(t, slurms[0], sim.Load("cloud-t4"))
 	const byHand = "Name=gpu Type=tesla_t4 File=/dev/nvidia0\n"
 	m.Write("gres.conf", byHand)

@@ -28,6 +28,7 @@ func randomPattern(r *rand.Rand) (pattern string) {
 }
 
 func TestHostlistsMeanTheSameToSlurm(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "cloud-t4", func(t *testing.T, m *cluster.Machine) {
 		m.Configure("NodeName=node1", "")
 		r := rand.New(rand.NewPCG(16, 0))

@@ -299,6 +299,7 @@ func configureRandomSite(m *cluster.Machine, r *rand.Rand) {
 }
 
 func TestMigrationKeepsWhatSlurmHoldsOrSaysWhatChanges(t *testing.T) {
+	t.Parallel()
 	var migrated, refused atomic.Int32
 	t.Cleanup(func() {
 		t.Logf("%d sites were migrated, and %d did not match their hardware", migrated.Load(), refused.Load())
@@ -325,6 +326,7 @@ func TestMigrationKeepsWhatSlurmHoldsOrSaysWhatChanges(t *testing.T) {
 }
 
 func TestMigrationKeepsEachTypesShards(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "pascal-and-volta", func(t *testing.T, m *cluster.Machine) {
 		m.MustStart("GresTypes=gpu,shard\nNodeName=node1 "+m.Node.Topology()+" Gres=gpu:v100:1,gpu:titan:2,shard:10",
 			"AutoDetect=nvml\n")
@@ -335,6 +337,7 @@ func TestMigrationKeepsEachTypesShards(t *testing.T) {
 }
 
 func TestMigrationKeepsCoresThatSpanSeveralL3Sockets(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "dgx-a100", func(t *testing.T, m *cluster.Machine) {
 		m.Configure("SlurmdParameters=l3cache_as_socket\nGresTypes=gpu\n"+
 			"NodeName=node1 Sockets=32 CoresPerSocket=4 ThreadsPerCore=2 Gres=gpu:a100:8", "AutoDetect=nvml\n")

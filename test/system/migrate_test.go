@@ -43,6 +43,7 @@ func kinds(m *cluster.Machine, requests []string) (all []string) {
 }
 
 func TestMigrationKeepsDevicesTypesAndRequests(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		node, gresTypes, gres, gresConf string
 		requests                        []string

@@ -49,6 +49,7 @@ func compareListWithJobs(t *testing.T, m *cluster.Machine) {
 }
 
 func TestListDeployedShowsTheIndexOfEachJobsDevice(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct{ node, gres, gresConf string }{
 		"types out of bus order": {"interleaved", "gpu:l4:2,gpu:a40:2",
 			"Name=gpu Type=a40 File=/dev/nvidia[2,0]\nName=gpu Type=l4 File=/dev/nvidia[1,3]\n"},
@@ -70,6 +71,7 @@ func TestListDeployedShowsTheIndexOfEachJobsDevice(t *testing.T) {
 }
 
 func TestAGPUThatFailedToInitializeIsToldFromOneThatAJobHides(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "quad", func(t *testing.T, m *cluster.Machine) {
 		deploy(m)
 		inJob := m.Try("srun", "--cpu-bind=none", "--gres=gpu:1", "gresgen")
@@ -91,6 +93,7 @@ func TestAGPUThatFailedToInitializeIsToldFromOneThatAJobHides(t *testing.T) {
 }
 
 func TestTheWayOutOfAutoDetectWithALostGPUWorks(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "quad", func(t *testing.T, m *cluster.Machine) {
 		broken := sim.Load("quad")
 		broken.GPUs[1].State = sim.Lost
@@ -124,6 +127,7 @@ func TestPromtoolAcceptsTheMetrics(t *testing.T) {
 
 // NHC puts the message between apostrophes, and gives that to eval.
 func TestTheNHCRecipeKeepsAMessageTextAndFailsWithoutGresgen(t *testing.T) {
+	t.Parallel()
 	recipe := regexp.MustCompile(
 		`(?m)^gpu\* \|\| check_cmd_output .* -M '%L' (.*)$`,
 	).FindStringSubmatch(

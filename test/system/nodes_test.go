@@ -26,6 +26,7 @@ func unenforced(m *cluster.Machine) []string {
 }
 
 func TestEveryNodeGivesJobsExactlyTheirDevices(t *testing.T) {
+	t.Parallel()
 	for _, name := range sim.Names() {
 		onEachSlurm(t, name, func(t *testing.T, m *cluster.Machine) {
 			for _, entry := range deploy(m) {
@@ -183,6 +184,7 @@ func detectedGres(m *cluster.Machine) string {
 }
 
 func TestEveryNodeAgreesWithAutoDetect(t *testing.T) {
+	t.Parallel()
 	for _, name := range sim.Names() {
 		onEachSlurm(t, name, func(t *testing.T, m *cluster.Machine) {
 			nodeLine := "NodeName=node1 " + m.Node.Topology() + " Gres=" + detectedGres(m)

@@ -48,6 +48,7 @@ func TestSacctShowsAJobsGPUUseOnlyWithKeepNVML(t *testing.T) {
 }
 
 func TestGPUFreqSetsTheClockOfTheJobsGPUOnlyWithKeepNVML(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
 		m.Reboot(withSwappedMinors())
 		m.Run("gresgen", "link")
@@ -70,6 +71,7 @@ func TestGPUFreqSetsTheClockOfTheJobsGPUOnlyWithKeepNVML(t *testing.T) {
 }
 
 func TestCheckKnowsWhatKeepNVMLDoesToACloudNode(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
 		lines, gresConf := generate(m, keepNVML...)
 		m.Configure(strings.TrimSpace(lines)+" State=CLOUD", gresConf)
@@ -85,6 +87,7 @@ func TestCheckKnowsWhatKeepNVMLDoesToACloudNode(t *testing.T) {
 }
 
 func TestADynamicNodeConfinesJobsWithKeepNVML(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
 		_, gresConf := generate(m, keepNVML...)
 		m.Configure("GresTypes=gpu\nMaxNodeCount=4", gresConf)
@@ -101,6 +104,7 @@ rm /tmp/plugins/gpu_nvml.so
 mount --bind /tmp/plugins "$plugins"`
 
 func TestCheckKnowsWhatKeepNVMLDoesWithoutThePlugin(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
 		generating := []string{"gresgen", "--keep-nvml"}
 		expect.Equal(t, "messages while the plugin is installed", m.Try(generating...).Stderr, "")
@@ -124,6 +128,7 @@ func TestCheckKnowsWhatKeepNVMLDoesWithoutThePlugin(t *testing.T) {
 }
 
 func TestCheckKnowsWhatKeepNVMLDoesBesideAGPUWithoutMIGInstances(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "a100-mig", func(t *testing.T, m *cluster.Machine) {
 		node := sim.Load("a100-mig")
 		node.GPUs[1].MIG = []sim.Slice{}
@@ -145,6 +150,7 @@ func TestCheckKnowsWhatKeepNVMLDoesBesideAGPUWithoutMIGInstances(t *testing.T) {
 }
 
 func TestCloudNodesNeedNoWarningWithStableNamesAlone(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
 		lines, gresConf := generate(m, stableNames...)
 		m.Configure(strings.TrimSpace(lines)+" State=CLOUD", gresConf)

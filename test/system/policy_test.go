@@ -24,6 +24,7 @@ func opened(sights []cluster.Sight) (all []string) {
 }
 
 func TestAnExcludedDisplayGPUIsHiddenFromEveryJob(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		node, file string
 		selectors  []string
@@ -76,6 +77,7 @@ func TestAnExcludedDisplayGPUIsHiddenFromEveryJob(t *testing.T) {
 }
 
 func TestAnExcludedSliceIsHiddenAndItsSiblingsStillWork(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "h200-compute-instances", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--exclude", "profile:1c.3g.71gb", "--fence", "nic")
 		expect.Equal(t, "a job without GPUs", m.Srun()[0].Open, nil)
@@ -85,6 +87,7 @@ func TestAnExcludedSliceIsHiddenAndItsSiblingsStillWork(t *testing.T) {
 }
 
 func TestMPSJobsUseAllGPUsOnlyWhenAskedTo(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--mps", "200", "--mps-sharing", "all")
 		expect.Equal(t, "six jobs' files", opened(m.Hold(6, times(6, "--gres=mps:100")...)),
@@ -96,6 +99,7 @@ func TestMPSJobsUseAllGPUsOnlyWhenAskedTo(t *testing.T) {
 }
 
 func TestMPSOnSomeGPUsStillUsesAllOfThose(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--mps", "name:RTX=200", "--mps-sharing", "all")
 		expect.Equal(t, "with a type left out", opened(m.Hold(4, times(5, "--gres=mps:100")...)),
@@ -107,6 +111,7 @@ func TestMPSOnSomeGPUsStillUsesAllOfThose(t *testing.T) {
 }
 
 func TestKeepingNVMLWarnsExactlyWhereMPSGoesBackToOneGPU(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
 		policy := []string{"--mps", "name:RTX=100", "--mps-sharing", "all", "--keep-nvml", "--slurm-version", m.Version}
 		deploy(m, policy...)
@@ -123,6 +128,7 @@ func TestKeepingNVMLWarnsExactlyWhereMPSGoesBackToOneGPU(t *testing.T) {
 }
 
 func TestMPSGoesOnlyToTheVoltaBesidePascals(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "pascal-and-volta", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--mps", "200", "--mps-sharing", "all")
 		expect.Equal(t, "the jobs' files", opened(m.Hold(2, times(3, "--gres=mps:100")...)),
@@ -134,6 +140,7 @@ func TestMPSGoesOnlyToTheVoltaBesidePascals(t *testing.T) {
 }
 
 func TestShardsShareWholeGPUsAndSlices(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "a100-mig-and-whole", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--shards", "ca:00.0=20G", "--shards", "e3:00.0=1")
 		expect.Equal(t, "the jobs' files", opened(m.Hold(3, times(4, "--gres=shard:1")...)),
@@ -154,6 +161,7 @@ func TestShardsShareWholeGPUsAndSlices(t *testing.T) {
 }
 
 func TestJobsAskForGPUsByMemoryAndCUDACores(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "gtx-1050-ti", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--attr", "vram=memory", "--attr", "cudacores=cuda-cores")
 		expect.Equal(t, "the job's files", m.Srun("--gres=gpu:1,vram:4G,cudacores:768")[0].Open, []string{"/dev/nvidia0"})
@@ -166,6 +174,7 @@ func TestJobsAskForGPUsByMemoryAndCUDACores(t *testing.T) {
 }
 
 func TestJobsAskForOneGPUOrOneSizeOfSlice(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "dgx-station-a100", func(t *testing.T, m *cluster.Machine) {
 		deploy(m, "--type", "all=gpu{{.Minor}}")
 		sight := m.Srun("--gres=gpu:gpu4:1")[0]
@@ -178,6 +187,7 @@ func TestJobsAskForOneGPUOrOneSizeOfSlice(t *testing.T) {
 }
 
 func TestEverySliceRunsAJobOfItsOwn(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "a100-mig", func(t *testing.T, m *cluster.Machine) {
 		deploy(m)
 		used := map[string]bool{}
@@ -195,6 +205,7 @@ func slurmdCountsDiffer(m *cluster.Machine) bool {
 }
 
 func TestSocketModelsKeepJobsOnTheirGPUsCores(t *testing.T) {
+	t.Parallel()
 	for model, c := range map[string]struct{ node, sockets, cores string }{
 		"numa": {node: "dgx-a100", sockets: "8", cores: "48-63"},
 		"l3":   {node: "dgx-spark", sockets: "2", cores: ""},
@@ -211,6 +222,7 @@ func TestSocketModelsKeepJobsOnTheirGPUsCores(t *testing.T) {
 }
 
 func TestInsideAJobGresgenRefusesToWriteAShorterFile(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
 		deploy(m)
 		result := m.Try("srun", "--cpu-bind=none", "--gres=gpu:1", "gresgen")

@@ -55,6 +55,7 @@ func failInit(t *testing.T, m *cluster.Machine, code sim.Code) {
 }
 
 func TestTaskPrologGivesEachTaskItsSlicesUUIDs(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "a100-mig", func(t *testing.T, m *cluster.Machine) {
 		deployWithTaskProlog(t, m)
 		expectOwnUUIDs(t, m)
@@ -62,6 +63,7 @@ func TestTaskPrologGivesEachTaskItsSlicesUUIDs(t *testing.T) {
 }
 
 func TestTaskPrologNeedsNoDriverOnceLinkHasRun(t *testing.T) {
+	t.Parallel()
 	for _, node := range []string{"a100-mig", "h200-compute-instances"} {
 		onEachSlurm(t, node, func(t *testing.T, m *cluster.Machine) {
 			m.Run("gresgen", "link")
@@ -74,6 +76,7 @@ func TestTaskPrologNeedsNoDriverOnceLinkHasRun(t *testing.T) {
 }
 
 func TestTaskPrologDoesNotUseARecordFromBeforeAMIGChange(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "a100-mig", func(t *testing.T, m *cluster.Machine) {
 		m.Run("sh", "-c", "gresgen link && cp -a /dev/gresgen /tmp/before")
 		m.Reboot(m.Node.Reshuffled(rand.New(rand.NewPCG(1, 0))))
@@ -84,6 +87,7 @@ func TestTaskPrologDoesNotUseARecordFromBeforeAMIGChange(t *testing.T) {
 }
 
 func TestTaskPrologNeverGivesAnOmittedDevice(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "a100-mig-and-whole", func(t *testing.T, m *cluster.Machine) {
 		isWhole := func(d sim.Device) bool { return d.Profile == "" }
 		omitted := m.Node.Devices()[slices.IndexFunc(m.Node.Devices(), isWhole)]
@@ -109,6 +113,7 @@ func TestTaskPrologNeverGivesAnOmittedDevice(t *testing.T) {
 }
 
 func TestTaskPrologGivesTasksThatShareTheirStepsSlicesOneEach(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "a100-mig", func(t *testing.T, m *cluster.Machine) {
 		if m.Version < "23.11" {
 			return // The flag does not exist yet.
@@ -128,6 +133,7 @@ func TestTaskPrologGivesTasksThatShareTheirStepsSlicesOneEach(t *testing.T) {
 }
 
 func TestTheTaskPrologTellsAJobWhatFailedAndNeverKillsIt(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "h200-compute-instances", func(t *testing.T, m *cluster.Machine) {
 		deployWithTaskProlog(t, m)
 		expectJobIsTold := func(cause string) {
@@ -156,6 +162,7 @@ func TestTheTaskPrologTellsAJobWhatFailedAndNeverKillsIt(t *testing.T) {
 }
 
 func TestCheckReportsATaskPrologThatWouldKillEveryTask(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "cloud-t4", func(t *testing.T, m *cluster.Machine) {
 		deployWithTaskProlog(t, m)
 		m.Run("gresgen", "check")

@@ -40,6 +40,7 @@ func onRandomNodes(t *testing.T, count int, test func(*testing.T, *cluster.Machi
 }
 
 func TestRandomNodesReachIdle(t *testing.T) {
+	t.Parallel()
 	onRandomNodes(t, *randomNodes, func(t *testing.T, m *cluster.Machine, policy sim.Policy, r *rand.Rand) {
 		policy.AddFileNames(r)
 		m.Run("gresgen", "link")

@@ -39,6 +39,7 @@ func inEachForm(t *testing.T, node string, test func(*testing.T, *cluster.Machin
 }
 
 func TestEveryNodeConfinesJobsUnderOtherFileNames(t *testing.T) {
+	t.Parallel()
 	for _, name := range sim.Names() {
 		inEachForm(t, name, func(t *testing.T, m *cluster.Machine, form []string) {
 			// Every release enforces this name.
@@ -105,6 +106,7 @@ func plannedNumbers(t *testing.T, m *cluster.Machine, policy []string) map[strin
 }
 
 func TestJobsGetLinkedPairsUnderOtherFileNames(t *testing.T) {
+	t.Parallel()
 	inEachForm(t, "interleaved", func(t *testing.T, m *cluster.Machine, form []string) {
 		deploy(m, slices.Concat(form, []string{"--no-cores"})...)
 		pair := m.Srun("--gpus=2")[0].Open
@@ -116,6 +118,7 @@ func TestJobsGetLinkedPairsUnderOtherFileNames(t *testing.T) {
 }
 
 func TestAFencedSliceAndItsSiblingUnderOtherFileNames(t *testing.T) {
+	t.Parallel()
 	inEachForm(t, "h200-compute-instances", func(t *testing.T, m *cluster.Machine, form []string) {
 		gres := deploy(m, slices.Concat(form, []string{"--exclude=profile:1c.3g.71gb", "--fence=nic"})...)
 		expectConfinedJobs(t, m, gres)
@@ -123,6 +126,7 @@ func TestAFencedSliceAndItsSiblingUnderOtherFileNames(t *testing.T) {
 }
 
 func TestMPSJobsGetTheirShareOfUnequalCountsUnderOtherFileNames(t *testing.T) {
+	t.Parallel()
 	for _, node := range []string{"v100-and-rtx", "a100-mig-and-whole"} {
 		inEachForm(t, node, func(t *testing.T, m *cluster.Machine, form []string) {
 			whole := slices.DeleteFunc(m.Node.Devices(), func(d sim.Device) bool { return d.Profile != "" })
@@ -141,6 +145,7 @@ func TestMPSJobsGetTheirShareOfUnequalCountsUnderOtherFileNames(t *testing.T) {
 
 // Slurm finds a GPU's MPS count by the number at the end of its name, and here gpu1 follows a slice's ci1.
 func TestASlicesNameHidesNoGPUsMPSCountWithoutAWarning(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "a100-mig-and-whole", func(t *testing.T, m *cluster.Machine) {
 		if m.Version == "22.05" {
 			return // With shares, 22.05 counts each of a slice's files as a GPU.
@@ -171,6 +176,7 @@ func TestASlicesNameHidesNoGPUsMPSCountWithoutAWarning(t *testing.T) {
 }
 
 func TestSlurmdWaitsForHardwareThatIsGoneAndOffersNothingElse(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "h200-compute-instances", func(t *testing.T, m *cluster.Machine) {
 		m.Configure(generate(m, stableNames...))
 		// Another kind of slice gets the same ids, and so the same files.
@@ -183,6 +189,7 @@ func TestSlurmdWaitsForHardwareThatIsGoneAndOffersNothingElse(t *testing.T) {
 }
 
 func TestShardsUnderOtherFileNames(t *testing.T) {
+	t.Parallel()
 	inEachForm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine, form []string) {
 		first, last := m.Node.GPUs[0], m.Node.GPUs[2]
 		deploy(m, slices.Concat(form, []string{"--shards", first.PCI + "=1", "--shards", last.PCI + "=2"})...)
@@ -235,6 +242,7 @@ func expectResult(t *testing.T, result cluster.Result, status int, texts ...stri
 }
 
 func TestOneCentralFileSurvivesRebootsOfAConfiglessNode(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "a100-mig-and-whole", func(t *testing.T, m *cluster.Machine) {
 		lines, gresConf := generate(m, stableNames...)
 		gres := strings.Split(m.Run("gresgen", "--format=gres"), ",")
@@ -256,6 +264,7 @@ func TestOneCentralFileSurvivesRebootsOfAConfiglessNode(t *testing.T) {
 }
 
 func TestTheCheckAtStartJudgesAConfiglessNodeByTheControllersFiles(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
 		lines, gresConf := generate(m)
 		startConfiglessController(m, lines, gresConf)
@@ -276,6 +285,7 @@ func TestTheCheckAtStartJudgesAConfiglessNodeByTheControllersFiles(t *testing.T)
 }
 
 func TestGeneratingWarnsAboutAFenceThatTheInstalledSlurmIgnores(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "workstation-display", func(t *testing.T, m *cluster.Machine) {
 		m.Write("node.json", m.Run("gresgen", "probe"))
 		live := m.Try("gresgen", "--exclude=display")

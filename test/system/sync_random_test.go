@@ -50,6 +50,7 @@ func gresUnderName(m *cluster.Machine, name string) (lines []string) {
 }
 
 func TestSyncOnRandomSites(t *testing.T) {
+	t.Parallel()
 	for i := range *randomSites {
 		seed := *firstSeed + uint64(i)
 		slurm := slurms[int(seed)%len(slurms)]

@@ -125,6 +125,7 @@ func settingsOfOthers(m *cluster.Machine, name string) (others []string) {
 }
 
 func TestSyncTakesADeadGPUOutOfServiceAndBack(t *testing.T) {
+	t.Parallel()
 	onExample(t, "gpu003", "gpu003", func(t *testing.T, c *exampleCluster) {
 		const dead = "0000:47:00.0"
 		all := c.Node.DeviceFiles()
@@ -153,6 +154,7 @@ func TestSyncTakesADeadGPUOutOfServiceAndBack(t *testing.T) {
 }
 
 func TestSyncGivesExplicitLinesToAnAutoDetectNodeWithADeadGPU(t *testing.T) {
+	t.Parallel()
 	onExample(t, "b2", "b2", func(t *testing.T, c *exampleCluster) {
 		c.Reboot(sitetest.WithLostGPU(sitetest.ClusterNode("b2"), 2))
 		original := c.Read("etc/nodes.conf")
@@ -167,6 +169,7 @@ func TestSyncGivesExplicitLinesToAnAutoDetectNodeWithADeadGPU(t *testing.T) {
 }
 
 func TestSyncNamesNewSlicesInTheSitesStyle(t *testing.T) {
+	t.Parallel()
 	onExample(t, "teach06", "mig06", func(t *testing.T, c *exampleCluster) {
 		c.start()
 		c.waitUntilIdle()
@@ -184,6 +187,7 @@ func TestSyncNamesNewSlicesInTheSitesStyle(t *testing.T) {
 }
 
 func TestSyncGivesNewNodesTheSitesTypeName(t *testing.T) {
+	t.Parallel()
 	onExample(t, "gpu040", "gpu040", func(t *testing.T, c *exampleCluster) {
 		var added []*sim.Node
 		for n := 33; n <= 48; n++ {
@@ -197,6 +201,7 @@ func TestSyncGivesNewNodesTheSitesTypeName(t *testing.T) {
 }
 
 func TestSyncLetsUsersChooseByConstraint(t *testing.T) {
+	t.Parallel()
 	onExample(t, "volta02", "volta02", func(t *testing.T, c *exampleCluster) {
 		c.start()
 		c.waitUntilIdle()
@@ -208,6 +213,7 @@ func TestSyncLetsUsersChooseByConstraint(t *testing.T) {
 }
 
 func TestSyncKeepsANodeOnAutoDetect(t *testing.T) {
+	t.Parallel()
 	onExample(t, "b2", "b2", func(t *testing.T, c *exampleCluster) {
 		c.start()
 		c.waitUntilIdle()
@@ -229,6 +235,7 @@ func TestSyncKeepsANodeOnAutoDetect(t *testing.T) {
 }
 
 func TestSyncFindsDriftThatSlurmWouldRefuse(t *testing.T) {
+	t.Parallel()
 	onExample(t, "volta05", "volta05", func(t *testing.T, c *exampleCluster) {
 		inventories := c.save(sitetest.ClusterNodes()...)
 		expect.Equal(t, "the patch without drift", c.Run("gresgen", "sync", "--inventory", inventories), "")
@@ -247,6 +254,7 @@ func TestSyncFindsDriftThatSlurmWouldRefuse(t *testing.T) {
 }
 
 func TestANewNodeRunsJobsWithWhatLinesForAllNodesGiveIt(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "cloud-t4", func(t *testing.T, m *cluster.Machine) {
 		m.AddHosts("old")
 		m.Run("mknod", "-m", "666", "/dev/fpga0", "c", "62", "0")

@@ -14,6 +14,7 @@ import (
 var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
 
 func TestTheTutorialEndsInJobsWithTheRightGPUs(t *testing.T) {
+	t.Parallel()
 	blocks := shellBlock.FindAllStringSubmatch(projectFile(t, "docs/tutorial.md"), -1)
 	onEachSlurm(t, "workstation", func(t *testing.T, m *cluster.Machine) {
 		m.Configure("", "")

@@ -76,6 +76,7 @@ func expectVerdict(t *testing.T, c *cluster.Cluster, status int, words string, f
 func waitForNextSecond() { time.Sleep(1100 * time.Millisecond) }
 
 func TestVerifyFindsEachWayInWhichAMigrationGoesWrong(t *testing.T) {
+	t.Parallel()
 	onThreeNodes(t, func(t *testing.T, c *cluster.Cluster) {
 		expectVerdict(t, c, 0, `"tested": "n[1-3]"`)
 		waitForNextSecond()
@@ -130,6 +131,7 @@ func TestVerifyFindsEachWayInWhichAMigrationGoesWrong(t *testing.T) {
 }
 
 func TestVerifyFindsJobsThatAreNotConfined(t *testing.T) {
+	t.Parallel()
 	onThreeNodes(t, func(t *testing.T, c *cluster.Cluster) {
 		n2 := c.Nodes["n2"]
 		n2.Write("cgroup.conf", strings.Replace(c.Read("etc/cgroup.conf"), "Devices=yes", "Devices=no", 1))
@@ -163,6 +165,7 @@ func TestVerifyFindsJobsThatAreNotConfined(t *testing.T) {
 
 // scripts/test-cgroup-v2 runs this one too.
 func TestVerifyConfirmsAFence(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "interleaved", func(t *testing.T, m *cluster.Machine) {
 		fence := map[bool]string{true: "nic", false: "excluded"}[m.Version == "22.05"]
 		deploy(m, "--exclude", lastL4, "--fence", fence)
@@ -182,6 +185,7 @@ func TestVerifyConfirmsAFence(t *testing.T) {
 }
 
 func TestVerifyFindsAVariableThatMeansOtherDevices(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "a100-mig", func(t *testing.T, m *cluster.Machine) {
 		deployWithTaskProlog(t, m)
 		expectResult(t, m.Try("gresgen", "verify", "--strict"), 0, "1 node tested")
@@ -200,6 +204,7 @@ func TestVerifyFindsAVariableThatMeansOtherDevices(t *testing.T) {
 }
 
 func TestVerifyLeavesABusyClusterAlone(t *testing.T) {
+	t.Parallel()
 	onThreeNodes(t, func(t *testing.T, c *cluster.Cluster) {
 		job := startJob(c)
 		c.Run("scontrol", "update", "NodeName=n2", "State=DRAIN", "Reason=bad fan")
@@ -233,6 +238,7 @@ func TestVerifyLeavesABusyClusterAlone(t *testing.T) {
 }
 
 func TestVerifyCanFollowAJobAndItselfWhereTheEpilogIsSlow(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "cloud-t4", func(t *testing.T, m *cluster.Machine) {
 		lines, gresConf := generate(m)
 		m.Write("epilog", "#!/bin/sh\n/bin/sleep 0.5\n")
@@ -246,6 +252,7 @@ func TestVerifyCanFollowAJobAndItselfWhereTheEpilogIsSlow(t *testing.T) {
 }
 
 func TestVerifyShowsProgressOnlyOnATerminal(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "cloud-t4", func(t *testing.T, m *cluster.Machine) {
 		lines, gresConf := generate(m)
 		m.Write("slow", "#!/bin/sh\n/bin/sleep 0.3\n")
@@ -266,6 +273,7 @@ func startJob(c *cluster.Cluster) (id string) {
 }
 
 func TestVerifyLeavesNoJobAfterCtrlCOrATimeLimit(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "cloud-t4", func(t *testing.T, m *cluster.Machine) {
 		lines, gresConf := generate(m)
 		m.Write("slow", "#!/bin/sh\ntouch /mnt/started\nsleep 600\n")
@@ -290,6 +298,7 @@ var policies = []string{
 }
 
 func TestVerifyPassesOnEveryExampleNodeWithEveryPolicy(t *testing.T) {
+	t.Parallel()
 	for n, name := range sim.Names() {
 		onEachSlurm(t, name, func(t *testing.T, m *cluster.Machine) {
 			release := slices.IndexFunc(slurms, func(s cluster.Slurm) bool { return s.Version == m.Version })
@@ -333,6 +342,7 @@ func verifyPolicy(t *testing.T, m *cluster.Machine, policy, prolog string) {
 }
 
 func TestVerifyWaitsForItsJobsWhereSchedulingIsDeferred(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "cloud-t4", func(t *testing.T, m *cluster.Machine) {
 		m.Configure(generate(m))
 		m.Write(

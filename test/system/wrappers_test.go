@@ -21,6 +21,7 @@ func fall(t *testing.T, m *cluster.Machine, change func(*sim.Node)) {
 }
 
 func TestTheHealthCheckDrainsANodeWithChecksReason(t *testing.T) {
+	t.Parallel()
 	for reason, change := range map[string]func(*sim.Node){
 		"GPU 0000:3b:00.0 (Quadro RTX 6000) is lost": func(n *sim.Node) { n.GPUs[1].State = sim.Lost },
 		// Slurm would kill a check that hung with the driver, and nothing would be drained.
@@ -48,6 +49,7 @@ func TestTheHealthCheckDrainsANodeWithChecksReason(t *testing.T) {
 }
 
 func TestADynamicNodeHasItsGPUsFeaturesBesideTheAdmins(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "cloud-t4", func(t *testing.T, m *cluster.Machine) {
 		m.Write("slurmd-dynamic", wrapper(t, "slurmd-dynamic"))
 		m.Run("sh", "-c", "echo 'feature: [model, compute]' >/etc/gresgen/config.yaml")
@@ -66,6 +68,7 @@ func TestADynamicNodeHasItsGPUsFeaturesBesideTheAdmins(t *testing.T) {
 }
 
 func TestADynamicNodeStartsWithItsGRESOrNotAtAll(t *testing.T) {
+	t.Parallel()
 	onEachSlurm(t, "v100-and-rtx", func(t *testing.T, m *cluster.Machine) {
 		m.Write("slurmd-dynamic", wrapper(t, "slurmd-dynamic"))
 		_, gresConf := generate(m)
