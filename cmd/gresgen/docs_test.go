@@ -21,6 +21,7 @@ import (
 	"gresgen/internal/check"
 	"gresgen/internal/notice"
 	"gresgen/internal/policy"
+	"gresgen/internal/rollout"
 	"gresgen/internal/testkit/expect"
 	"gresgen/internal/verify"
 )
@@ -186,6 +187,7 @@ func TestEveryJSONFieldIsDocumented(t *testing.T) {
 		reflect.TypeFor[generator.Plan](),
 		reflect.TypeFor[inventory.Inventory](),
 		reflect.TypeFor[report](),
+		reflect.TypeFor[rollout.Status](),
 	} {
 		visit(typ)
 	}

@@ -20,6 +20,7 @@ import (
 const (
 	secondReleaseDir = releaseDir + "/d82ee26"
 	thirdReleaseDir  = releaseDir + "/9a8c824"
+	fourthReleaseDir = releaseDir + "/b6719a5"
 )
 
 func TestReleasedScriptsStillPass(t *testing.T) {

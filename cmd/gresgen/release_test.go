@@ -33,7 +33,7 @@ const releaseDir = "testdata/release"
 func stillThere(t *testing.T, file string, today []string) {
 	t.Helper()
 	var lists string
-	for _, dir := range []string{releaseDir, secondReleaseDir, thirdReleaseDir} {
+	for _, dir := range []string{releaseDir, secondReleaseDir, thirdReleaseDir, fourthReleaseDir} {
 		lists += read(t, filepath.Join(dir, file))
 	}
 	for line := range strings.FieldsFuncSeq(lists, func(r rune) bool { return r == '\n' }) {
