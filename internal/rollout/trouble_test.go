@@ -37,7 +37,13 @@ func TestANodeThatIsOrFallsAsleepIsLeftOut(t *testing.T) {
 		m := newMemory(t, 3, "", explicitLines)
 		m.letTimePass(0)
 		m.nodes["n3"].isAsleep = true
-		m.when(func() bool { return m.nodes["n1"].isDrained }, func() { m.nodes["n1"].isAsleep = true })
+		m.beforeCall = func() error {
+			m.nodes["n1"].isAsleep = m.nodes["n1"].isAsleep || m.nodes["n1"].isDrained
+			if m.nodes["n3"].isDrained {
+				t.Fatal("a node that was asleep has been taken")
+			}
+			return nil
+		}
 		output := m.mustRoll(m.plan(m.names[:3], change), rollout.GoOn, acceptUnseen...)
 		expect.Contains(t, output, "wave 1: n2", "n[1,3]: left out, since it is powered down")
 		expect.Equal(t, "the drains", m.reasons(), map[string]string{})
@@ -132,6 +138,18 @@ func TestTheWayToGoOnKeepsTheDirection(t *testing.T) {
 		_, goOn, _ := strings.Cut(printed, "To go on: ")
 		expect.Contains(t, strings.Split(goOn, "\n")[0], planned.ID+" back")
 	}
+}
+
+func TestBackDoesNotTryAFailedCommandAgain(t *testing.T) {
+	m := newMemory(t, 2, "", explicitLines)
+	m.letTimePass(time.Minute)
+	m.nodes["n1"].doesInstead = "fail"
+	planned := m.plan(m.names[:2], "run=slice")
+	m.mustStop(planned, rollout.GoOn, nil, "n1: failed")
+	m.nodes["n1"].doesInstead = ""
+	m.mustRoll(planned, rollout.Back)
+	expect.Equal(t, "the runs of the command", []int{m.nodes["n1"].command.runs, m.nodes["n2"].command.runs}, []int{1, 0})
+	expect.Equal(t, "the drains", m.reasons(), map[string]string{})
 }
 
 func TestACrashFailsTheNodeAndTheNextRunTriesAgain(t *testing.T) {
