@@ -19,6 +19,7 @@ import (
 	"gresgen/internal/slurm"
 	"gresgen/internal/slurm/control"
 	"gresgen/internal/text"
+	"gresgen/internal/text/hostlist"
 )
 
 // --in-service is for Ansible and Puppet. It lets only those changes of a node's own file pass that
@@ -41,18 +42,14 @@ func askServiceState(cmd *cobra.Command, machine guard.Machine) (serviceState, e
 			return serviceState{}, fmt.Errorf("--in-service cannot ask Slurm about this node; put %s on the PATH", program)
 		}
 	}
-	state := serviceState{name: cmp.Or(machine.NodeName, machine.Inv.Host)}
-	path, _ := systemOf(cmd).FindSlurmConf()
-	if site, err := slurm.Load(slurm.Files{}, path, "", slurm.LastKnown()); err == nil && machine.NodeName == "" {
-		state.name = site.Conf.NodeOfHost(machine.Inv.Host, machine.Inv.Aliases...)
-	}
+	state := serviceState{name: ownNodeName(cmd, machine)}
 	client := control.Client{Timeout: time.Minute}
 	node, nodeErr := client.Node(cmd.Context(), state.name)
 	jobs, jobsErr := client.Allocations(cmd.Context())
 	hasJobs := slices.ContainsFunc(jobs, func(job control.Allocation) bool { return slices.Contains(job.Nodes, state.name) })
 	state.isRegistered = !node.StartedAt.IsZero()
 	// The controller is new, does not know the node, or cannot be reached. Only the node's processes tell which.
-	if nodeErr != nil || jobsErr != nil {
+	if nodeErr != nil || jobsErr != nil || node.Name == "" {
 		state.isRegistered, hasJobs = systemOf(cmd).SlurmProcesses()
 	}
 	switch {
@@ -62,6 +59,19 @@ func askServiceState(cmd *cobra.Command, machine guard.Machine) (serviceState, e
 		state.whyBusy = "has been taken by a roll-out"
 	}
 	return state, nil
+}
+
+// ownNodeName ignores a hostlist in --node-name, which says whom the lines are for, and not who this is.
+func ownNodeName(cmd *cobra.Command, machine guard.Machine) string {
+	if names, _ := hostlist.Expand(machine.NodeName); len(names) == 1 {
+		return names[0]
+	}
+	path, _ := systemOf(cmd).FindSlurmConf()
+	site, err := slurm.Load(slurm.Files{}, path, "", slurm.LastKnown())
+	if err != nil {
+		return machine.Inv.Host
+	}
+	return site.Conf.NodeOfHost(machine.Inv.Host, machine.Inv.Aliases...)
 }
 
 // sayDeferred ends the command with the status for a difference.
@@ -81,7 +91,7 @@ func (s serviceState) refusal(found *impact.Impact, c *generateCommand) error {
 	}
 	command := []string{"gresgen"}
 	for _, arg := range append(os.Args[1:], "--force") {
-		if !strings.HasPrefix(arg, "--"+inServiceFlag) {
+		if !strings.HasPrefix(arg, "--"+inServiceFlag) && !strings.HasPrefix(arg, "--diff") {
 			command = append(command, shellWord(arg))
 		}
 	}
@@ -91,6 +101,10 @@ func (s serviceState) refusal(found *impact.Impact, c *generateCommand) error {
 		sync = append(sync, shellWord("--"+flag.Name+"="+flag.Value))
 	}
 	sync = append(sync, "--run", text.ShellWord(strings.Join(slices.Compact(command), " ")))
+	if len(c.policy.source.Config) > 0 {
+		fetch := []string{"pdsh", "-N", "-w", shellWord(c.machines[0].Inv.Host), "cat", shellWord(shellWord(c.policy.source.ConfigPath))}
+		sync = slices.Concat(fetch, []string{">node.yaml", "&&"}, sync, []string{"--config", "node.yaml"})
+	}
 	return errors.New("the controller must restart for this change, so " + c.destination.path + " stays as it is; " +
 		"for a shared file use fleet.yml, and for the node's own file run this on the controller: " + strings.Join(sync, " "))
 }

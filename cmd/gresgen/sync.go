@@ -14,7 +14,6 @@ import (
 	"gresgen/internal/change/sitesync"
 	"gresgen/internal/node/gather"
 	"gresgen/internal/notice"
-	"gresgen/internal/policy"
 	"gresgen/internal/rollout/plan"
 	"gresgen/internal/slurm"
 	"gresgen/internal/text"
@@ -106,7 +105,7 @@ func (c *syncCommand) run(cmd *cobra.Command) error {
 		Asked:          c.policy.askedFor,
 		Like:           c.like,
 		NodesAreChosen: c.site.nodes.names != nil || c.site.nodeName != "",
-		HasFlags:       slices.ContainsFunc(c.policy.source.Flags, asksForChange),
+		Flags:          c.policy.source.Flags,
 	})
 	if err != nil {
 		return err
@@ -123,11 +122,6 @@ func (c *syncCommand) run(cmd *cobra.Command) error {
 	sayWarningsLast(cmd, slices.Concat(delivery.Notices, result.Notices))
 	warnOfMissing(cmd, matched, "are left as they are")
 	return err
-}
-
-// asksForChange is false for the flags that only say how to probe or read a node.
-func asksForChange(flag policy.Flag) bool {
-	return !slices.Contains([]string{"slurm-version", "node-name", "expect", "create-devices", "skip-unavailable", "allow-empty"}, flag.Name)
 }
 
 func (c *syncCommand) validateCommand(cmd *cobra.Command) error {

@@ -112,6 +112,15 @@
       # Status 1 says that no controller answers. Without scontrol, nothing shows that it is safe to write.
       failed_when: ping.rc not in [0, 1]
 
+    - name: Require that a controller which does not answer is stopped
+      ansible.builtin.command:
+        argv: [pidof, slurmctld]
+      when: ping.rc != 0 and gresgen_apply_command | length == 0
+      register: daemon
+      check_mode: false
+      changed_when: false
+      failed_when: daemon.rc != 1
+
     # An address picks a GPU on every node of a run, so each of these nodes gets a run of its own.
     - name: Fence dead GPUs, and offer repaired ones
       ansible.builtin.command:

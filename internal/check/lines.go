@@ -168,8 +168,7 @@ func valueIgnored(j *judge) {
 		}
 		for flag := range strings.SplitSeq(line.Flags, ",") {
 			if flag != "" && slurm.ParseFlags(flag) == 0 {
-				j.report(line.Pos, "Slurm does not know the flag "+text.Quote(flag)+", and ignores it",
-					"did you mean "+text.Nearest(flag, slurm.FlagNames)+"?")
+				j.report(line.Pos, "Slurm does not know the flag "+text.Quote(flag)+", and ignores it", slurm.HowToFixFlag(flag))
 			}
 		}
 		if line.Links != "" && slurm.ParseLinks(line.Links) == nil {

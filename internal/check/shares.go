@@ -103,7 +103,7 @@ func (j *judge) compareShares(name string, wanted slurm.Gres) {
 	case j.reportsTooFew(name):
 		refuse(fmt.Sprintf("Gres= has %s, but only %d of them belong to a configured GPU", wanted, reported.Total()),
 			nodeInvalid, "give each "+name+" line a GPU's File=, spelled as on its gpu line, and a Count= that "+
-				"divides evenly; slices can have only one total without File=")
+				"divides evenly; slices with MultipleFiles= can have only one total without File=")
 	case j.knowsReported(name) && j.typesRefused(name):
 		refuse(fmt.Sprintf("Gres= has %s, but shares take their GPUs' types, which makes %s", wanted, reported),
 			nodeInvalid, fmt.Sprintf("write %s:%d in Gres=, without a type", name, wanted.Total()))

@@ -78,7 +78,7 @@ func unknownNodes(j *judge) {
 		isDefault := strings.EqualFold(line.Pairs[0].Value, "DEFAULT")
 		if len(line.Nodes) > 0 && !isDefault && !slices.ContainsFunc(line.Nodes, isDefined) {
 			j.report(line.Pos, "the line is only for nodes that slurm.conf does not define, so Slurm skips it",
-				"remove it, or use the names of slurm.conf's NodeName=")
+				"remove it, or use the names of slurm.conf's NodeName=, in the same letter case and without a domain")
 		}
 	}
 }

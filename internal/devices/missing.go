@@ -1,7 +1,6 @@
 package devices
 
 import (
-	"cmp"
 	"slices"
 
 	"gresgen/generator"
@@ -33,7 +32,11 @@ func (c Count) IsShort() bool { return c.Listed < c.Most }
 func (t *Table) Count() Count {
 	node := t.Node
 	count := Count{Listed: len(devfile.ListedGPUs(node.Inv)), InLines: t.gpusInLines()}
-	count.Expected = cmp.Or(count.InLines, WholeGPUsOf(node.Def))
+	count.Expected = count.InLines
+	listsSlice := func(slot *Slot) bool { return slot.Written.ListsSlice() }
+	if count.InLines == 0 && !slices.ContainsFunc(t.Written, listsSlice) {
+		count.Expected = WholeGPUsOf(node.Def)
+	}
 
 	count.Most = count.Listed
 	for _, slot := range t.Slots {

@@ -25,6 +25,8 @@ func (e *engine) begin(action Action) error {
 		return err
 	}
 	if e.isAtBoot {
+		// After a power cut, the nodes may boot much later than this host.
+		e.patience = e.settings.forRun
 		return inTurn(e.waitForController, e.meetController, e.putSettingsBack, e.cancelTestJobs)
 	}
 	if err := inTurn(e.meetController, e.putSettingsBack, e.cancelTestJobs); err != nil {
@@ -53,7 +55,6 @@ func (e *engine) begin(action Action) error {
 	e.state.StoppedBy = ""
 	e.state.StartedBy = cmp.Or(e.state.StartedBy, e.env.admin())
 	e.state.LastProgress = e.cluster.Now()
-	e.move(taken, e.failures()...)
 	for _, node := range where(e.pending(), func(node string) bool { return e.settings.isSkipped[node] }) {
 		if !e.state.Nodes[node].IsAltered {
 			e.move(waiting, node)
@@ -66,9 +67,17 @@ func (e *engine) begin(action Action) error {
 			return err
 		}
 	}
-	if err := inTurn(e.refusePowerSaving, e.rehearse, e.foretell, e.save); err != nil {
+	if err := inTurn(e.refusePowerSaving, e.rehearse, e.foretell); err != nil {
 		return err
 	}
+	// An admin who accepts one node's result has not thereby repaired another.
+	if action != Accept || len(e.seen) == 0 {
+		e.move(taken, where(e.failures(), func(node string) bool { return !e.hosts.isSilent(node) })...)
+	}
+	if err := e.save(); err != nil {
+		return err
+	}
+	e.patience = e.settings.wait
 	e.goOnAtBoot(e.env)
 	return nil
 }
@@ -171,7 +180,11 @@ func (e *engine) withUntrueLines(nodes []string) hostlist.Group {
 
 // rehearse finds what would otherwise stop the roll-out only after its first restarts.
 func (e *engine) rehearse() error {
-	nodes := where(e.pending(), func(node string) bool { return !e.isAsleep(node) && !e.state.Nodes[node].commandHas(running) })
+	canAnswer := func(node string) bool {
+		record := e.state.Nodes[node]
+		return !e.isAsleep(node) && (record.Phase == failed || !record.commandHas(running))
+	}
+	nodes := where(e.unfinished(), canAnswer)
 	if len(nodes) == 0 {
 		return nil
 	}

@@ -54,13 +54,16 @@ func (e *engine) ownWaits() func(node string) wait {
 		record := e.state.Nodes[node]
 		isFresh := record.Phase == waiting || e.needsCommand(node)
 		isBusy := e.needsEmpty(node) && !e.isEmpty(node)
+		isAwaited := record.Phase == waiting && !e.isAsleep(node)
 		other, hasOther := others[node]
 		hasOther = hasOther && record.Phase == waiting && !e.isUrgent(node)
 		switch {
 		case isFresh && isHalted:
 			return wait{Kind: forNextRun}
-		case record.Phase == waiting && e.hosts.isSilent(node) && !e.isAsleep(node):
+		case isAwaited && e.isLost(node):
 			return wait{Kind: forHost, Detail: e.hosts[node].problem}
+		case isAwaited && e.hosts.isSilent(node):
+			return wait{Kind: forAnswer, Detail: e.hosts[node].problem}
 		case isFresh && (isFirstShown || e.state.Shown[record.Kind] != ""):
 			return wait{Kind: forAccept}
 		case isInOtherCommand[node]:

@@ -68,7 +68,7 @@ func (e *engine) steerCommand(action Action, seen map[string]string) {
 	clear(e.state.Shown)
 	for _, node := range e.names {
 		record := e.state.Nodes[node]
-		if action == Accept && record.commandHas(unknown) {
+		if action == Accept && len(seen) == 0 && record.commandHas(unknown) {
 			record.Command.Outcome = succeeded
 		}
 		switch {
@@ -165,9 +165,14 @@ func (e *engine) followCommands() error {
 	for _, node := range where(watched, func(node string) bool { return answers[node].IsWhole }) {
 		command := e.state.Nodes[node].Command
 		progress := watch.Read(answers[node])
-		if progress.Attempt == command.Attempt || command.IsStarted {
+		isLate := !command.watchedSince.IsZero() && e.cluster.Now().Sub(command.watchedSince) > e.settings.wait
+		switch {
+		case progress.Attempt == command.Attempt || command.IsStarted:
 			e.noteProgress(node, progress)
-		} else if !progress.IsUnsettled && e.isSafeToChange(node) {
+		case progress.IsUnsettled && isLate:
+			command.Outcome = unstarted
+			e.fail(node, "the command cannot be started, since the host is still booting or is about to shut down; see `systemctl list-jobs`")
+		case !progress.IsUnsettled && e.isSafeToChange(node):
 			toStart.Add(command.Attempt, node)
 		}
 	}

@@ -75,12 +75,18 @@ func (e *engine) whyHandedOver(cause error) string {
 	return ""
 }
 
-// halt has the lock, so any run has ended. One that was killed has not given its nodes back.
+// halt has the lock, so any run has ended. One that was killed, or had no controller, has not given its nodes back.
 func (e *engine) halt() error {
+	problem := e.recover()
 	if e.state.Condition == active {
-		_ = e.conclude(errors.Join(order(Halt), e.recover()))
+		_ = e.conclude(errors.Join(order(Halt), problem))
+	}
+	if problem == nil {
+		problem = e.tidyUp()
 	}
 	report := reportOf(e.store, e.state, false)
-	_, err := fmt.Fprint(e.out, plainText(report.lines()))
-	return err
+	if _, err := fmt.Fprint(e.out, plainText(report.lines())); err != nil || problem == nil {
+		return err
+	}
+	return &Stop{Report: problem.Error() + "; run this again"}
 }

@@ -36,6 +36,8 @@ type engine struct {
 	env      Environment
 	// isAtBoot says that gresgen-rollout.service has started this run.
 	isAtBoot bool
+	// patience is how long a node that falls silent keeps its turn.
+	patience time.Duration
 	// seen is what waited for accept when the admin started this run.
 	seen map[string]string
 
@@ -79,6 +81,7 @@ func (e *engine) work(action Action) error {
 	}
 	// The nodes that have been silent get one last chance, for which nothing else has to wait.
 	if silent := where(e.in(waiting), e.hosts.isSilent); len(silent) > 0 {
+		e.patience = 0
 		e.hosts.trust(silent)
 		e.ask(silent, remote.FindGresgen{})
 		if err := e.moveNodes(); err != nil {
@@ -132,7 +135,7 @@ func (e *engine) round() (hasWorked bool, err error) {
 	if err := inTurn(e.watchFiles, e.followCommands); err != nil {
 		return false, err
 	}
-	if e.obstacle != "" {
+	if e.obstacle != "" || slices.ContainsFunc(slices.Collect(maps.Keys(e.mustJoin)), e.isLost) {
 		e.lookForObstacle()
 	}
 	if len(e.choose()) > 0 || e.isHookDue() {

@@ -22,11 +22,18 @@ type hostRecord struct {
 	// lapses counts how often it has fallen silent.
 	lapses         int
 	since, askedAt time.Time
+	// awaitedUntil is how long its silence counts as a passing one.
+	awaitedUntil time.Time
 	// reply is set while the host is being asked in the background.
 	reply func() (answers map[string]remote.Answer, isThere bool)
 }
 
 func (h hostRecords) isSilent(name string) bool { return h[name] != nil && h[name].problem != "" }
+
+// isLost reports whether a host has been silent for so long that nothing waits for it any more.
+func (e *engine) isLost(name string) bool {
+	return e.hosts.isSilent(name) && !e.cluster.Now().Before(e.hosts[name].awaitedUntil)
+}
 
 // willAskAgain gives up a host that answers a short question each time, and then hangs at its task.
 func (h hostRecords) willAskAgain(name string) bool {
@@ -90,6 +97,7 @@ func (e *engine) askUpTo(mostTries int, names []string, task remote.Task) map[st
 	for _, name := range unanswered {
 		earlier := cmp.Or(e.hosts[name], &hostRecord{})
 		e.hosts[name] = &hostRecord{problem: answers[name].Problem(), lapses: earlier.lapses + 1, since: now, askedAt: now}
+		e.hosts[name].awaitedUntil = now.Add(e.patience)
 	}
 	for _, name := range where(names, e.hosts.isSilent) {
 		answers[name] = remote.Answer{Output: e.hosts[name].problem}

@@ -47,6 +47,9 @@ func (m *memory) startCommand(n *node, task remote.StartCommand) {
 }
 
 func (n *node) watch() string {
+	if n.isStillBooting {
+		return "system starting\n"
+	}
 	system := map[commandStage]string{idle: "system running", working: "running\nsystem running", awaitingReboot: "system stopping\nsystem running"}
 	return fmt.Sprintf("attempt %s\n%s%s\n", n.command.attempt, n.command.record, system[n.command.stage])
 }

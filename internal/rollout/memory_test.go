@@ -63,7 +63,7 @@ type node struct {
 	probed string
 	copies slurm.Files
 	// A host that isCutOff refuses connections, and one that hangs lets them time out.
-	isCutOff, hangs, isAsleep bool
+	isCutOff, hangs, isAsleep, isStillBooting bool
 	// failsTests and doesInstead are faults of this node alone. Its command takes longer by slowness.
 	failsTests, isPartlyTestable bool
 	doesInstead                  string

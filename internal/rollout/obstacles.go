@@ -88,7 +88,7 @@ func (e *engine) findObstacle(site *slurm.Site, wave []string) error {
 			case !hazard.IsOfLines:
 				harmed = append(harmed, node)
 			case isInWave[node]:
-			case canJoin[node] && !e.needsCommand(node):
+			case canJoin[node] && !e.needsCommand(node) && !e.isLost(node):
 				e.mustJoin[node] = true
 			// No job can come to harm there, and it may be another roll-out's that has stopped halfway.
 			case e.isEmpty(node) && (isTaken[node] || e.view.Nodes[node].IsOutOfService()):

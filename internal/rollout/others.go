@@ -61,7 +61,7 @@ func (e *engine) suspendTimes() map[string]time.Duration {
 // refusePowerSaving is for a command, after which a node can wait for days.
 func (e *engine) refusePowerSaving() error {
 	times := e.suspendTimes()
-	nodes := where(e.pending(), func(node string) bool {
+	nodes := where(e.unfinished(), func(node string) bool {
 		_, maySleep := times[node]
 		return maySleep && e.needsCommand(node)
 	})

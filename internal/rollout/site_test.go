@@ -239,6 +239,13 @@ func (m *memory) killWhen(holds func() bool, planned *plan.Plan, action rollout.
 	}
 }
 
+func (m *memory) killWhileWaiting(planned *plan.Plan) {
+	m.t.Helper()
+	m.whileWaiting = func() { panic(killed{}) }
+	_, err := m.roll(m.t.Context(), planned, rollout.GoOn)
+	expect.Equal(m.t, "whether it was killed", errors.Is(err, errKilled), true)
+}
+
 // order is what another terminal does to a run that is waiting. It returns once the run has noticed.
 func (m *memory) order(planned *plan.Plan, action rollout.Action) {
 	m.write("state/rollout-"+planned.ID+".order", string(action))

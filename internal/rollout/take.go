@@ -96,9 +96,16 @@ func (e *engine) failures() hostlist.Group {
 	return where(e.in(failed), func(node string) bool { return !e.settings.isSkipped[node] })
 }
 
+// unfinished returns the nodes that this run may yet change, or try again.
+func (e *engine) unfinished() hostlist.Group {
+	return hostlist.Sorted(slices.Concat(e.pending(), e.failures()))
+}
+
 // tooManyFailures says why no more nodes are taken, or returns nil. Those that are under way still finish.
 func (e *engine) tooManyFailures() error {
-	switch count := len(e.failures()); {
+	// A dead node may be the work of the change, but says nothing against the way back.
+	counts := func(node string) bool { return !e.state.isOnItsWayBack() || !e.hosts.isSilent(node) }
+	switch count := len(where(e.failures(), counts)); {
 	case count > 0 && !e.state.IsProven:
 		return errors.New("the first node has failed")
 	case count > e.settings.mostFailures(len(e.names)):

@@ -98,6 +98,7 @@ func TestADownNodeStaysDownThroughTwoTurns(t *testing.T) {
 
 func TestANodeThatVanishesAfterItsProbeIsNotTakenForStopped(t *testing.T) {
 	m := newMemory(t, 1, "", explicitLines)
+	m.letTimePass(time.Minute)
 	planned := m.plan(m.names[:1], rename)
 	const findGresgenAndProbe = 2
 	m.when(func() bool { return m.pdshCalls > findGresgenAndProbe }, func() { m.nodes["n1"].isCutOff = true })

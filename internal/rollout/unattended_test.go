@@ -303,3 +303,13 @@ func TestTheSummaryCountsSlicesAsSlices(t *testing.T) {
 	m.mustRoll(planned, rollout.GoOn)
 	expect.Contains(t, "^"+m.plan(m.names[:1], "exclude=0000:17:00.0").Summary, "^2 slices leave service; types")
 }
+
+func TestAcceptingAResultTriesNoFailedNodeAgain(t *testing.T) {
+	m := withTwoKinds(t)
+	m.nodes["n2"].doesInstead = "fail"
+	planned := m.plan(m.names[:5], "run=slice")
+	m.mustStop(planned, rollout.GoOn, nil, "n1: waiting for you to accept")
+	m.mustStop(planned, rollout.Accept, nil, "n2: failed", "waiting for you to accept")
+	m.mustStop(planned, rollout.Accept, nil, "n2: failed", "n[1,3-5]: done")
+	expect.Equal(t, "the runs of the command", m.nodes["n2"].command.runs, 1)
+}

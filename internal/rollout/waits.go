@@ -27,6 +27,7 @@ const (
 	forReservation  waitKind = "reservation"
 	forGap          waitKind = "gap"
 	forSlurm        waitKind = "reboot"
+	forAnswer       waitKind = "answer"
 	forHost         waitKind = "host"
 	forAccept       waitKind = "accept"
 	forLines        waitKind = "lines"
@@ -62,6 +63,7 @@ var waitRules = map[waitKind]waitRule{
 	forReservation:  {words: "waiting for the end of the reservation "},
 	forGap:          {words: "waiting until it is found empty, since it is in the reservation "},
 	forSlurm:        {words: "waiting for Slurm to reboot it, or to switch it on or off", isReserved: true},
+	forAnswer:       {words: "waiting for it to answer again: ", isReserved: true},
 	forHost:         {words: "waiting until it can be reached: ", letsRunEnd: true},
 	forAccept:       {words: "waiting for you to accept the result of another node", letsRunEnd: true, needsAdmin: true},
 	forLines:        {words: "changed, but its earlier lines have been put back"},

@@ -241,12 +241,22 @@ func checkGresKey(r *reader, at Pos, pair Pair) {
 	}
 }
 
+const howToWriteNoConsume = "write it in the node line's Gres=, as in Gres=scratch:no_consume:100"
+
+// HowToFixFlag is for a word in Flags= that Slurm does not know.
+func HowToFixFlag(flag string) string {
+	if strings.EqualFold(flag, "no_consume") {
+		return howToWriteNoConsume
+	}
+	return "did you mean " + text.Nearest(flag, FlagNames) + "?"
+}
+
 // howToFixKey suggests a known key only if it is near, since an admin may have meant a word that belongs elsewhere.
 func howToFixKey(key string, known []string) string {
 	nearest := text.Nearest(key, known)
 	switch {
 	case strings.EqualFold(key, "no_consume"):
-		return "write it in the node line's Gres=, as in Gres=scratch:no_consume:100"
+		return howToWriteNoConsume
 	case text.Distance(key, nearest) <= max(len(key), len(nearest))/2:
 		return "did you mean " + nearest + "=?"
 	case ParseFlags(key) != 0:

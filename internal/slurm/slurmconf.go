@@ -99,9 +99,13 @@ func readConf(r *reader, path string) (*Conf, error) {
 		positions:  map[string]int{},
 		byHostname: map[string]string{},
 	}
+	var lastRecord Pair
 	r.handle = func(statement Statement) error {
 		conf.Statements = append(conf.Statements, statement)
 		first := statement.Pairs[0]
+		if first.Is(recordKeys...) {
+			lastRecord = first
+		}
 		if first.Is("NodeName") {
 			if err := conf.addNodes(r, statement); err != nil {
 				return fmt.Errorf("%s: %w", statement.Pos, err)
@@ -112,7 +116,7 @@ func readConf(r *reader, path string) (*Conf, error) {
 			r.cluster = first.Value
 		}
 		conf.settings[strings.ToLower(first.Key)] = Setting{Pos: statement.Pos, Value: first.Value}
-		checkSetting(r, statement)
+		checkSetting(r, statement, lastRecord)
 		return nil
 	}
 	err := r.walk(path)
@@ -127,13 +131,18 @@ var gresSettings = []string{
 
 // checkSetting finds typing errors in gresSettings. slurm.conf's other keys are
 // not judged, since each release adds some.
-func checkSetting(r *reader, statement Statement) {
+func checkSetting(r *reader, statement Statement, lastRecord Pair) {
 	first := statement.Pairs[0]
 	_, isBool := Setting{Value: first.Value}.Bool()
+	stray, isWrapped := strayKeyOf(statement)
 	switch {
-	case continuedLineOf(first) != "":
-		r.fail(statement.Pos, first.Key+"= cannot start a line, since it is a key of a "+continuedLineOf(first)+" line",
-			"join the line to its "+continuedLineOf(first)+" line, or end that one with a backslash")
+	case isWrapped:
+		record := "NodeName="
+		if lastRecord.Is("PartitionName") && !stray.Is("Gres") {
+			record = "PartitionName="
+		}
+		r.fail(statement.Pos, stray.Key+"= is a key of a "+record+" line, and cannot be on another",
+			"join the line to its "+record+" line, or end that one with a backslash")
 	case first.Is("Name") || first.Is(gresSettings...) && len(statement.Pairs) > 1:
 		r.fail(statement.Pos, "a line that starts with "+first.Key+"= cannot have these keys",
 			"write one setting on each line, and Gres= on the NodeName= line")
@@ -148,17 +157,28 @@ func checkSetting(r *reader, statement Statement) {
 	}
 }
 
-// continuedLineOf is for a line that was wrapped without a backslash. It returns "" for a key that may start one.
-func continuedLineOf(first Pair) string {
-	// SuspendTime= is also a setting of the whole cluster.
-	if _, isOfNodes := NodeKey.Find(first.Key); isOfNodes && !first.Is("SuspendTime") {
-		return "NodeName="
+var (
+	// recordKeys take the rest of their line as keys of their own.
+	recordKeys = []string{"NodeName", "PartitionName", "NodeSet", "DownNodes", "FrontendName"}
+	// onlyPartitionKeys are no settings of the whole cluster.
+	onlyPartitionKeys = strings.Fields(`AllocNodes AllowAccounts AllowGroups AllowQos Alternate Default DefaultTime DenyAccounts
+		DenyQos ExclusiveTopo ExclusiveUser GraceTime Hidden LLN MaxCPUsPerNode MaxCPUsPerSocket MaxNodes MaxTime MinNodes Nodes
+		OverSubscribe PowerDownOnIdle Priority PriorityJobFactor PriorityTier QOS ReqResv RootOnly Shared TRESBillingWeights`)
+)
+
+// strayKeyOf finds a key that has lost its node or partition, as when a line was wrapped without a backslash.
+func strayKeyOf(statement Statement) (Pair, bool) {
+	for _, pair := range statement.Pairs {
+		if pair.Is(recordKeys...) {
+			break
+		}
+		_, isOfNodes := NodeKey.Find(pair.Key)
+		// SuspendTime= is also a setting of the whole cluster.
+		if isOfNodes && !pair.Is("SuspendTime") || pair.Is(onlyPartitionKeys...) {
+			return pair, true
+		}
 	}
-	if first.Is("Nodes", "Default", "DefaultTime", "MaxTime", "MaxNodes", "OverSubscribe", "PriorityTier", "QOS",
-		"AllowAccounts", "AllowGroups", "AllowQos", "TRESBillingWeights") {
-		return "PartitionName="
-	}
-	return ""
+	return Pair{}, false
 }
 
 // The keys that GPUs depend on. DefMemPerCPU is there since it is so close to one of them.

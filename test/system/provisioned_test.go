@@ -102,9 +102,13 @@ func expectOnlySlurmdToRestart(t *testing.T, m *cluster.Machine, changed, failed
 
 	m.Run("sh", "-c", "gresgen link; rm /mnt/systemctl.log")
 	expectDeferral(t, m, changed, func() cluster.Result { return run(true) })
+	expectDeferral(t, m, 1, func() cluster.Result {
+		return m.Try("gresgen", "--output", "/etc/slurm/gres.conf", "--in-service", "--node-name", "node[1-2]")
+	})
 	expectResult(t, run(true), changed)
 	expect.Contains(t, m.Read("etc/gres.conf"), "/dev/gresgen/gpu")
-	expect.Equal(t, "the restarts", m.Read("systemctl.log"), "restart slurmd\n")
+	expect.Contains(t, m.Read("systemctl.log"), "start slurmd\n")
+	expect.Lacks(t, m.Read("systemctl.log"), "slurmctld")
 	expect.Equal(t, "a job for two A40s", m.Srun("--gres=gpu:a40:2")[0].Open, bothA40s)
 }
 
@@ -139,6 +143,11 @@ func TestTheFleetPlaybookCarriesARollOutThrough(t *testing.T) { onEachAnsible(t,
 func testFleetPlaybook(t *testing.T, m *cluster.Machine, play func(name, variables string) cluster.Result) {
 	// A healthy node on AutoDetect needs nothing.
 	expectResult(t, play("fleet.yml", "{}"), 0)
+	m.Write("silent-scontrol", "#!/bin/sh\nexit 1\n")
+	m.Run("install", "/etc/slurm/silent-scontrol", "/usr/local/bin/scontrol")
+	expectResult(t, play("fleet.yml", "{}"), 2, "pidof")
+	m.Run("rm", "/usr/local/bin/scontrol")
+
 	dead := m.Node.Clone()
 	dead.GPUs[3].State = sim.Lost
 	m.Reboot(dead)

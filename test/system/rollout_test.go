@@ -321,9 +321,16 @@ func TestRollOutLeavesANodesOwnGresConf(t *testing.T) {
 		c.plan("n2", "sync", "--type", "name:A40=big")
 		expectResult(c.t, c.roll(), 0, "1 node tested")
 		expect.Equal(c.t, "the node's own file", c.Nodes["n3"].Read("etc/gres.conf"), own)
+	})
+}
 
-		// Only that file shows that the controller has to restart.
-		c.forgetRestarts()
+// Only that file shows that the controller has to restart.
+func TestRollOutACommandThatRewritesANodesOwnGresConf(t *testing.T) {
+	prepare := func(c running) {
+		withAutoDetect(c)
+		c.Nodes["n3"].Write("gres.conf", c.Nodes["n3"].Run("gresgen", "--type-style", "short"))
+	}
+	onReleases(t, releasesFor(t), false, "interleaved", prepare, func(c running) {
 		c.planRun("n3", "gresgen --type-style short --no-links --output /etc/slurm/gres.conf")
 		c.expectFree(c.roll("ACCEPT=yes"), "1 node tested")
 		expect.Equal(c.t, "the restarts", c.restarted(), []string{"head", "n3"})

@@ -347,7 +347,25 @@ func TestEachSliceKeepsItsShardsWhenItsCapMoves(t *testing.T) {
 }
 
 func TestSlicesLoseTheirOwnShardsOnlyWithAWarning(t *testing.T) {
+	const warning = "lose their own shard lines"
 	s, node := sliceSite(t)
 	node.GPUs[0].MIG = sim.Load("a100-mig").GPUs[0].MIG
-	says(t, s.sync("", node), "lose their own shard lines")
+	says(t, s.sync("", node), warning)
+
+	s, node = sliceSite(t)
+	s.files["gres.conf"] = strings.ReplaceAll(s.files["gres.conf"], " # 0000:03:00.0", "")
+	node.GPUs[0].Minor = 3
+	says(t, s.sync("", node), warning)
+
+	s, node = sliceSite(t)
+	says(t, s.sync("--untyped-shares", node), warning)
+	s, node = sliceSite(t)
+	saysOnlyIf(t, false, s.sync("--shards 2", node), warning)
+}
+
+func TestSlicesWithTypesOfTheirOwnAreNotCountedAsMissingGPUs(t *testing.T) {
+	s, node := sliceSite(t)
+	s.files["slurm.conf"] = strings.Replace(s.files["slurm.conf"], "gpu:2", "gpu:part:2", 1)
+	s.files["gres.conf"] = strings.ReplaceAll(s.files["gres.conf"], "Name=gpu", "Name=gpu Type=part")
+	saysOnlyIf(t, false, s.sync("", node), "look at the hardware")
 }

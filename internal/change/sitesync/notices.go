@@ -8,6 +8,7 @@ import (
 	"gresgen/generator"
 	"gresgen/generator/inventory"
 	"gresgen/internal/devices"
+	"gresgen/internal/gpu/devfile"
 	"gresgen/internal/gpu/gpuname"
 	"gresgen/internal/notice"
 	"gresgen/internal/planner"
@@ -75,12 +76,11 @@ func (n *node) tellOfSync() {
 }
 
 func (n *node) tellOfSharesOfSlices() {
-	losesCount := func(slot *devices.Slot) bool {
-		return slot.Device.Slice != nil && slot.Share != nil && slot.Share.Count != uint64(n.plannedDevice(slot).Shares)
-	}
-	if !n.keepsShares && !n.asked.AboutShares() && slices.ContainsFunc(n.table.Offered(), losesCount) {
-		n.warn("the slices lose their own shard lines, and each gets the same number of shards",
-			"choose that number with --shards, or write those lines again afterwards")
+	isOfSlice := func(line *slurm.GresLine) bool { return slices.ContainsFunc(line.Files, devfile.IsSlicePart) }
+	isNumberChosen := len(n.asked.Shards)+len(n.asked.MPS) > 0
+	if !n.keepsShares && !isNumberChosen && slices.ContainsFunc(n.table.Node.LinesOf(slurm.Shard), isOfSlice) {
+		n.warn("the slices lose their own shard lines, and with those their numbers of shards",
+			"choose one number for all with --shards, or write those lines again afterwards")
 	}
 }
 

@@ -168,6 +168,9 @@ func TestARequestThatCannotBeDoneIsRefused(t *testing.T) {
 	s := pairSite(t, "gpu:2", "Name=gpu File=/dev/by-slot/gpu[0-1]\n")
 	says(t, s.sync("", pair("n1")), "left as it is")
 	s.refuses("--exclude 0000:06:00.0", pair("n1"), "what you ask for cannot be done there")
+	says(t, s.sync("--exclude name:L4", pair("n1")), "left as it is")
+	s.like = "n1"
+	s.refuses("", pair("n9"), "what you ask for cannot be done there")
 }
 
 func TestANodesOwnFileIsNotCopiedToASmallerNode(t *testing.T) {
@@ -178,6 +181,8 @@ func TestANodesOwnFileIsNotCopiedToASmallerNode(t *testing.T) {
 }
 
 func TestAWrappedNodeLineGetsNoSecondGres(t *testing.T) {
-	s := newSite(t, "GresTypes=gpu\nNodeName=g1"+quadCPUs+"\n  RealMemory=1000 Gres=gpu:4\n", "Name=gpu File=/dev/nvidia[0-3]\n")
-	s.refuses("", quad("g1"), "backslash")
+	for _, first := range []string{"RealMemory=1000", "SuspendTime=10", "Memory=10"} {
+		s := newSite(t, "GresTypes=gpu\nNodeName=g1"+quadCPUs+"\n  "+first+" Gres=gpu:4\n", "Name=gpu File=/dev/nvidia[0-3]\n")
+		s.refuses("", quad("g1"), "backslash")
+	}
 }

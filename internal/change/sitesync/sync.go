@@ -38,8 +38,8 @@ type Request struct {
 	Like string
 	// NodesAreChosen says that the admin has named the nodes, and has not just passed on a fleet's inventories.
 	NodesAreChosen bool
-	// HasFlags says that the command line asks for something, which must then be done or refused.
-	HasFlags bool
+	// Flags are those of the command line. What they ask of a node must be done or refused.
+	Flags []policy.Flag
 }
 
 // Result is the change. It has no files if the site is already true.
@@ -122,10 +122,11 @@ func (s *syncer) canSync(target slurm.Target) bool {
 	case s.Site.HasOtherVendors(name):
 		// A fleet's inventories may include such nodes, whatever is asked of the others.
 		isMeant := s.NodesAreChosen || len(s.Targets) == 1
-		s.leaveAlone(name, "the files give the node another vendor's GPUs", "", s.HasFlags && isMeant)
+		isAsked := isMeant && s.asksOfEach(name) || slices.ContainsFunc(s.Flags, selectsDevices) && s.selectsIn(target)
+		s.leaveAlone(name, "the files give the node another vendor's GPUs", "", isAsked)
 	case s.Site.HasUnverifiableFiles(target):
 		s.leaveAlone(name, "an inventory does not show where the node's File= names lead",
-			"run `gresgen sync` on the node itself", s.HasFlags || s.takesDevicesOut(target))
+			"run `gresgen sync` on the node itself", s.asksOfEach(name) || s.selectsIn(target))
 	default:
 		return true
 	}
@@ -141,8 +142,19 @@ func (s *syncer) leaveAlone(node, why, fix string, isAsked bool) {
 	}
 }
 
-// takesDevicesOut also counts the config file, since silence would say that the device is out of service.
-func (s *syncer) takesDevicesOut(target slurm.Target) bool {
+func selectsDevices(flag policy.Flag) bool {
+	return flag.Name == "exclude" || flag.Name == "omit"
+}
+
+// asksOfEach reports whether the command line asks something of a node, whatever its devices are.
+func (s *syncer) asksOfEach(node string) bool {
+	howToRead := []string{"slurm-version", "node-name", "expect", "create-devices", "skip-unavailable", "allow-empty"}
+	asksForChange := func(flag policy.Flag) bool { return !selectsDevices(flag) && !slices.Contains(howToRead, flag.Name) }
+	return slices.ContainsFunc(s.Flags, asksForChange) || s.Like != "" && s.Site.Conf.Def(node) == nil
+}
+
+// selectsIn also counts the config file, since silence would say that the device is out of service.
+func (s *syncer) selectsIn(target slurm.Target) bool {
 	asked, _ := s.Asked(target)
 	applying := asked.For(devfile.AllDevices(target.Inv), nil, selector.Usage{})
 	return len(applying.Exclude)+len(applying.Omit) > 0

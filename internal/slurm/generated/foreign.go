@@ -14,7 +14,7 @@ var foreignMarks = []string{
 }
 
 // ForeignMark returns the comment by which another tool claims some line that differs between two texts.
-// A claim lasts until a comment that starts or ends with END, or else to the end of the file.
+// A claim lasts until a comment that ends its section, or else to the end of the file.
 func ForeignMark(old, fresh string) (mark string, isForeign bool) {
 	if !slices.ContainsFunc(strings.Split(old, "\n"), isClaim) {
 		return "", false
@@ -50,7 +50,7 @@ func wordsOf(line string) string {
 func isClaim(line string) bool {
 	words := wordsOf(line)
 	// Slurm's configurator writes a file once, for an admin to edit.
-	if words == "" || strings.Contains(words, "gresgen") || strings.Contains(words, "configurator") {
+	if words == "" || strings.Contains(words, "by gresgen") || strings.Contains(words, "configurator") {
 		return false
 	}
 	return slices.ContainsFunc(foreignMarks, func(mark string) bool { return strings.Contains(words, mark) })
@@ -58,5 +58,6 @@ func isClaim(line string) bool {
 
 func isEnd(line string) bool {
 	words := strings.TrimRight(wordsOf(line), "#-=* \t\r\n")
-	return strings.HasPrefix(words, "end ") || strings.HasSuffix(words, " end") && isClaim(line)
+	namesBlock := isClaim(line) || strings.Contains(words, "section") || strings.Contains(words, "block")
+	return namesBlock && (strings.HasPrefix(words, "end ") || strings.HasSuffix(words, " end"))
 }

@@ -67,15 +67,16 @@ class gresgen (
     returns => [0, 1],
   }
   -> exec { 'gresgen release the change':
-    command => ['rm', $pending],
+    command => ['true'],
     onlyif  => [$is_pending, $is_free],
   }
   ~> Service[$service]
 
   # Exit status 2 says that nothing could be tested, as when there is no controller yet.
+  # After any other failure the change stays pending, so the next run tests it again.
+  $verify = ['gresgen', 'verify', '--gres-conf', $output] + $source_args
   exec { 'gresgen verify':
-    command     => ['gresgen', 'verify', '--gres-conf', $output] + $source_args,
-    returns     => [0, 2],
+    command     => ['sh', '-c', '{ "$@" || [ $? = 2 ]; } && rm "$0"', $pending] + $verify,
     refreshonly => true,
     subscribe   => Exec['gresgen release the change'],
     require     => Service[$service],
