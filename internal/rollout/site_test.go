@@ -191,7 +191,7 @@ func (m *memory) reservedNow() []string {
 }
 
 // mustStop is roll for a run that must stop or pause, and say some things.
-func (m *memory) mustStop(planned *plan.Plan, action rollout.Action, settings []string, texts ...string) *rollout.Stop {
+func (m *memory) mustStop(planned *plan.Plan, action rollout.Action, settings []string, texts ...string) rollout.Stop {
 	m.t.Helper()
 	output, err := m.roll(m.t.Context(), planned, action, settings...)
 	stop, isStop := errors.AsType[*rollout.Stop](err)
@@ -199,7 +199,7 @@ func (m *memory) mustStop(planned *plan.Plan, action rollout.Action, settings []
 		m.t.Fatal("it has not stopped:\n" + output)
 	}
 	expect.Contains(m.t, output, texts...)
-	return stop
+	return *stop
 }
 
 func (m *memory) status() rollout.Status {
@@ -231,10 +231,10 @@ func (m *memory) when(holds func() bool, act func()) {
 	}
 }
 
-func (m *memory) killWhen(holds func() bool, planned *plan.Plan, action rollout.Action, settings ...string) {
+func (m *memory) killWhen(holds func() bool, planned *plan.Plan, action rollout.Action) {
 	m.t.Helper()
 	m.when(holds, func() { panic(killed{}) })
-	if output, err := m.roll(m.t.Context(), planned, action, settings...); !errors.Is(err, errKilled) {
+	if output, err := m.roll(m.t.Context(), planned, action); !errors.Is(err, errKilled) {
 		m.t.Fatal("it was not killed:\n" + output)
 	}
 }

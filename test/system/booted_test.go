@@ -74,8 +74,6 @@ func (c running) waitForStatus(words string) cluster.Result {
 	return status
 }
 
-const noRollOut = "No roll-out is unfinished"
-
 // rollOutID returns that of the one that is unfinished.
 func (c running) rollOutID() string {
 	c.t.Helper()

@@ -62,6 +62,15 @@ func bootCase(t *testing.T, slurm cluster.Slurm, c sim.Case) *cluster.Machine {
 	return m
 }
 
+// releasesOfCase gives only one if all have been seen to do the same.
+func releasesOfCase(c sim.Case) []cluster.Slurm {
+	differs := func(slurm cluster.Slurm) bool { return c.Slurm[slurm.Version] != c.Slurm[c.SlurmVersion()] }
+	if c.Version != "" || len(c.Slurm) == 0 || slices.ContainsFunc(slurms, differs) {
+		return slurms
+	}
+	return releasesInTurn(c.Name)
+}
+
 func TestCheckForetellsWhatSlurmDoesWithEachCase(t *testing.T) {
 	t.Parallel()
 	for _, c := range sim.Cases() {
@@ -73,7 +82,7 @@ func TestCheckForetellsWhatSlurmDoesWithEachCase(t *testing.T) {
 		if slices.Contains(c.Findings, "dynamic-node") {
 			slurmd = append(slurmd, "-Z", "--conf", "Gres="+c.Gres)
 		}
-		for _, slurm := range slurms {
+		for _, slurm := range releasesOfCase(c) {
 			t.Run(c.Name+"/"+slurm.Version, func(t *testing.T) {
 				t.Parallel()
 				m := bootCase(t, slurm, c)

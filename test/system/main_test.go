@@ -8,6 +8,7 @@ package system_test
 import (
 	"flag"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -82,7 +83,33 @@ func setUp(dir string) error {
 // onEachSlurm runs a test on a described node under every version.
 func onEachSlurm(t *testing.T, node string, test func(*testing.T, *cluster.Machine)) {
 	t.Helper()
-	for _, slurm := range slurms {
+	onSomeSlurms(t, slurms, node, test)
+}
+
+// releasesInTurn spreads some tests over the releases, by their names.
+func releasesInTurn(name string) []cluster.Slurm {
+	if *everyRelease {
+		return slurms
+	}
+	turn := int(crc32.ChecksumIEEE([]byte(name))) % len(slurms)
+	return slurms[turn : turn+1]
+}
+
+// onEveryNode runs a test on each described node. The releases differ in how they treat slices.
+func onEveryNode(t *testing.T, test func(*testing.T, *cluster.Machine)) {
+	t.Helper()
+	for _, name := range sim.Names() {
+		releases := releasesInTurn(t.Name() + name)
+		if slices.ContainsFunc(sim.Load(name).GPUs, func(gpu sim.GPU) bool { return len(gpu.MIG) > 0 }) {
+			releases = slurms
+		}
+		onSomeSlurms(t, releases, name, test)
+	}
+}
+
+func onSomeSlurms(t *testing.T, releases []cluster.Slurm, node string, test func(*testing.T, *cluster.Machine)) {
+	t.Helper()
+	for _, slurm := range releases {
 		t.Run(node+"/"+slurm.Version, func(t *testing.T) {
 			t.Parallel()
 			test(t, cluster.Boot(t, slurm, sim.Load(node)))

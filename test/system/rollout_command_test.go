@@ -3,7 +3,6 @@
 package system_test
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
@@ -45,9 +44,7 @@ func (c running) planCommand(command string) {
 	c.Run("gresgen", "sync", "--nodes", "n[1-2,4]", "--run", command, "--script", scriptPath)
 }
 
-func (c running) accept(variables ...string) cluster.Result {
-	return c.Try(slices.Concat([]string{"env"}, variables, []string{"dash", scriptPath, "accept"})...)
-}
+func (c running) accept() cluster.Result { return c.Try("dash", scriptPath, "accept") }
 
 // sliced returns a change that gives each node's first GPU some slices, with new UUIDs.
 func sliced(serial string, profiles ...string) func(string) *sim.Node {

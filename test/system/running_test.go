@@ -5,7 +5,6 @@ package system_test
 import (
 	"crypto/rand"
 	"flag"
-	"hash/crc32"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -33,14 +32,8 @@ type running struct {
 	t *testing.T
 }
 
-// releasesFor is for a test that does not depend on the release. The tests take the releases in turn.
-func releasesFor(t *testing.T) []cluster.Slurm {
-	if *everyRelease {
-		return slurms
-	}
-	turn := int(crc32.ChecksumIEEE([]byte(t.Name()))) % len(slurms)
-	return slurms[turn : turn+1]
-}
+// releasesFor is for a test that does not depend on the release.
+func releasesFor(t *testing.T) []cluster.Slurm { return releasesInTurn(t.Name()) }
 
 // onRunning runs a test on a configless cluster and on one with copies. Prepare may change the files before the daemons start.
 func onRunning(t *testing.T, hardware string, prepare func(running), test func(running)) {

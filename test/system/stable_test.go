@@ -28,26 +28,28 @@ var (
 // reshuffled node, on which stable names and the driver's have different numbers.
 func inEachForm(t *testing.T, node string, test func(*testing.T, *cluster.Machine, []string)) {
 	t.Helper()
-	onEachSlurm(t, node, func(t *testing.T, m *cluster.Machine) {
+	onEachSlurm(t, node, withEachForm(test))
+}
+
+func withEachForm(test func(*testing.T, *cluster.Machine, []string)) func(*testing.T, *cluster.Machine) {
+	return func(t *testing.T, m *cluster.Machine) {
 		m.Reboot(m.Node.Reshuffled(rand.New(rand.NewPCG(1, 0))))
 		m.Run("gresgen", "link")
 		for _, form := range [][]string{stableNames, keepNVML, bothOptions} {
 			t.Log("with", form)
 			test(t, m, form)
 		}
-	})
+	}
 }
 
 func TestEveryNodeConfinesJobsUnderOtherFileNames(t *testing.T) {
 	t.Parallel()
-	for _, name := range sim.Names() {
-		inEachForm(t, name, func(t *testing.T, m *cluster.Machine, form []string) {
-			// Every release enforces this name.
-			policy := slices.Concat(form, []string{"--fence=nic"})
-			expectConfinedJobs(t, m, deploy(m, policy...))
-			expectSlurmsNumbers(t, m, policy)
-		})
-	}
+	onEveryNode(t, withEachForm(func(t *testing.T, m *cluster.Machine, form []string) {
+		// Every release enforces this name.
+		policy := slices.Concat(form, []string{"--fence=nic"})
+		expectConfinedJobs(t, m, deploy(m, policy...))
+		expectSlurmsNumbers(t, m, policy)
+	}))
 }
 
 // expectConfinedJobs runs a job for each type in Gres=, and one without GPUs.

@@ -59,12 +59,8 @@ func (s *syncer) admit() (targets []slurm.Target, err error) {
 	for target, node := range parallel.Map(s.Targets, resolve) {
 		if faults := check.NodeFaults(s.Site, target, check.EveryFault); faults != nil {
 			problems = append(problems, errlist.Prefix(target.Name, faults))
-		} else if s.Site.Conf.Def(target.Name) == nil && s.Site.Dynamic() {
-			const problem = "%s: %s has no such node; on a dynamic node with a gres.conf of its own, run `%s`, or else say which it is with --node-name"
-			problems = append(problems, fmt.Errorf(problem, target.Name, s.Site.Conf.Path, s.Site.CommandForOwnLines()))
 		} else if s.Site.Conf.Def(target.Name) == nil {
-			problems = append(problems, fmt.Errorf("%s: %s has no such node; say which it is with --node-name",
-				target.Name, s.Site.Conf.Path))
+			problems = append(problems, s.noSuchNode(target.Name))
 		} else if s.hasGPUsToMigrate(node.Node) {
 			targets = append(targets, node.Target)
 			problems = append(problems, errlist.Prefix(target.Name, node.mismatch))
@@ -157,4 +153,12 @@ func ConfigOf(site *slurm.Site, targets []slurm.Target) ([]byte, []notice.Notice
 	}
 	config, err := printconfig.Write(site, described, &notices)
 	return config, notices.All(len(targets) > 1), err
+}
+
+func (s *syncer) noSuchNode(name string) error {
+	fix := "say which it is with --node-name"
+	if s.Site.Dynamic() {
+		fix = "on a dynamic node with a gres.conf of its own, run `" + s.Site.CommandForOwnLines() + "`, or else " + fix
+	}
+	return fmt.Errorf("%s: %s has no such node; %s", name, s.Site.Conf.Path, fix)
 }

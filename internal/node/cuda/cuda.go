@@ -33,7 +33,8 @@ import (
 // Start calls cuInit. That can hang or crash, so it belongs in a process of its own.
 func Start() error {
 	var name *C.char
-	switch result := C.start_cuda(&name); result {
+	result := C.start_cuda(&name) //nolint:gocritic // The finding is in the code that cgo writes.
+	switch result {
 	case 0:
 		return nil
 	case C.NO_LIBRARY:
