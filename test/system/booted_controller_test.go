@@ -89,7 +89,9 @@ func TestBootedRollOutsOfReleaseB6719a5GoOn(t *testing.T) {
 		return id
 	}
 
-	// Its command is still running, and ends in a reboot.
+	// Its command is still running, and ends in a reboot. That release records only an exit status, and a
+	// prompt shutdown can come before even that. The result is then unknown, and needs an admin.
+	c.delayShutdown(c.Nodes["n1"])
 	restore("command", "n1", "command")
 	c.Run("ssh", "n1", released("command.start"))
 	c.waitUntilBegun("n1")

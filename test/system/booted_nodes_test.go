@@ -5,7 +5,6 @@ package system_test
 import (
 	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
 
 	"gresgen/internal/testkit/expect"
@@ -20,9 +19,7 @@ func TestBootedADelayedRebootIsWaitedFor(t *testing.T) {
 	c := booted(t, withGeneratedLines)
 	n1 := c.Nodes["n1"]
 	n1.AtEachBoot(func() *sim.Node { return withSwappedModels("n1") })
-	n1.Run("sh", "-c", "printf '[Login]\\nInhibitDelayMaxSec=15\\n' >>/etc/systemd/logind.conf; systemctl restart systemd-logind")
-	n1.Run("systemd-run", "systemd-inhibit", "--what=shutdown", "--mode=delay", "sleep", "infinity")
-	c.Eventually("the inhibitor", func() bool { return strings.Contains(n1.Run("systemd-inhibit", "--list"), "delay") })
+	c.delayShutdown(n1)
 	c.planRun("n1", "true && reboot")
 	c.expectFree(c.roll("ACCEPT=yes"))
 	expect.Equal(t, "the boots", n1.Boots(), 2)

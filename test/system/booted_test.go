@@ -109,3 +109,11 @@ func (c running) expectPending(job string) {
 	})
 	expect.Contains(c.t, state, "PENDING")
 }
+
+// delayShutdown makes `reboot` return 15 seconds before the host's next shutdown begins.
+func (c running) delayShutdown(m *cluster.Machine) {
+	c.t.Helper()
+	m.Run("sh", "-c", "printf '[Login]\\nInhibitDelayMaxSec=15\\n' >>/etc/systemd/logind.conf; systemctl restart systemd-logind")
+	m.Run("systemd-run", "systemd-inhibit", "--what=shutdown", "--mode=delay", "sleep", "infinity")
+	c.Eventually("the inhibitor", func() bool { return strings.Contains(m.Run("systemd-inhibit", "--list"), "delay") })
+}
