@@ -264,9 +264,9 @@ func (tr *trial) troubleNode(n *node) {
 		n.failsTests = !n.failsTests
 	case 2:
 		n.doesInstead = tr.either("", "fail")
-	// Power saving leaves the nodes alone that are taken.
+	// Power saving leaves the nodes alone that are taken. One that is DOWN would end that state by itself as it wakes up.
 	case 3:
-		n.isAsleep = !n.isAsleep && !n.hasJob() && !n.isDrained && !tr.isReserved(n.name, tr.now) && n.copies != nil
+		n.isAsleep = !n.isAsleep && !n.hasJob() && !n.isDrained && !n.isDown && !tr.isReserved(n.name, tr.now) && n.copies != nil
 	default:
 		n.isCutOff = !n.isCutOff
 	}
