@@ -90,17 +90,19 @@ func (s serviceState) refusal(found *impact.Impact, c *generateCommand) error {
 		return nil
 	}
 	command := []string{"gresgen"}
-	for _, arg := range append(os.Args[1:], "--force") {
-		if !strings.HasPrefix(arg, "--"+inServiceFlag) && !strings.HasPrefix(arg, "--diff") {
+	for _, arg := range os.Args[1:] {
+		name, _, _ := strings.Cut(arg, "=")
+		if !slices.Contains([]string{"--" + inServiceFlag, "--diff", "--force"}, name) {
 			command = append(command, shellWord(arg))
 		}
 	}
+	command = append(command, "--force")
 	// The node line has to follow the same policy.
 	sync := []string{"gresgen", "sync", "--nodes", shellWord(s.name), "--script", "rollout.sh"}
 	for _, flag := range c.policy.source.Flags {
 		sync = append(sync, shellWord("--"+flag.Name+"="+flag.Value))
 	}
-	sync = append(sync, "--run", text.ShellWord(strings.Join(slices.Compact(command), " ")))
+	sync = append(sync, "--run", text.ShellWord(strings.Join(command, " ")))
 	if len(c.policy.source.Config) > 0 {
 		fetch := []string{"pdsh", "-N", "-w", shellWord(c.machines[0].Inv.Host), "cat", shellWord(shellWord(c.policy.source.ConfigPath))}
 		sync = slices.Concat(fetch, []string{">node.yaml", "&&"}, sync, []string{"--config", "node.yaml"})

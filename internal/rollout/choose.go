@@ -52,7 +52,7 @@ func (e *engine) ownWaits() func(node string) wait {
 	commandEnds := e.cluster.Now().Add(e.settings.forRun)
 	return func(node string) wait {
 		record := e.state.Nodes[node]
-		isFresh := record.Phase == waiting || e.needsCommand(node)
+		isFresh := e.isFresh(node)
 		isBusy := e.needsEmpty(node) && !e.isEmpty(node)
 		isAwaited := record.Phase == waiting && !e.isAsleep(node)
 		other, hasOther := others[node]
@@ -87,11 +87,15 @@ func (e *engine) ownWaits() func(node string) wait {
 	}
 }
 
+// isFresh reports whether the change has yet to begin on a node, or has to begin again.
+func (e *engine) isFresh(node string) bool {
+	return e.state.Nodes[node].Phase == waiting || e.needsCommand(node)
+}
+
 // waitsForRoom limits how many nodes a change can harm. A node that is altered already has its room.
 func (e *engine) waitsForRoom(nodes hostlist.Group) func(node string) wait {
-	isFresh := func(node string) bool { return e.state.Nodes[node].Phase == waiting || e.needsCommand(node) }
-	fresh := where(nodes, isFresh)
-	underWay := where(e.in(taken, inCommand, ready, changing, tested), func(node string) bool { return !isFresh(node) })
+	fresh := where(nodes, e.isFresh)
+	underWay := where(e.in(taken, inCommand, ready, changing, tested), func(node string) bool { return !e.isFresh(node) })
 	room := max(min(e.settings.maxNodes-len(underWay), e.roomInCommand()), 0)
 
 	restarting := where(fresh, e.needsEmpty)
@@ -116,7 +120,7 @@ func (e *engine) waitsForRoom(nodes hostlist.Group) func(node string) wait {
 		}
 	}
 	return func(node string) wait {
-		if isFresh(node) && !hasRoom[node] {
+		if e.isFresh(node) && !hasRoom[node] {
 			return wait{Kind: forTurn}
 		}
 		return wait{}

@@ -179,7 +179,7 @@ func (w *wave) forgetTypes() error {
 // enableCheck stops nothing, since the node is right as it is.
 func (w *wave) enableCheck() error {
 	if err := w.do("enable gresgen-check.service", w.withReturningGPUs(), remote.EnableCheck{}); err != nil {
-		w.say("" + err.Error() + "; enable it yourself, or use --device-names stable")
+		w.say(err.Error() + "; enable it yourself, or use --device-names stable")
 	}
 	return nil
 }

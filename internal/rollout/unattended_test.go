@@ -162,8 +162,7 @@ func TestStopGivesBackTheNodesOfARunThatWasKilled(t *testing.T) {
 	m := newMemory(t, 2, "", explicitLines)
 	m.startJob(m.nodes["n2"], time.Hour, time.Hour)
 	planned := m.plan(m.names[:2], rename)
-	m.whileWaiting = func() { panic(killed{}) }
-	_, _ = m.roll(t.Context(), planned, rollout.GoOn)
+	m.killWhileWaiting(planned)
 	expect.Equal(t, "what it needs", m.status().Need(), rollout.NeedsRepair)
 	expect.Contains(t, m.status().Text(), "It was killed", "n2: waiting for jobs\n")
 	expect.Contains(t, m.mustRoll(planned, rollout.Halt), "It has stopped")
