@@ -19,9 +19,11 @@ import (
 // take keeps jobs off the nodes whose turn it is, and passes those on that have got none meanwhile.
 func (e *engine) take() (hasBegunCommands bool, err error) {
 	chosen := e.choose()
-	// A node that has run its command cannot return to service while the controller must not restart.
-	if slices.ContainsFunc(chosen, func(node string) bool { return e.needsCommand(node) && e.needsController(node) }) {
-		e.lookForObstacle()
+	// A node that is drained in vain can hold a job up for a minute, and one that has run its command cannot go back.
+	if slices.ContainsFunc(chosen, func(node string) bool { return e.isFresh(node) && e.needsController(node) }) {
+		if err := e.findObstacle(e.site, nil); err != nil {
+			return false, err
+		}
 		chosen = e.choose()
 	}
 	for e.leaveOutDrowsy(chosen) {
