@@ -21,6 +21,11 @@ import (
 
 func (e *engine) begin(action Action) error {
 	e.say("roll-out " + e.plan.ID + ": " + e.plan.Summary)
+	e.state.BlockedBy = ""
+	// Other users can tell only by the saved process that it is running. A full disk must not hold the repair up.
+	if e.store.saved != nil {
+		_ = e.save()
+	}
 	if err := e.recover(); err != nil {
 		return err
 	}

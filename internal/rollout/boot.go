@@ -52,14 +52,17 @@ func (e *engine) goOnAtBoot(env Environment) {
 
 // waitForController is for a host that has just booted.
 func (e *engine) waitForController() error {
-	for inTurn(e.loadSite, e.inspect) != nil {
-		if e.interrupt.Err() != nil {
-			return errInterrupted
+	for e.interrupt.Err() == nil {
+		problem := inTurn(e.loadSite, e.inspect)
+		if problem == nil {
+			return nil
 		}
-		e.sayOnce("waiting for the controller")
+		if err := e.noteNoController(problem); err != nil {
+			return err
+		}
 		e.cluster.Sleep(e.interrupt, 2*time.Second)
 	}
-	return nil
+	return errInterrupted
 }
 
 func (e *engine) isEndedByShutdown() bool {
@@ -111,10 +114,18 @@ func (realCluster) RunAtBoot(id, script string) error {
 	return exec.Command("sync", bootDir, plan.DefaultStateDir, "/etc/systemd/system/multi-user.target.wants").Run()
 }
 
+// IsShuttingDown asks until it has an answer. At a shutdown, systemd signals the processes of a login
+// until it finds no new one, and that can include the one that asks.
 func (realCluster) IsShuttingDown() bool {
-	// It fails in any state but "running".
-	out, _ := exec.Command("systemctl", "is-system-running").Output()
-	return strings.TrimSpace(string(out)) == "stopping"
+	const mostQuestions = 10
+	for range mostQuestions {
+		// It fails in any state but "running".
+		if out, _ := exec.Command("systemctl", "is-system-running").Output(); len(out) > 0 {
+			return strings.TrimSpace(string(out)) == "stopping"
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+	return false
 }
 
 func systemctlError(output []byte, err error) error {

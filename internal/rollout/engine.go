@@ -127,9 +127,7 @@ func (e *engine) round() (hasWorked bool, err error) {
 	e.state.BlockedBy = ""
 	if err := inTurn(e.look, e.loadSite); err != nil {
 		// The controller may be away for a while in a wait that takes days.
-		e.state.BlockedBy = "waiting for the controller: " + err.Error()
-		e.sayOnce(e.state.BlockedBy)
-		return false, e.save()
+		return false, e.noteNoController(err)
 	}
 	e.askSilentHosts()
 	if err := inTurn(e.watchFiles, e.followCommands); err != nil {
@@ -154,6 +152,13 @@ func (e *engine) round() (hasWorked bool, err error) {
 	e.noteJobs()
 	e.sayWhatWaits()
 	return false, e.save()
+}
+
+// noteNoController tells a monitor too, since the controller may never come back by itself.
+func (e *engine) noteNoController(cause error) error {
+	e.state.BlockedBy = "waiting for the controller: " + cause.Error()
+	e.sayOnce(e.state.BlockedBy)
+	return e.save()
 }
 
 // takeAndChange has the site's lock, so that one roll-out at a time takes nodes and changes files.

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
 
 	"gresgen/internal/rollout/plan"
@@ -121,7 +120,7 @@ func (e *engine) open(call Call) (err error) {
 	e.env = call.Env
 	atBoot, _ := call.Env(atBootVariable)
 	e.isAtBoot = atBoot != ""
-	e.state.Process = os.Getpid()
+	e.state.Process = thisProcess()
 	maps.Copy(e.state.Renames, e.plan.Renames)
 	e.cluster = call.Connect(e.plan.SlurmConf, e.settings)
 	e.version = e.plan.SlurmVersion

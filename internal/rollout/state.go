@@ -32,7 +32,7 @@ type state struct {
 	StoppedBy    string    `json:"stopped_by,omitempty"`
 	LastProgress time.Time `json:"last_progress,omitzero"`
 	StartedBy    string    `json:"started_by,omitempty"`
-	Process      int       `json:"process,omitempty"`
+	Process      process   `json:"process,omitzero"`
 	// BlockedBy says why a run cannot look at the cluster. Jobs are some of those that it waits for.
 	BlockedBy string `json:"blocked_by,omitempty"`
 	Jobs      []Job  `json:"jobs,omitempty"`

@@ -86,7 +86,7 @@ func ReadStatus(ctx context.Context, env Environment, reservations func(context.
 		}
 		// Only its owner can look at the lock.
 		if lockErr != nil {
-			isRunning = current.Condition == active && processExists(current.Process)
+			isRunning = current.Condition == active && current.Process.exists()
 		}
 		status.RollOuts = append(status.RollOuts, reportOf(files, current, isRunning))
 	}
@@ -125,8 +125,11 @@ func reportOf(files *store, current *state, isRunning bool) Report {
 	case isRunning:
 		report.Condition = active
 		report.Cause = current.BlockedBy
-		report.Process = current.Process
 		report.Jobs = current.Jobs
+		// A run has its lock a moment before it saves its process.
+		if current.Process.exists() {
+			report.Process = current.Process.ID
+		}
 	case current.Condition == active:
 		report.Condition = killed
 		// Nothing keeps a promise of its any more.

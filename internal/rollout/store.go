@@ -99,8 +99,6 @@ func (s *store) isRunning() (bool, error) {
 	return errors.Is(syscall.Flock(int(log.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK), nil
 }
 
-func processExists(id int) bool { return id > 0 && !errors.Is(syscall.Kill(id, 0), syscall.ESRCH) }
-
 // tryLock opens a file, and locks it until it is closed. It returns nil if another has the lock.
 // Only its owner can open the file, so no other user can take the lock.
 func tryLock(path string) (*os.File, error) {

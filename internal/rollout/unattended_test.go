@@ -218,6 +218,37 @@ func TestARollOutThatIsBlockedNeedsAnAdmin(t *testing.T) {
 	expect.Contains(t, seen[1], "can do nothing: waiting for the controller")
 }
 
+func TestNoNodeIsDrainedWhileTheControllerMustNotRestart(t *testing.T) {
+	for _, change := range []string{rename, "run=slice"} {
+		m := newMemory(t, 2, "", explicitLines)
+		m.runTimePartition = "adhoc"
+		planned := m.plan(m.names[:2], change)
+		m.beforeCall = func() error {
+			expect.Equal(t, "the nodes that are drained", m.reasons(), map[string]string{})
+			return nil
+		}
+		m.mustStop(planned, rollout.GoOn, []string{"WAIT_FOR_JOBS=no"}, "the partition adhoc")
+	}
+}
+
+func TestARollOutThatFindsNoControllerAtBootNeedsAnAdmin(t *testing.T) {
+	m := newMemory(t, 1, "", explicitLines)
+	m.startJob(m.nodes["n1"], time.Hour, time.Hour)
+	planned := m.plan(m.names[:1], rename)
+	m.killWhileWaiting(planned)
+	controller := m.controller
+	m.controller = nil
+	var seen rollout.Status
+	m.whileWaiting = func() {
+		seen = m.status()
+		m.controller = controller
+		m.letTimePass(time.Hour)
+	}
+	m.mustRoll(planned, rollout.GoOn, atBoot)
+	expect.Equal(t, "what it needs", seen.Need(), rollout.NeedsDecision)
+	expect.Contains(t, seen.Text(), "can do nothing: waiting for the controller")
+}
+
 func TestWhatIsLeftOutOnPurposeStaysInTheListAndNeedsNothing(t *testing.T) {
 	m := newMemory(t, 3, "", explicitLines)
 	m.nodes["n3"].isCutOff = true

@@ -54,8 +54,16 @@ func TestBootedARollOutGoesOnAfterAPowerCutUnlessItHadStopped(t *testing.T) {
 	c.waitUntilBegun("n2")
 	// The controller saves its jobs every few seconds.
 	c.Eventually("the test job to be saved", func() bool { return c.Try("grep", "-q", "gresgen-verify", "/shared/state/job_state").Status == 0 })
+	c.Run("sh", "-c", "echo SLURMCTLD_OPTIONS=--broken >/etc/default/slurmctld")
 	c.CutPower()
 	c.PowerOn()
+	var process string
+	c.Eventually("the roll-out's new process", func() bool {
+		process = strings.TrimSpace(c.Try("pgrep", "--oldest", "--exact", "gresgen").Stdout)
+		return process != ""
+	})
+	c.waitForUsersStatus("It is running as process " + process)
+	c.Run("sh", "-c", "rm /etc/default/slurmctld; systemctl restart slurmctld")
 	c.waitForStatus("n2: done")
 	expectResult(t, c.waitForStatus("n1: waiting for jobs, until"), 0, "It is running")
 
@@ -67,6 +75,19 @@ func TestBootedARollOutGoesOnAfterAPowerCutUnlessItHadStopped(t *testing.T) {
 	expect.Equal(t, "the unit", c.Try("systemctl", "is-active", rolloutUnit).Stdout, "inactive\n")
 	endLongJob()
 	c.expectDone(c.Try("sh", "-c", commandAfter(t, c.Try("gresgen", "rollout"), "To go on: ")))
+}
+
+func TestBootedAUserSeesThatARollOutHasNotGoneOnAfterAReboot(t *testing.T) {
+	c := booted(t, withGeneratedLines)
+	c.startLongJob()
+	c.plan("n1", "sync", "--type", renameA40)
+	c.startAndLogOut("sh " + scriptPath)
+	expectResult(t, c.waitForUsersStatus("n1: waiting for jobs, until"), 0, "It is running")
+	c.Run("systemctl", "disable", rolloutUnit)
+	c.RebootInOrder()
+	// Another process has its number now.
+	c.Run("sh", "-ec", `sed -Ei 's/("process":[^0-9]*)[0-9]+/\11/' $0; grep -Eq '"process":[^0-9]*1,' $0`, "/var/lib/gresgen/rollout-"+c.rollOutID()+".json")
+	expectResult(t, c.waitForUsersStatus("roll-out "), 1, "It was killed")
 }
 
 // The files in testdata are those that the release left on hosts like these, when it was killed.

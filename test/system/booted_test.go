@@ -5,6 +5,7 @@ package system_test
 import (
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -66,9 +67,20 @@ func (c running) waitUntilBegun(node string) {
 
 func (c running) waitForStatus(words string) cluster.Result {
 	c.t.Helper()
+	return c.waitForStatusAs(nil, words)
+}
+
+// waitForUsersStatus is for a user who cannot look at the roll-out's lock.
+func (c running) waitForUsersStatus(words string) cluster.Result {
+	c.t.Helper()
+	return c.waitForStatusAs(asDaemon, words)
+}
+
+func (c running) waitForStatusAs(user []string, words string) cluster.Result {
+	c.t.Helper()
 	var status cluster.Result
 	c.Eventually("the status to say "+words, func() bool {
-		status = c.Try("gresgen", "rollout")
+		status = c.Try(slices.Concat(user, []string{"gresgen", "rollout"})...)
 		return strings.Contains(status.Stdout, words)
 	})
 	return status

@@ -36,8 +36,8 @@ func TestBootedAWeekendNeedsNobody(t *testing.T) {
 	c.waitForStatus("n3: failed")
 	c.RebootInOrder()
 	expectResult(t, c.waitForStatus("n4: waiting for jobs, until"), 1, "It is running", "of root on n4 reaches its time limit")
+	expectResult(t, c.waitForUsersStatus("It is running"), 1, "shorter --time")
 	asUser := slices.Concat(asDaemon, []string{"gresgen", "rollout"})
-	expectResult(t, c.Try(asUser...), 1, "It is running", "shorter --time")
 	expectResult(t, c.Nodes["n4"].Try(asUser...), 0, "A roll-out has reserved nodes", "n4: from ", "shorter --time")
 	c.Nodes["n4"].Run("touch", "/mnt/finish")
 
@@ -58,7 +58,9 @@ func TestBootedAWeekendNeedsNobody(t *testing.T) {
 	expect.Equal(t, "how the jobs have ended", ended, slices.Repeat([]string{"Name=wrap JobState=COMPLETED"}, jobs))
 
 	expect.Equal(t, "what is not committed", c.Run("git", "-C", "/etc/slurm", "status", "--short"), "")
-	expect.Contains(t, c.Run("git", "-C", "/etc/slurm", "log", "--format=%s"), "gresgen "+c.rollOutID()+": n1\n", "n2", "n4")
+	// Which of the later nodes share a wave is up to the jobs.
+	const nodesOfCommits = `git -C /etc/slurm log --reverse --format=%s | sed -n "s/^gresgen $0: //p" | xargs -n 1 scontrol show hostnames`
+	expect.Contains(t, "^"+c.Run("sh", "-c", nodesOfCommits, c.rollOutID()), "^n1\n", "n2\n", "n4\n")
 	c.Run("sh", "-c", "mkdir -p /var/lib/prometheus/node-exporter\n"+blocks["Watching a roll-out"][0])
 	expectOneAlert(t, c.Run("cat", "/var/lib/prometheus/node-exporter/rollout.prom"))
 }
