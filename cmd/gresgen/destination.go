@@ -51,7 +51,7 @@ func (d *destination) write(cmd *cobra.Command, result []byte, judge func(*outpu
 	outcome, err := file.Replace(result)
 	sayAll(cmd, outcome.Notices)
 	if outcome.Stop != nil {
-		say(cmd, notice.Warning, "without --diff this would exit 4: "+outcome.Stop.Error())
+		say(cmd, notice.Warning, "without --diff this would keep the old file: "+outcome.Stop.Error())
 	}
 	switch {
 	case err != nil:
