@@ -3,6 +3,7 @@
 package system_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -75,6 +76,23 @@ func TestBootedARollOutGoesOnAfterAPowerCutUnlessItHadStopped(t *testing.T) {
 	expect.Equal(t, "the unit", c.Try("systemctl", "is-active", rolloutUnit).Stdout, "inactive\n")
 	endLongJob()
 	c.expectDone(c.Try("sh", "-c", commandAfter(t, c.Try("gresgen", "rollout"), "To go on: ")))
+}
+
+func TestBootedARollOutGoesOnAfterARebootInTheMiddleOfAWave(t *testing.T) {
+	c := booted(t, withGeneratedLines)
+	endLongJob := c.startLongJob()
+	for n, step := range []string{"stop slurmd", "prove that"} {
+		typ := fmt.Sprint("big", n)
+		c.Run("sh", "-c", "rm -f /var/lib/gresgen/rollout-* /mnt/terminal")
+		c.plan("n[2-3]", "sync", "--type", "name:A40="+typ)
+		c.startAndLogOut("sh " + scriptPath)
+		c.Eventually(step, func() bool { return strings.Contains(c.log(), "  "+step) })
+		c.RebootInOrder()
+		c.waitForStatus("No roll-out is unfinished")
+		c.expectNothingLeft()
+		expect.Equal(t, "a job for the new type", c.job("n3", "--gres=gpu:"+typ+":2"), bothA40s)
+	}
+	endLongJob()
 }
 
 func TestBootedAUserSeesThatARollOutHasNotGoneOnAfterAReboot(t *testing.T) {

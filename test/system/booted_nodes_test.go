@@ -26,6 +26,25 @@ func TestBootedADelayedRebootIsWaitedFor(t *testing.T) {
 	expect.Equal(t, "the next job", c.job("n1", "--gres=gpu:a40:2"), swappedA40s)
 }
 
+func TestBootedARebootThatAnAdminHasAskedSlurmForComesBeforeTheCommand(t *testing.T) {
+	c := booted(t, withSettings("RebootProgram=/usr/sbin/reboot\nResumeTimeout=300"))
+	n1 := c.Nodes["n1"]
+	bootID := func() string { return n1.Run("cat", "/proc/sys/kernel/random/boot_id") }
+	firstBoot := bootID()
+	endLongJob := c.startLongJob()
+	c.Run("scontrol", "reboot", "n1")
+	c.planRun("n1", "cat /proc/sys/kernel/random/boot_id >>/mnt/begun")
+	rollout := c.start(scriptPath)
+	rollout.waitFor("n1: waiting for jobs")
+	endLongJob()
+	c.Eventually("the reboot", func() bool { return n1.Boots() == 2 })
+	c.waitUntilBegun("n1")
+	expectResult(t, rollout.end(), 4, "To accept this")
+	c.expectFree(c.accept(), "1 node tested")
+	expect.Equal(t, "the boot in which the command has run", n1.Read("begun"), bootID())
+	expect.Lacks(t, n1.Read("begun"), firstBoot)
+}
+
 func TestBootedNoJobStartsUnderTheCommand(t *testing.T) {
 	c := booted(t, withSettings("ReturnToService=2"))
 	n1 := c.Nodes["n1"]

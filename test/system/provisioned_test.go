@@ -124,6 +124,19 @@ func TestTheAnsibleRoleRestartsOnlySlurmd(t *testing.T) {
 		expectOnlySlurmdToRestart(t, m, 0, 2, func(isStable bool) cluster.Result {
 			return play("node.yml", `{"gresgen_args": `+policyFlags(isStable)+`}`)
 		})
+
+		// The handlers run after the play's own tasks.
+		const startsJob = `  tasks:
+    - ansible.builtin.shell: sbatch --output=/dev/null --gres=gpu:1 --wrap='sleep 600' && until squeue | grep -q ' R '; do sleep 0.1; done
+`
+		m.Run("sh", "-c", `cd /mnt/examples/ansible; { cat node.yml; printf %s "$0"; } >busy.yml; : >/mnt/systemctl.log`, startsJob)
+		minorNames := `{"gresgen_args": ` + policyFlags(false) + `}`
+		expectResult(t, play("busy.yml", minorNames), 0)
+		expect.Lacks(t, m.Read("etc/gres.conf")+m.Read("systemctl.log"), "/dev/gresgen/gpu", "start slurmd")
+		m.Run("scancel", "--user=root")
+		m.Eventually("the job to end", func() bool { return m.Run("squeue", "--noheader") == "" })
+		expectResult(t, play("node.yml", minorNames), 0)
+		expect.Contains(t, m.Read("systemctl.log"), "start slurmd\n")
 	})
 }
 

@@ -67,6 +67,21 @@ func TestPuppetClassRestartsSlurmdOnlyOnceTheCheckPasses(t *testing.T) {
 	expect.Equal(t, "restarts once slurm.conf is fixed", s.applied(), 1)
 }
 
+func TestPuppetClassTestsAChangeAgainAfterVerifyHasFailed(t *testing.T) {
+	t.Parallel()
+	s := newGPUSandbox(t)
+	const failsOnce = `#!/bin/sh
+[ "$1" != verify ] || { echo >>/mnt/verified; ! mkdir /mnt/failed || exit 1; }
+exec /usr/bin/gresgen "$@"
+`
+	s.write("/usr/local/bin/gresgen", failsOnce)
+	apply := puppetApply(puppetSlurmd + "include gresgen")
+	s.expect(apply, puppetChanged+puppetFailed, "Exec[gresgen verify]")
+	s.expect(apply, puppetChanged)
+	s.expect(apply, 0)
+	expect.Equal(t, "the runs of verify", strings.Count(s.read("/mnt/verified"), "\n"), 2)
+}
+
 func TestPuppetAndFacterReadTheExternalFact(t *testing.T) {
 	t.Parallel()
 	s := newGPUSandbox(t)

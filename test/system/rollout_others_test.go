@@ -68,6 +68,27 @@ func TestOthersACourseKeepsItsNodes(t *testing.T) {
 	})
 }
 
+// Such a reservation always begins a set time from now.
+func TestOthersAFloatingReservationHoldsUpOnlyACommandThatCouldReachIt(t *testing.T) {
+	onReleases(t, slurms, false, "interleaved", withGeneratedLines, func(c running) {
+		float := func(node, offset string) {
+			c.Run("scontrol", "create", "reservation", "ReservationName=float-"+node, "Nodes="+node, "Users=daemon",
+				"StartTime=now+"+offset, "Duration=60", "Flags=TIME_FLOAT")
+		}
+		float("n1", "10minutes")
+		float("n2", "5hours")
+		c.planRun("n[1-2]", "touch /mnt/begun")
+		expectResult(c.t, c.roll("ACCEPT=yes", "WAIT_FOR_JOBS=no"), 4, "n1: waiting for the end of the reservation float-n1", "n2: done")
+		expectResult(c.t, c.Nodes["n1"].Try("test", "-e", "/mnt/begun"), 1)
+
+		c.plan("n1", "sync", "--type", renameA40)
+		expectResult(c.t, c.roll(), 0, "1 node tested", "Done")
+		left := c.Run("scontrol", "--oneliner", "show", "reservations")
+		expect.Equal(c.t, "the floating reservations", strings.Count(left, "TIME_FLOAT"), 2)
+		expect.Lacks(c.t, left, "gresgen")
+	})
+}
+
 func TestOthersWhatWasSetWithScontrolOutlastsTheRestart(t *testing.T) {
 	const written = "PartitionName=own Nodes=ALL DefMemPerNode=100 MaxMemPerNode=900 Alternate=all\n" +
 		"SuspendProgram=/bin/true\nResumeProgram=/bin/true\nSuspendTime=100000"

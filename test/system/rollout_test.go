@@ -338,6 +338,24 @@ func TestRollOutACommandThatRewritesANodesOwnGresConf(t *testing.T) {
 	})
 }
 
+func TestTheRollOutThatInServiceNamesFollowsTheNodesConfigFile(t *testing.T) {
+	prepare := func(c running) {
+		withGeneratedLines(c)
+		c.Nodes["n2"].Write("gres.conf", c.Nodes["n2"].Run("gresgen", "--type-style", "short"))
+	}
+	onReleases(t, releasesFor(t), false, "interleaved", prepare, withBystander(func(c running) {
+		n2 := c.Nodes["n2"]
+		n2.Write("it's mine.yaml", "type-style: short\ntype: ['name:A40=big']\n")
+		write := []string{"gresgen", "--config", "/etc/slurm/it's mine.yaml", "--output", "/etc/slurm/gres.conf", "--in-service", "--force"}
+		refusal := n2.Try(write...)
+		expectResult(c.t, refusal, 2, "the controller must restart")
+		c.Run("sh", "-c", "cd /mnt; "+commandAfter(c.t, refusal, "run this on the controller: "))
+		c.expectFree(c.roll("ACCEPT=yes"), "1 node tested")
+		expect.Equal(c.t, "a job for the new type", c.job("n2", "--gres=gpu:big:2"), bothA40s)
+		expectResult(c.t, n2.Try(write...), 0, "unchanged")
+	}))
+}
+
 // That script has its own engine, and needs only that probe, link and verify still answer it.
 func TestAScriptOfRelease9a8c824StillRuns(t *testing.T) {
 	t.Parallel()
