@@ -174,6 +174,7 @@ func (e *engine) setState(nodes []string, state control.NodeState, reason string
 		return nil
 	}
 	err := e.retry(func() error { return e.cluster.SetState(e.ctx, nodes, state, reason) })
+	e.noteUnsaved()
 	return errlist.Prefix(fmt.Sprintf("cannot set %s to %s", hostlist.Group(nodes), state), err)
 }
 

@@ -27,6 +27,8 @@ func (e *engine) finish() error {
 	if err := e.sayWhatIsLeftBehind(); err != nil {
 		return err
 	}
+	// Until then, a power cut must find a roll-out that goes on. A signal has nothing left to stop.
+	_ = e.waitUntilSaved()
 	left := where(e.names, func(node string) bool {
 		record := e.state.Nodes[node]
 		return record.Phase != done && (record.IsAltered || !e.state.GivesUp)

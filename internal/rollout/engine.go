@@ -51,6 +51,8 @@ type engine struct {
 	view       View
 	// emptyBy has the nodes with jobs, and when the last of those reaches its time limit.
 	emptyBy map[string]time.Time
+	// savedBy is when the controller will have saved this run's drains and reservations.
+	savedBy time.Time
 
 	// mustJoin are nodes that the next restart of the controller changes, so its wave needs them all.
 	mustJoin map[string]bool

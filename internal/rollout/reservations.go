@@ -292,6 +292,7 @@ func (e *engine) reservation(name string) control.Reservation {
 
 // setReservation also keeps the view true.
 func (e *engine) setReservation(r control.Reservation) error {
+	defer e.noteUnsaved()
 	if err := e.cluster.Reserve(e.ctx, r, e.reservation(r.Name).Name != ""); err != nil {
 		return err
 	}

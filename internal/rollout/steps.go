@@ -41,6 +41,7 @@ var steps = []step{
 		byHand:   (*scope).howToLink,
 	},
 	{do: (*wave).keepOthersDown, isNeeded: func(s *scope) bool { return s.restartsController }},
+	{do: (*wave).waitUntilSaved},
 	{title: "put the files in place", do: (*wave).install, canBreakOff: true, byHand: (*scope).howToInstall},
 	{
 		title:    "stop slurmd",

@@ -32,7 +32,16 @@ func (e *engine) take() (hasBegunCommands bool, err error) {
 	isFresh := hostlist.Set(e.in(waiting, taken))
 	nodes := where(chosen, func(node string) bool { return isFresh[node] })
 	e.move(taken, nodes...)
-	if err := inTurn(e.keepJobsOff, e.look); err != nil {
+	if err := e.keepJobsOff(); err != nil {
+		return false, err
+	}
+	// A wave has other work to do first, and waits later.
+	if slices.ContainsFunc(nodes, e.needsCommand) {
+		if err := e.waitUntilSaved(); err != nil {
+			return false, err
+		}
+	}
+	if err := e.look(); err != nil {
 		return false, err
 	}
 	// A node may have begun to power down meanwhile.

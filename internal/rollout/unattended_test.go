@@ -249,6 +249,32 @@ func TestARollOutThatFindsNoControllerAtBootNeedsAnAdmin(t *testing.T) {
 	expect.Contains(t, seen.Text(), "can do nothing: waiting for the controller")
 }
 
+func TestNothingDependsOnWhatTheControllerHasNotSaved(t *testing.T) {
+	const slurmsLongestDelay = 6 * time.Second
+	for _, change := range []string{rename, "run=slice"} {
+		m := newMemory(t, 1, "", explicitLines)
+		m.letTimePass(time.Second)
+		planned := m.plan(m.names[:1], change)
+		before := m.text("gres.conf")
+		var drainedAt, lastReservedAt, changedAt time.Time
+		m.beforeCall = func() error {
+			if len(m.reasons()) > 0 && drainedAt.IsZero() {
+				drainedAt = m.now
+			}
+			if len(m.reservations) > 0 {
+				lastReservedAt = m.now
+			}
+			if isChanged := m.text("gres.conf") != before || m.nodes["n1"].command.runs > 0; isChanged && changedAt.IsZero() {
+				changedAt = m.now
+			}
+			return nil
+		}
+		m.mustRoll(planned, rollout.GoOn, acceptUnseen...)
+		expect.Equal(t, "whether the drain is saved before "+change, changedAt.Sub(drainedAt) > slurmsLongestDelay, true)
+		expect.Equal(t, "whether the end of the reservation is saved", m.now.Sub(lastReservedAt) > slurmsLongestDelay, true)
+	}
+}
+
 func TestWhatIsLeftOutOnPurposeStaysInTheListAndNeedsNothing(t *testing.T) {
 	m := newMemory(t, 3, "", explicitLines)
 	m.nodes["n3"].isCutOff = true

@@ -125,7 +125,7 @@ func (m *Machine) command(ctx context.Context, args ...string) *exec.Cmd {
 
 // Try runs a command on the machine.
 func (m *Machine) Try(args ...string) Result {
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	defer cancel()
 	cmd := m.command(ctx, args...)
 	var stdout, stderr strings.Builder
@@ -171,7 +171,7 @@ func (m *Machine) Read(name string) string {
 // Eventually waits until done returns true, and fails the test if it never does.
 func (m *Machine) Eventually(what string, done func() bool) {
 	m.t.Helper()
-	deadline := time.Now().Add(90 * time.Second)
+	deadline := time.Now().Add(150 * time.Second)
 	for !done() {
 		if time.Now().After(deadline) {
 			m.t.Fatalf("still waiting for %s\n%s", what, m.Logs())

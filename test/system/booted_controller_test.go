@@ -95,6 +95,29 @@ func TestBootedARollOutGoesOnAfterARebootInTheMiddleOfAWave(t *testing.T) {
 	endLongJob()
 }
 
+func TestBootedAPowerCutLosesNoDrainAndBringsNoReservationBack(t *testing.T) {
+	c := booted(t, withGeneratedLines)
+	// slurmctld saves a change at once unless it has just saved another.
+	cutPowerOfBusyController := func(when func()) {
+		c.Run("systemd-run", "sh", "-c", "while :; do scontrol update NodeName=n3 State=DRAIN Reason=fan; sleep 0.5; done")
+		when()
+		c.CutPower()
+		c.PowerOn()
+		c.Eventually("the controller", func() bool { return c.Try("sinfo").Status == 0 })
+	}
+	c.planRun("n1", pausing)
+	cutPowerOfBusyController(func() {
+		c.start(scriptPath).waitFor("roll-out ")
+		c.Eventually("the boot script", func() bool { return c.Try("sh", "-c", "rm /var/lib/gresgen/at-boot/*").Status == 0 })
+		c.waitUntilBegun("n1")
+	})
+	expect.Contains(t, c.reasons(), "n1 gresgen roll-out")
+
+	c.Nodes["n1"].Run("touch", "/mnt/go")
+	cutPowerOfBusyController(func() { expectResult(t, c.roll("ACCEPT=yes"), 0, "Done") })
+	c.expectNothingLeft()
+}
+
 func TestBootedAUserSeesThatARollOutHasNotGoneOnAfterAReboot(t *testing.T) {
 	c := booted(t, withGeneratedLines)
 	c.startLongJob()

@@ -41,7 +41,7 @@ func TestBootedAWeekendNeedsNobody(t *testing.T) {
 	expectResult(t, c.Nodes["n4"].Try(asUser...), 0, "A roll-out has reserved nodes", "n4: from ", "shorter --time")
 	c.Nodes["n4"].Run("touch", "/mnt/finish")
 
-	for deadline := time.Now().Add(4 * time.Minute); strings.Contains(c.Try("gresgen", "rollout").Stdout, "It is running") && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(6 * time.Minute); strings.Contains(c.Try("gresgen", "rollout").Stdout, "It is running") && time.Now().Before(deadline); {
 		time.Sleep(time.Second)
 	}
 	monday := c.Try("gresgen", "rollout")
