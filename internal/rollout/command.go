@@ -71,9 +71,14 @@ func (e *engine) steerCommand(action Action, seen map[string]string) {
 		if action == Accept && len(seen) == 0 && record.commandHas(unknown) {
 			record.Command.Outcome = succeeded
 		}
+		// The way back lets a node pass whatever has become of its command. The way forward must not count that.
+		hasPassed := slices.Contains([]phase{inCommand, ready, changing, tested}, record.Phase) && !record.commandHas(running)
 		switch {
 		case record.Phase == shown:
 			e.move(inCommand, node)
+		case hasPassed && !e.state.GivesUp && !record.commandHas(succeeded):
+			e.move(failed, node)
+			record.Wait = wait{Kind: forRepair, Detail: "the command has not succeeded there"}
 		case record.commandHas(succeeded) || record.IsAltered:
 		case e.state.GivesUp && record.Phase != done:
 			e.move(waiting, node)

@@ -357,6 +357,7 @@ func (tr *trial) expectFinished(goesBack bool) {
 		expect.Equal(t, "whether the controller has read "+name, hasSameGres(site, tr.controller, name), true)
 		expect.Equal(t, "whether AFTER_WAVE has seen the lines of "+name, impact.SameLines(tr.committed, site, name), true)
 		if tr.planned.Runs() {
+			expect.Equal(t, "whether the command has succeeded on "+name, n.command.hasSucceeded, tr.planned.Nodes[name] != nil)
 			expect.Equal(t, "whether "+name+" has slices", strings.Contains(site.Conf.Def(name).Gres.Value, "3g.20gb"), tr.planned.Nodes[name] != nil)
 		}
 	}

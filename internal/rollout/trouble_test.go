@@ -242,3 +242,26 @@ func TestTestJobsThatAKillHasLeftAreCancelled(t *testing.T) {
 	m.killWhen(func() bool { return m.nodes["n1"].hasTestJob }, planned, rollout.GoOn)
 	m.mustRoll(planned, rollout.GoOn)
 }
+
+func TestACommandThatHasFailedRunsAgainWhereverTheWayBackWasLeft(t *testing.T) {
+	for calls, isKilled := 1, true; isKilled; calls++ {
+		m := newMemory(t, 1, "", explicitLines)
+		m.letTimePass(time.Minute)
+		n := m.nodes["n1"]
+		n.doesInstead = "fail"
+		planned := m.plan(m.names[:1], "run=nothing")
+		m.mustStop(planned, rollout.GoOn, acceptUnseen, "n1: failed")
+
+		killAt := m.calls + calls
+		m.when(func() bool { return m.calls >= killAt }, func() { panic(killed{}) })
+		_, err := m.roll(t.Context(), planned, rollout.Back)
+		isKilled = errors.Is(err, errKilled)
+
+		m.beforeCall = func() error { return nil }
+		n.doesInstead = ""
+		output := m.mustRoll(planned, rollout.GoOn, acceptUnseen...)
+		if !n.command.hasSucceeded {
+			t.Errorf("after %d calls of back, the node is done without its command:\n%s", calls, output)
+		}
+	}
+}
