@@ -87,10 +87,7 @@ func TestAHostThatNeverEndsItsBootFailsWithThatCause(t *testing.T) {
 }
 
 func TestStopSaysIfItCannotGiveTheNodesBackAndCanBeRepeated(t *testing.T) {
-	m := newMemory(t, 2, "", explicitLines)
-	m.startJob(m.nodes["n2"], time.Hour, time.Hour)
-	planned := m.plan(m.names[:2], rename)
-	m.killWhileWaiting(planned)
+	m, planned := withKilledRollOut(t)
 	controller := m.controller
 	m.controller = nil
 	_, err := m.roll(t.Context(), planned, rollout.Halt)

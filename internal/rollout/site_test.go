@@ -246,6 +246,16 @@ func (m *memory) killWhileWaiting(planned *plan.Plan) {
 	expect.Equal(m.t, "whether it was killed", errors.Is(err, errKilled), true)
 }
 
+// withKilledRollOut has one that has changed n1, and was killed while it waited for a job on n2.
+func withKilledRollOut(t *testing.T) (*memory, *plan.Plan) {
+	t.Helper()
+	m := newMemory(t, 2, "", explicitLines)
+	m.startJob(m.nodes["n2"], time.Hour, time.Hour)
+	planned := m.plan(m.names[:2], rename)
+	m.killWhileWaiting(planned)
+	return m, planned
+}
+
 // order is what another terminal does to a run that is waiting. It returns once the run has noticed.
 func (m *memory) order(planned *plan.Plan, action rollout.Action) {
 	m.write("state/rollout-"+planned.ID+".order", string(action))

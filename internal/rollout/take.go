@@ -29,8 +29,8 @@ func (e *engine) take() (hasBegunCommands bool, err error) {
 	for e.leaveOutDrowsy(chosen) {
 		chosen = e.choose()
 	}
-	isFresh := hostlist.Set(e.in(waiting, taken))
-	nodes := where(chosen, func(node string) bool { return isFresh[node] })
+	canBeTaken := hostlist.Set(e.in(waiting, taken))
+	nodes := where(chosen, func(node string) bool { return canBeTaken[node] })
 	e.move(taken, nodes...)
 	if err := e.keepJobsOff(); err != nil {
 		return false, err

@@ -159,10 +159,7 @@ func TestAnotherTerminalTakesOverAndNoNodeLosesItsReservation(t *testing.T) {
 }
 
 func TestStopGivesBackTheNodesOfARunThatWasKilled(t *testing.T) {
-	m := newMemory(t, 2, "", explicitLines)
-	m.startJob(m.nodes["n2"], time.Hour, time.Hour)
-	planned := m.plan(m.names[:2], rename)
-	m.killWhileWaiting(planned)
+	m, planned := withKilledRollOut(t)
 	expect.Equal(t, "what it needs", m.status().Need(), rollout.NeedsRepair)
 	expect.Contains(t, m.status().Text(), "It was killed", "n2: waiting for jobs\n")
 	expect.Contains(t, m.mustRoll(planned, rollout.Halt), "It has stopped")
@@ -232,10 +229,7 @@ func TestNoNodeIsDrainedWhileTheControllerMustNotRestart(t *testing.T) {
 }
 
 func TestARollOutThatFindsNoControllerAtBootNeedsAnAdmin(t *testing.T) {
-	m := newMemory(t, 1, "", explicitLines)
-	m.startJob(m.nodes["n1"], time.Hour, time.Hour)
-	planned := m.plan(m.names[:1], rename)
-	m.killWhileWaiting(planned)
+	m, planned := withKilledRollOut(t)
 	controller := m.controller
 	m.controller = nil
 	var seen rollout.Status
